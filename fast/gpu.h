@@ -1,0 +1,49 @@
+// All that the engine asks of a GPU. kernels.cu and fast/*.cu define these functions, and
+// no_cuda.cpp stands in for them in a build without CUDA, so no other file needs an #ifdef.
+#pragma once
+
+#include "fast/blas.h"
+#include "options.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked::detail::gpu {
+
+/// Why no GPU can be used; empty if one can.
+const std::string& whyUnavailable();
+inline bool available() { return whyUnavailable().empty(); }
+
+// ---- Memory. The copies are queued on the stream; a null `from` means zeros ----
+
+Storage::Buffer allocate(Index bytes, Place place);
+void copy(void* to, const void* from, Index bytes, Stream stream);
+void copyStrided(const Strided& to, const Strided* from, Stream stream);  // device to device
+void wait(Stream stream);
+
+// ---- The operations of ops.h, on operands that it has checked ----
+
+void gemm(const Gemm& product, const MatmulOptions& options);
+void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options);
+void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream);
+void softmax(Matrix x, Matrix y, Stream stream);
+void argmax(Matrix x, View<Index, 1> labels, Stream stream);
+void correlate(View<Ci8, 3> x, View<Cf32, 3> c, const RadioOptions& options);
+void beamform(View<Cf32, 3> w, View<Ci8, 3> x, View<Cf32, 3> y, const RadioOptions& options);
+
+// ---- The tuned paths. They return false, having done nothing, for a case they do not take ----
+
+/// A layer in one cuBLASLt call (fast/gpu_affine.cu).
+bool fusedAffine(Matrix x, Matrix w, Vector bias, Matrix y, const AffineOptions& options);
+
+/// One layer of a network, in contiguous memory.
+struct DeviceLayer {
+    const float* weight;  // (outputs, inputs)
+    const float* bias;    // (outputs)
+    Index inputs, outputs;
+    Activation activation;
+};
+
+/// A whole network in one launch (fast/gpu_mlp.cu).
+bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream stream);
+bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision precision);
+
+}  // namespace tensorf::inline linked::detail::gpu

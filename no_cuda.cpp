@@ -1,0 +1,35 @@
+// The twin of kernels.cu for builds without CUDA. No tensor gets onto a device in such a build,
+// so all but the first function are reached only by wrapping a pointer as Place::Device.
+#include "fast/gpu.h"
+
+namespace tensorf::inline linked::detail::gpu {
+
+const std::string& whyUnavailable() {
+    static const std::string kReason = "this build has no CUDA";
+    return kReason;
+}
+
+namespace {
+
+[[noreturn]] void absent() { fail("cannot use the GPU: ", whyUnavailable()); }
+
+}  // namespace
+
+Storage::Buffer allocate(Index, Place) { absent(); }
+void copy(void*, const void*, Index, Stream) { absent(); }
+void copyStrided(const Strided&, const Strided*, Stream) { absent(); }
+void wait(Stream) { absent(); }
+
+void gemm(const Gemm&, const MatmulOptions&) { absent(); }
+void matmul(Matrix, Matrix, Matrix, const MatmulOptions&) { absent(); }
+void biasAndActivate(Matrix, Vector, Matrix, Activation, Stream) { absent(); }
+void softmax(Matrix, Matrix, Stream) { absent(); }
+void argmax(Matrix, View<Index, 1>, Stream) { absent(); }
+void correlate(View<Ci8, 3>, View<Cf32, 3>, const RadioOptions&) { absent(); }
+void beamform(View<Cf32, 3>, View<Ci8, 3>, View<Cf32, 3>, const RadioOptions&) { absent(); }
+
+bool fusedAffine(Matrix, Matrix, Vector, Matrix, const AffineOptions&) { absent(); }
+bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }
+bool fusedMlpIsFaster(std::span<const DeviceLayer>, Index, Precision) { absent(); }
+
+}  // namespace tensorf::inline linked::detail::gpu

@@ -1,0 +1,75 @@
+// What the tests share: skipping with a reason, files, and checking an error's words.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/file.h"
+#include "tensor.h"
+
+using namespace tensorf;
+
+/// Marks the running test as skipped. The reason is printed and the test is counted as such.
+void skip(const std::string& reason);
+
+/// Whether there is a GPU. If not, the running test is marked as skipped.
+bool needGpu();
+
+/// The path of a file under $TENSORF_DATA. If it is absent, the running test is marked as skipped.
+std::optional<std::string> needData(const std::string& name);
+
+/// The path of a file of the source tree.
+std::string sourcePath(const std::string& name);
+
+/// A folder that lasts as long as this object.
+class TempFolder {
+public:
+    TempFolder();
+    TempFolder(const TempFolder&) = delete;
+    ~TempFolder();
+    std::string path(const std::string& name) const { return root_ + "/" + name; }
+
+    /// Writes a file and returns its path.
+    std::string write(const std::string& name, std::string_view content) const;
+    std::string write(const std::string& name, const detail::Bytes& content) const;
+
+private:
+    std::string root_;
+};
+
+struct Outcome {
+    int status;
+    std::string out, err;
+};
+
+/// Runs a shell command.
+Outcome shell(const std::string& command);
+
+/// A word that the shell takes as it stands.
+std::string shellWord(const std::string& word);
+
+inline bool contains(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+template <class Action>
+std::string errorOf(Action action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "(no error was thrown)";
+}
+
+#define CHECK_CONTAINS(text, part)                       \
+    do {                                                 \
+        const std::string found_ = (text);               \
+        CHECK_MESSAGE(contains(found_, (part)), found_); \
+    } while (false)
+
+/// Checks that the expression throws an Error whose message contains the words.
+#define CHECK_FAILS(expression, words) CHECK_CONTAINS(errorOf([&] { (void)(expression); }), words)
