@@ -1,0 +1,215 @@
+"""Trains the shipped digit reader, 784-256-128-10, on MNIST.
+
+    python3 models/train.py [MNIST_FOLDER] [-o models/digits.safetensors]
+
+A network this small knows nothing of shape, so every epoch shows it each digit newly turned,
+stretched, wobbled and thickened. Settings are judged on a validation split of the training set;
+the test set is opened only with --test, after the model is written. Read model_file.py next.
+"""
+
+import argparse
+import gzip
+import math
+import struct
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from model_file import Layer, PixelScaling, forward, write_model
+from torch import Tensor, nn
+from torch.nn import functional
+
+SIDE = 28
+WIDTHS = (SIDE * SIDE, 256, 128, 10)
+PIXELS = PixelScaling(scale=1 / 255, offset=0.0)  # paper stays zero, which the fast kernel skips
+
+SEED = 1
+VALIDATION_SIZE = 5000  # measures an accuracy near 99 % to about a tenth of a point
+EPOCHS = 100
+BATCH = 256
+PEAK_LEARNING_RATE = 4e-3
+WEIGHT_DECAY = 0.05
+SPARSITY_PENALTY = 0.3  # on the mean hidden value: the fast kernel skips hidden zeros too
+
+# The largest distortions, which leave a digit legible. Lengths are in pixels.
+MAX_TURN = math.radians(12)
+MAX_STRETCH = 0.12
+MAX_SHEAR = 0.2
+MAX_SHIFT = 1.5
+WOBBLE = 0.8  # standard deviation of the displacement at each knot
+WOBBLE_KNOTS = 6  # along each side, so a stroke bends over about five pixels
+MAX_WIDTH_CHANGE = 0.5  # the most that keeps darker greys darker
+
+CHECK_ROWS = 4
+CHECK_CANDIDATES = 2000
+
+
+@dataclass(frozen=True)
+class Digits:
+    images: Tensor  # (count, 1, 28, 28), from 0 for paper to 1 for ink
+    labels: Tensor  # (count)
+
+    def __getitem__(self, rows: Tensor) -> "Digits":
+        return Digits(self.images[rows], self.labels[rows])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def read_idx(path: Path) -> Tensor:
+    """An IDX file of bytes is 0, 0, 8, the rank, a big-endian size for each axis, the values."""
+    data = bytearray(gzip.decompress(path.read_bytes()))
+    rank = data[3]
+    shape = struct.unpack_from(f">{rank}I", data, offset=4)
+    return torch.frombuffer(data, dtype=torch.uint8, offset=4 + 4 * rank).reshape(shape)
+
+
+def read_digits(folder: Path, part: str) -> Digits:
+    pixels = read_idx(folder / f"{part}-images-idx3-ubyte.gz").unsqueeze(1)
+    labels = read_idx(folder / f"{part}-labels-idx1-ubyte.gz")
+    return Digits(pixels * PIXELS.scale + PIXELS.offset, labels.long())
+
+
+def uniform(limit: float, *shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(-limit, limit)
+
+
+def random_affine_maps(count: int) -> Tensor:
+    """(count, 2, 3), in grid_sample's coordinates, where an image is two units wide."""
+    turn, shear = uniform(MAX_TURN, count), uniform(MAX_SHEAR, count)
+    rows = [turn.cos(), shear - turn.sin(), turn.sin(), turn.cos()]
+    linear = torch.stack(rows, dim=1).reshape(count, 2, 2) * (1 + uniform(MAX_STRETCH, count, 2, 1))
+    return torch.cat([linear, uniform(MAX_SHIFT * 2 / SIDE, count, 2, 1)], dim=2)
+
+
+def interpolation_matrix() -> Tensor:
+    """(knots², 28²): each knot's smooth share in each pixel. One product then wobbles a batch."""
+    one_knot_each = torch.eye(WOBBLE_KNOTS**2).reshape(-1, 1, WOBBLE_KNOTS, WOBBLE_KNOTS)
+    return functional.interpolate(one_knot_each, SIDE, mode="bicubic").flatten(1)
+
+
+def warp(images: Tensor, interpolation: Tensor) -> Tensor:
+    count = len(images)
+    grid = functional.affine_grid(random_affine_maps(count), list(images.shape), False)
+    knots = torch.randn(count, 2, WOBBLE_KNOTS**2) * (WOBBLE * 2 / SIDE)
+    wobble = (knots @ interpolation).transpose(1, 2).reshape(grid.shape)
+    return functional.grid_sample(images, grid + wobble, align_corners=False)
+
+
+def vary_stroke_width(images: Tensor) -> Tensor:
+    """Moves the grey level at which a stroke's soft edge ends, as another pen would."""
+    change = uniform(MAX_WIDTH_CHANGE, len(images), 1, 1, 1)
+    return (images + 2 * change * images * (1 - images)).clamp(0, 1)
+
+
+class Network(nn.Module):
+    """The perceptron as it trains, with a batch normalisation that layers() folds away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden = [nn.Linear(a, b, bias=False) for a, b in zip(WIDTHS, WIDTHS[1:-1])]
+        self.norms = [nn.BatchNorm1d(width) for width in WIDTHS[1:-1]]
+        self.last = nn.Linear(WIDTHS[-2], WIDTHS[-1])
+        self.trained = nn.ModuleList([*self.hidden, *self.norms])
+
+    def loss(self, x: Tensor, labels: Tensor) -> Tensor:
+        activity = torch.zeros(())
+        for linear, norm in zip(self.hidden, self.norms, strict=True):
+            x = torch.relu(norm(linear(x)))
+            activity = activity + x.mean()
+        return functional.cross_entropy(self.last(x), labels) + SPARSITY_PENALTY * activity
+
+    @torch.no_grad()
+    def layers(self) -> list[Layer]:
+        hidden = [fold(linear, norm) for linear, norm in zip(self.hidden, self.norms, strict=True)]
+        return [*hidden, Layer(self.last.weight.clone(), self.last.bias.clone(), "none")]
+
+
+def fold(linear: nn.Linear, norm: nn.BatchNorm1d) -> Layer:
+    """After training, a normalisation is only a scale and a shift for each output."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+    return Layer(linear.weight * scale[:, None], norm.bias - norm.running_mean * scale, "relu")
+
+
+def train(training: Digits, validation: Digits, epochs: int) -> list[Layer]:
+    network = Network()
+    batches = len(training) // BATCH
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, PEAK_LEARNING_RATE, total_steps=epochs * batches, pct_start=0.1
+    )
+    interpolation = interpolation_matrix()
+
+    for epoch in range(1, epochs + 1):
+        for rows in torch.randperm(len(training)).split(BATCH)[:batches]:
+            batch = training[rows]
+            x = vary_stroke_width(warp(batch.images, interpolation)).flatten(1)
+            optimiser.zero_grad()
+            torch.autograd.backward(network.loss(x, batch.labels))
+            optimiser.step()
+            schedule.step()
+        print(f"epoch {epoch}: validation {score(network.layers(), validation)}", file=sys.stderr)
+    return network.layers()
+
+
+def hidden_values(layers: list[Layer], x: Tensor) -> list[Tensor]:
+    return [forward(layers[:depth], x) for depth in range(1, len(layers))]
+
+
+def score(layers: list[Layer], digits: Digits) -> str:
+    x = digits.images.flatten(1)
+    accuracy = (forward(layers, x).argmax(dim=1) == digits.labels).float().mean()
+    zeros = [f"{(values == 0).float().mean():.0%}" for values in hidden_values(layers, x)]
+    return f"{accuracy:.2%} right, hidden zeros {' and '.join(zeros)}"
+
+
+def choose_check_inputs(layers: list[Layer]) -> Tensor:
+    """Random rows that wake as many hidden units as they can: a silent unit goes unchecked."""
+    candidates = torch.rand(CHECK_CANDIDATES, WIDTHS[0]) ** 4
+    awake = torch.cat(hidden_values(layers, candidates), dim=1) > 0
+    chosen = []
+    for _ in range(CHECK_ROWS):
+        best = int(awake.sum(dim=1).argmax())
+        chosen.append(best)
+        awake = awake & ~awake[best]
+    return candidates[chosen]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Train the digit reader on MNIST.")
+    parser.add_argument(
+        "mnist", nargs="?", type=Path, default="data/mnist", help="folder of the four IDX .gz files"
+    )
+    parser.add_argument("-o", "--output", type=Path, default="models/digits.safetensors")
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--test", action="store_true", help="score the result on the test set")
+    arguments = parser.parse_args()
+    if not (arguments.mnist / "train-images-idx3-ubyte.gz").is_file():
+        parser.error(f"{arguments.mnist} does not hold MNIST; `make mnist` downloads it")
+    if not arguments.output.parent.is_dir():
+        parser.error(f"there is no folder {arguments.output.parent} to write the model in")
+    if arguments.epochs < 1:
+        parser.error("--epochs must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    torch.manual_seed(SEED)
+    torch.set_num_threads(1)  # the order of a sum, and so the last bits, depend on the threads
+
+    digits = read_digits(arguments.mnist, "train")
+    order = torch.randperm(len(digits))
+    validation, training = digits[order[:VALIDATION_SIZE]], digits[order[VALIDATION_SIZE:]]
+    layers = train(training, validation, arguments.epochs)
+    write_model(arguments.output, layers, choose_check_inputs(layers), PIXELS)
+
+    print(f"{arguments.output}: validation {score(layers, validation)}")
+    if arguments.test:
+        print(f"{arguments.output}: test {score(layers, read_digits(arguments.mnist, 't10k'))}")
+
+
+if __name__ == "__main__":
+    main()
