@@ -13,6 +13,7 @@ import math
 import struct
 import sys
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -42,7 +43,8 @@ WOBBLE_KNOTS = 6  # along each side, so a stroke bends over about five pixels
 MAX_WIDTH_CHANGE = 0.5  # the most that keeps darker greys darker
 
 CHECK_ROWS = 4
-CHECK_CANDIDATES = 2000
+CHECK_STEPS = 500
+CHECK_FLOOR = 0.05  # an input or a hidden value this large shows in the outputs
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Network(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.hidden = [nn.Linear(a, b, bias=False) for a, b in zip(WIDTHS, WIDTHS[1:-1])]
+        self.hidden = [nn.Linear(a, b, bias=False) for a, b in pairwise(WIDTHS[:-1])]
         self.norms = [nn.BatchNorm1d(width) for width in WIDTHS[1:-1]]
         self.last = nn.Linear(WIDTHS[-2], WIDTHS[-1])
         self.trained = nn.ModuleList([*self.hidden, *self.norms])
@@ -143,7 +145,7 @@ def train(training: Digits, validation: Digits, epochs: int) -> list[Layer]:
     interpolation = interpolation_matrix()
 
     for epoch in range(1, epochs + 1):
-        for rows in torch.randperm(len(training)).split(BATCH)[:batches]:
+        for rows in torch.randperm(len(training))[: batches * BATCH].reshape(batches, BATCH):
             batch = training[rows]
             x = vary_stroke_width(warp(batch.images, interpolation)).flatten(1)
             optimiser.zero_grad()
@@ -166,15 +168,20 @@ def score(layers: list[Layer], digits: Digits) -> str:
 
 
 def choose_check_inputs(layers: list[Layer]) -> Tensor:
-    """Random rows that wake as many hidden units as they can: a silent unit goes unchecked."""
-    candidates = torch.rand(CHECK_CANDIDATES, WIDTHS[0]) ** 4
-    awake = torch.cat(hidden_values(layers, candidates), dim=1) > 0
-    chosen = []
-    for _ in range(CHECK_ROWS):
-        best = int(awake.sum(dim=1).argmax())
-        chosen.append(best)
-        awake = awake & ~awake[best]
-    return candidates[chosen]
+    """Noise, tuned until some row wakes each hidden unit it can: a silent unit goes unchecked."""
+    x = torch.rand(CHECK_ROWS, WIDTHS[0], requires_grad=True)
+    optimiser = torch.optim.Adam([x], lr=0.02)
+    for _ in range(CHECK_STEPS):
+        before_relu = [
+            functional.linear(forward(layers[:depth], x), layer.weight, layer.bias)
+            for depth, layer in enumerate(layers[:-1])
+        ]
+        best_row = torch.cat(before_relu, dim=1).amax(dim=0)
+        optimiser.zero_grad()
+        torch.autograd.backward(torch.relu(CHECK_FLOOR - best_row).sum())
+        optimiser.step()
+        x.detach().clamp_(CHECK_FLOOR, 1)
+    return x.detach()
 
 
 def parse_arguments() -> argparse.Namespace:
