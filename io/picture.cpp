@@ -1,0 +1,170 @@
+// stb decodes the pixels. This file asks what stb does not: which format is this, is it too large,
+// and is all of it there? See picture.h.
+
+#include "io/picture.h"
+
+#include <stb_image.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <string_view>
+
+#include "io/file.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked::detail {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Format {
+    std::string_view name;
+    std::size_t offset;
+    std::string_view signature;
+    bool readable = false;
+};
+
+constexpr Format kFormats[] = {
+    {"JPEG", 0, "\xFF\xD8", true},
+    {"PNG", 0, "\x89PNG", true},
+    {"GIF", 0, "GIF8", true},
+    {"BMP", 0, "BM", true},
+    {"AVIF", 4, "ftypavi"},
+    {"HEIC", 4, "ftyphe"},
+    {"HEIC or AVIF", 4, "ftypmif1"},
+    {"HEIC or AVIF", 4, "ftypmsf1"},
+    {"WebP", 8, "WEBP"},
+    {"TIFF", 0, "II*\0"sv},
+    {"TIFF", 0, "MM\0*"sv},
+    {"JPEG XL", 0, "\xFF\x0A"},
+    {"JPEG XL", 4, "JXL "},
+    {"JPEG 2000", 4, "jP  "},
+    {"PDF", 0, "%PDF"},
+    {"Photoshop", 0, "8BPS"},
+    {"PGM", 0, "P5\n"},
+    {"PPM", 0, "P6\n"},
+};
+
+bool isSvg(std::string_view file) {
+    constexpr std::size_t kLongestPreamble = 1024;  // an XML declaration, a doctype and a comment
+    return file.substr(0, kLongestPreamble).find("<svg") != std::string_view::npos;
+}
+
+/// Goes by the contents, because downloads and messaging apps often get the extension wrong.
+Format identify(const std::string& path, std::string_view file) {
+    for (const Format& format : kFormats)
+        if (file.substr(std::min(format.offset, file.size())).starts_with(format.signature))
+            return format;
+    if (isSvg(file)) return {"SVG", 0, ""};
+    fail(path, ": not a picture; expected JPEG, PNG, BMP or GIF");
+}
+
+struct Dimensions {
+    std::int64_t width = 0, height = 0;
+    int channels = 0;
+};
+
+/// Read here because stb gives no size for the PNG files that it finds too large.
+Dimensions pngSize(std::string_view file) {
+    constexpr std::size_t kWidthAt = 16, kHeightAt = 20;
+    const auto bigEndian = [&](std::size_t at) {
+        std::int64_t value = 0;
+        for (const char byte : file.substr(at, 4)) value = value << 8 | std::uint8_t(byte);
+        return value;
+    };
+    if (file.size() < kHeightAt + 4 || file.substr(kWidthAt - 4, 4) != "IHDR") return {};
+    return {bigEndian(kWidthAt), bigEndian(kHeightAt)};
+}
+
+/// The size that the header claims, or zeros if it is unreadable, which decoding will report.
+Dimensions claimedSize(const Format& format, std::string_view file) {
+    if (format.name == "PNG") return pngSize(file);
+    int width = 0, height = 0, channels = 0;
+    stbi_info_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
+                          int(std::min<std::size_t>(file.size(), INT_MAX)), &width, &height,
+                          &channels);
+    return {std::llabs(width), std::llabs(height),
+            channels};  // a top-down BMP has a negative height
+}
+
+void checkSize(const std::string& path, Dimensions size) {
+    if (size.height > 0 && size.width > kMaxPicturePixels / size.height)
+        fail(path, ": too many pixels (", size.width, " x ", size.height, "; the limit is ",
+             kMaxPicturePixels / 1'000'000, " million); scale it down");
+}
+
+/// Feeds stb and notices when it asks for more than the file holds. Left to itself, stb reads
+/// zeros there, and may return a picture whose lower part is made up.
+struct Source {
+    std::string_view unread;
+    bool ranOut = false;
+
+    static int read(void* self, char* out, int wanted) {
+        Source& source = *static_cast<Source*>(self);
+        source.ranOut |= wanted > 0 && source.unread.empty();
+        const std::size_t count = source.unread.copy(out, std::size_t(wanted));
+        source.unread.remove_prefix(count);
+        return int(count);
+    }
+    static void skip(void* self, int count) {
+        std::string_view& rest = static_cast<Source*>(self)->unread;
+        rest.remove_prefix(std::min(std::size_t(count), rest.size()));
+    }
+    static int atEnd(void* self) { return static_cast<Source*>(self)->unread.empty(); }
+};
+
+/// stb's own few words, unless they quote bytes from the file that a terminal should not get.
+std::string_view stbComplaint() {
+    const std::string_view reason = stbi_failure_reason() ? stbi_failure_reason() : "";
+    const bool printable = std::ranges::all_of(reason, [](char c) { return c >= ' ' && c <= '~'; });
+    return printable && !reason.empty() ? reason : "unknown contents";
+}
+
+/// Asking for grey would drop the alpha, and with it any ink on transparency. A colour JPEG is
+/// asked for with a fourth channel, because only then does stb vectorise its colour conversion.
+int channelsToAskFor(const Format& format, const Dimensions& size) {
+    constexpr int kAsStored = 0;
+    return format.name == "JPEG" && size.channels == 3 ? 4 : kAsStored;
+}
+
+Picture decode(const std::string& path, const Format& format, std::string_view file, int asked) {
+    constexpr stbi_io_callbacks kCallbacks{Source::read, Source::skip, Source::atEnd};
+    Source source{file};
+    Picture picture;
+    int stored = 0;
+    picture.pixels.reset(stbi_load_from_callbacks(&kCallbacks, &source, &picture.width,
+                                                  &picture.height, &stored, asked),
+                         stbi_image_free);
+    picture.channels = std::max(stored, asked);
+    picture.hasAlpha = stored % 2 == 0;
+
+    const bool endedInsidePngData = !picture.pixels && stbComplaint() == "outofdata";
+    if (source.ranOut || endedInsidePngData)
+        fail(path, ": the ", format.name, " file is cut short, after ", file.size(),
+             " bytes; copy it again");
+    if (!picture.pixels)
+        fail(path, ": the ", format.name, " file is damaged or of a rare kind (", stbComplaint(),
+             "); save it again as an ordinary JPEG or PNG");
+    if (picture.width < 1 || picture.height < 1) fail(path, ": the picture has no pixels");
+    return picture;
+}
+
+}  // namespace
+
+Picture loadPicture(const std::string& path) {
+    const Bytes bytes = readFile(path);
+    const std::string_view file(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+
+    const Format format = identify(path, file);
+    if (!format.readable)
+        fail(path, ": ", format.name, " files cannot be read; convert it to JPEG or PNG");
+    const Dimensions size = claimedSize(format, file);
+    checkSize(path, size);
+
+    Picture picture = decode(path, format, file, channelsToAskFor(format, size));
+    picture.orientation = readOrientation(file);
+    return picture;
+}
+
+}  // namespace tensorf::inline linked::detail
