@@ -1,0 +1,38 @@
+// Connected patches of ink, and the measures that tell a pen stroke from a speck or a shadow.
+// Read mark.h next, which chooses among them.
+#pragma once
+
+#include <vector>
+
+#include "io/plane.h"
+
+namespace tensorf::inline linked::detail {
+
+struct Blot {
+    std::vector<Point> points;
+    Box box;
+    float outline = 0;  // pixel sides that face paper or the view's edge
+    float onFrame = 0;  // those that face the view's edge
+
+    // How much lighter the picture is outside the blot, summed along the outline.
+    float nearStep = 0;  // just outside: small for a shadow, whose edge is soft
+    float farStep = 0;   // further out: small for the paper between two strokes
+    float nearStepSquared = 0;
+
+    float width() const { return 2 * float(points.size()) / outline; }
+    float elongation() const { return outline / 2 / width() - 3; }  // 1 for a square, 2 for a disc
+    float frameShare() const { return onFrame / outline; }
+    float contrast() const { return std::max(std::min(nearStep, farStep), 0.0f) / outline; }
+
+    /// 1 if the step is the same all the way round, and 0.5 if half of the outline has none.
+    float evenness() const {
+        return nearStep * nearStep / std::max(nearStepSquared * (outline - onFrame), 1.0f);
+    }
+
+    void absorb(const Blot& other);
+};
+
+/// The patches in which the amount of ink reaches the threshold. `grey` is the picture itself.
+std::vector<Blot> findBlots(const Plane& amount, int threshold, const Plane& grey);
+
+}  // namespace tensorf::inline linked::detail

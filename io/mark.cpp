@@ -1,0 +1,133 @@
+// Splits the ink into connected blots, takes the one that looks most like a pen stroke, and adds
+// the blots near it. See mark.h.
+
+#include "io/mark.h"
+
+#include <cmath>
+
+#include "io/blot.h"
+
+namespace tensorf::inline linked::detail {
+namespace {
+
+constexpr float kStrokeEdge = 0.3f;  // of the strongest ink: low, to keep a stroke's faint end
+constexpr int kFaintestInk = 10;     // of 255: below this lie JPEG's ripples and 8-bit banding
+constexpr float kClearOfGrain =
+    1.6f;  // a clump of noise barely passes the grain; ink is well above
+
+// What tells writing from other blots.
+constexpr float kMinElongation = 2.7f;   // above a round speck, below a fat 1
+constexpr float kFullElongation = 10;    // from here on, thinner is no more like a stroke
+constexpr float kMinContrast = 6;        // grey levels across the outline
+constexpr float kMinEvenness = 0.7f;     // a stroke has an edge on both sides
+constexpr float kMinSharpness = 0.45f;   // the near step over the far one
+constexpr float kMaxFrameShare = 0.35f;  // of the outline on the view's edge; a border has a half
+constexpr int kMaxFlatness = 3;          // width over height: beyond it, a dash and not a digit
+constexpr int kMinSide = 7;              // pixels in which a shape can be told
+
+// What joins a blot to the digit. Gaps and sides are shares of the digit's long side.
+constexpr float kMaxStrokeGap = 0.35f, kMinStrokeSide = 0.2f;  // such as the bar of a 5
+constexpr float kMaxCrumbGap = 0.1f;                           // where the pen skipped
+constexpr float kMinLikeness = 0.4f;  // of the digit's contrast, and of its stroke width
+
+float square(float x) { return x * x; }
+
+/// The amount of ink in the heart of the strokes: a quarter of their pixels reach it.
+int fullInk(const Blot& blot, const Plane& amount) {
+    std::vector<std::uint8_t> amounts;
+    for (const auto [x, y] : blot.points) amounts.push_back(amount.at(x, y));
+    return Histogram(amounts).quantile(0.75f);
+}
+
+bool isBackground(const Blot& blot, const Ink& ink) {
+    if (blot.frameShare() > kMaxFrameShare || blot.contrast() < kMinContrast) return true;
+    const int amount = fullInk(blot, ink.amount);
+    const bool borrowsItsEdge = float(2 * amount) < blot.contrast();  // from a table beside it
+    const bool isCornerOfRuling =
+        blot.onFrame > 0 && amount < ink.ruling;  // too short to be a line
+    return borrowsItsEdge || isCornerOfRuling;
+}
+
+/// Writing has much sharp outline, is thin, and keeps away from the edges of the picture.
+float score(const Blot& blot, const Box& frame) {
+    const float thinness = std::min(blot.elongation() / kFullElongation, 1.0f);
+    const float offCentre =
+        std::hypot(float(blot.box.left + blot.box.right) / float(frame.width()) - 1,
+                   float(blot.box.top + blot.box.bottom) / float(frame.height()) - 1);
+    return blot.outline * square(blot.contrast() * blot.evenness() * thinness) /
+           (1 + 2 * square(offCentre));
+}
+
+int gapBetween(const Box& a, const Box& b) {
+    return std::max({a.left - b.right, b.left - a.right, a.top - b.bottom, b.top - a.bottom, 0});
+}
+
+bool belongsTo(const Blot& digit, const Blot& blot) {
+    if (blot.contrast() < kMinLikeness * digit.contrast()) return false;
+    if (blot.width() < kMinLikeness * digit.width()) return false;
+
+    const auto side = float(digit.box.longSide());
+    const bool isStroke =
+        float(blot.box.longSide()) >= kMinStrokeSide * side && blot.elongation() >= kMinElongation;
+    if (isStroke) return float(gapBetween(digit.box, blot.box)) <= kMaxStrokeGap * side;
+
+    const Box surroundings = blot.box.grown(int(kMaxCrumbGap * side));
+    if (gapBetween(digit.box, surroundings) > 0) return false;
+    return std::ranges::any_of(digit.points, [&](Point point) {
+        return gapBetween(surroundings, {point.x, point.y, point.x, point.y}) == 0;
+    });
+}
+
+/// Each blot that joins makes the digit larger, which may bring others within reach.
+Blot gatherDigit(std::vector<Blot> blots, const Box& frame) {
+    constexpr std::size_t kMaxBlots =
+        100;  // more than a dotted digit has; bounds the time on noise
+    std::ranges::stable_sort(blots, std::greater{}, [&](const Blot& b) { return score(b, frame); });
+    blots.resize(std::min(blots.size(), kMaxBlots));
+
+    Blot digit = std::move(blots.front());
+    blots.erase(blots.begin());
+    while (true) {
+        const auto next = std::ranges::find_if(blots, [&](auto& b) { return belongsTo(digit, b); });
+        if (next == blots.end()) return digit;
+        digit.absorb(*next);
+        blots.erase(next);
+    }
+}
+
+bool looksWritten(const Blot& digit) {
+    return digit.evenness() >= kMinEvenness && digit.nearStep >= kMinSharpness * digit.farStep &&
+           digit.elongation() >= kMinElongation && digit.box.longSide() >= kMinSide &&
+           digit.box.width() <= kMaxFlatness * digit.box.height();
+}
+
+/// The digit's ink alone, with the soft rim of its strokes, stretched so that `full` becomes 255.
+Plane cutOut(const Blot& digit, const Plane& amount, int full) {
+    constexpr int kRim = 2;  // pixels
+    Plane mask(digit.box.width(), digit.box.height());
+    for (const auto [x, y] : digit.points) mask.at(x - digit.box.left, y - digit.box.top) = 1;
+
+    Plane ink = crop(amount, digit.box.grown(kRim));
+    std::ranges::transform(
+        ink.pixels, thicken(mask, kRim).pixels, ink.pixels.begin(),
+        [&](int pixel, int keep) { return keep * std::min(255 * pixel / full, 255); });
+    return ink;
+}
+
+}  // namespace
+
+std::optional<Mark> findMark(const Ink& ink, const Plane& grey) {
+    const int threshold =
+        std::max({int(kStrokeEdge * float(strongestInk(ink.amount))), ink.grain, kFaintestInk});
+    std::vector<Blot> blots = findBlots(ink.amount, threshold, grey);
+    std::erase_if(blots, [&](const Blot& blot) { return isBackground(blot, ink); });
+    if (blots.empty()) return std::nullopt;
+
+    const Blot digit = gatherDigit(std::move(blots), ink.amount.frame());
+    const int full = fullInk(digit, ink.amount);
+    if (!looksWritten(digit) || full < kClearOfGrain * float(ink.grain)) return std::nullopt;
+    return Mark{digit.box, cutOut(digit, ink.amount, full), digit.width(),
+                score(digit, ink.amount.frame())};
+}
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,22 @@
+// Which of the ink is the digit: its strokes without the specks, the shadows and the table's edge.
+// Read search.h next, which compares the marks of several readings.
+#pragma once
+
+#include <optional>
+
+#include "io/ink.h"
+
+namespace tensorf::inline linked::detail {
+
+/// Strokes that belong together.
+struct Mark {
+    Box box;    // in the view
+    Plane ink;  // of the box: 0 for paper, 255 in the heart of a typical stroke
+    float strokeWidth = 0;
+    float score = 0;  // how much it looks like writing; comparable between readings of one view
+};
+
+/// The mark that looks most like writing, if any does. `grey` is the picture itself.
+std::optional<Mark> findMark(const Ink& ink, const Plane& grey);
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,187 @@
+// A Hough transform: in a few evenly spaced columns, each thin ridge of ink votes for every line
+// that could pass through it. Each line has its own slope, which allows for perspective.
+// Lines that run down the page are found the same way in the transposed view. See ruling.h.
+
+#include "io/ruling.h"
+
+#include <cmath>
+#include <functional>
+#include <iterator>
+
+namespace tensorf::inline linked::detail {
+namespace {
+
+constexpr int kVotingColumns = 40;      // enough that grain and curves do not line up by chance
+constexpr int kRidgesPerColumn = 64;    // finer ruling blurs into a tint; also bounds the time
+constexpr float kTolerance = 1.5f;      // pixels between a ridge and its line: paper is never flat
+constexpr float kMinCoverage = 0.4f;    // a sheet may fill only part of the view
+constexpr float kFullCoverage = 0.85f;  // less than 1, as the digit hides some of a line
+constexpr float kMaxConvergence = 0.15f;  // in slope, of parallel lines in perspective
+constexpr float kHarmlessInk = 0.15f;     // of the strongest: too faint to be taken for writing
+
+// A tightly cropped digit has long straight strokes too, but fewer than these.
+constexpr std::size_t kMinParallelLines = 4, kMinFullLines = 3;
+
+constexpr float kFaintLine = 0.7f;    // of the strongest ink: fainter than a stroke would be
+constexpr float kDarkLine = 1.3f;     // of the usual line: a straight stroke among ruled lines
+constexpr float kWrittenOver = 1.5f;  // of the line's own ink: darker than the line alone gets
+
+struct Ridge {
+    int x, y, amount;
+};
+
+std::vector<Ridge> findRidges(const Plane& amount, int floor) {
+    std::vector<Ridge> ridges;
+    for (int column = 0; column < kVotingColumns; ++column) {
+        const int x = (2 * column + 1) * amount.width / (2 * kVotingColumns);
+        std::vector<Ridge> found;
+        for (int y = 0; y < amount.height; ++y) {
+            const int here = amount.at(x, y);
+            const int above = std::max(amount.atOrZero(x, y - 1), amount.atOrZero(x, y - 2));
+            const int below = std::max(amount.atOrZero(x, y + 1), amount.atOrZero(x, y + 2));
+            if (here > floor && here > above && here >= below) found.push_back({x, y, here});
+        }
+        std::ranges::stable_sort(found, std::greater{}, &Ridge::amount);
+        found.resize(std::min<std::size_t>(found.size(), kRidgesPerColumn));
+        ridges.insert(ridges.end(), found.begin(), found.end());
+    }
+    return ridges;
+}
+
+/// Every line of up to 45 degrees that enough ridges vote for, the best supported first.
+std::vector<Line> proposeLines(const std::vector<Ridge>& ridges, const Box& frame, float needed) {
+    const int slopes =
+        frame.width() / 2;  // each way; the next slope moves a line's ends by a pixel
+    const int margin = frame.width() + 1;  // a slanted line may start above or below the view
+    std::vector<Line> lines;
+    std::vector<int> votes(frame.height() + 2 * margin);
+    for (int step = -slopes; step <= slopes; ++step) {
+        const float slope = float(step) / float(std::max(slopes, 1));
+        std::ranges::fill(votes, 0);
+        for (const Ridge& ridge : ridges)
+            ++votes[std::size_t(float(ridge.y + margin) + 0.5f - slope * float(ridge.x))];
+        for (int row = 1; row + 1 < std::ssize(votes); ++row) {
+            const int near = votes[row - 1] + votes[row] + votes[row + 1];
+            if (near < int(needed * kVotingColumns)) continue;
+            const int weighted = near + votes[row];  // of two lines, prefer the one dead on
+            lines.push_back({float(row - margin), slope, float(weighted) / (2 * kVotingColumns)});
+        }
+    }
+    std::ranges::stable_sort(lines, std::greater{}, &Line::coverage);
+    return lines;
+}
+
+float medianOf(const auto& items, auto member) {
+    std::vector<float> values;
+    for (const auto& item : items) values.push_back(float(item.*member));
+    std::ranges::sort(values);
+    return values[values.size() / 2];
+}
+
+float heightAt(const Line& line, int x) { return line.start + line.slope * float(x); }
+
+/// On rough paper ridges are so many that some line up anywhere. A line must beat that by five
+/// standard deviations, as it is the best of some hundred thousand.
+float coverageNeeded(const std::vector<Ridge>& ridges, int height) {
+    const float perPixel = float(ridges.size()) / float(kVotingColumns * height);
+    const float chance = std::min(2 * kTolerance * perPixel, 1.0f);
+    return std::max(kMinCoverage, chance + 5 * std::sqrt(chance * (1 - chance) / kVotingColumns));
+}
+
+/// Each ridge supports one line only, which drops the near copies of a line already taken.
+std::vector<Line> findLines(const Plane& amount, int floor) {
+    std::vector<Ridge> ridges = findRidges(amount, floor);
+    const float needed = coverageNeeded(ridges, amount.height);
+    std::vector<Line> lines;
+    for (Line line : proposeLines(ridges, amount.frame(), needed)) {
+        const auto isOn = [&](const Ridge& ridge) {
+            return std::abs(heightAt(line, ridge.x) - float(ridge.y)) <= kTolerance;
+        };
+        line.coverage = float(std::ranges::count_if(ridges, isOn)) / kVotingColumns;
+        if (line.coverage < needed) continue;
+
+        std::vector<Ridge> support;
+        std::ranges::copy_if(ridges, std::back_inserter(support), isOn);
+        line.amount = int(medianOf(support, &Ridge::amount));
+        lines.push_back(line);
+        std::erase_if(ridges, isOn);
+    }
+    return lines;
+}
+
+bool isFull(const Line& line) { return line.coverage >= kFullCoverage; }
+
+/// Drops the lines that stop short and do not run the way most do.
+void dropCrooked(std::vector<Line>& lines) {
+    if (lines.empty()) return;
+    const float usual = medianOf(lines, &Line::slope);
+    std::erase_if(lines, [&](const Line& line) {
+        return !isFull(line) && std::abs(line.slope - usual) > kMaxConvergence;
+    });
+}
+
+/// How far the line's ink reaches from its middle along most of its length.
+int halfWidth(const Line& line, const Plane& amount) {
+    const int widest = amount.longSide() / 32;
+    for (int reach = 2; reach < widest; ++reach) {
+        int inked = 0;
+        for (int x = 0; x < amount.width; ++x) {
+            const int y = int(std::lround(heightAt(line, x)));
+            const int edge = std::max(amount.atOrZero(x, y - reach), amount.atOrZero(x, y + reach));
+            inked += 3 * edge > line.amount;
+        }
+        if (inked < amount.width / 4) return reach;
+    }
+    return widest;
+}
+
+void eraseLine(const Line& line, Plane& amount) {
+    const int reach = halfWidth(line, amount) + 1;
+    for (int x = 0; x < amount.width; ++x) {
+        const int middle = int(std::lround(heightAt(line, x)));
+        const auto crossing =
+            std::min(amount.atOrZero(x, middle - reach), amount.atOrZero(x, middle + reach));
+        for (int y = middle - reach + 1; y < middle + reach; ++y)
+            if (amount.contains(x, y) && amount.at(x, y) < kWrittenOver * float(line.amount))
+                amount.at(x, y) = std::min(amount.at(x, y), crossing);
+    }
+}
+
+}  // namespace
+
+Ruling findRuling(const Ink& ink) {
+    const auto strongest = float(strongestInk(ink.amount));
+    const int floor = std::max(ink.grain, int(kHarmlessInk * strongest));
+    Ruling ruling{findLines(ink.amount, floor), findLines(transpose(ink.amount), floor)};
+
+    const std::size_t fullLines =
+        std::ranges::count_if(ruling.across, isFull) + std::ranges::count_if(ruling.down, isFull);
+    const auto mayBeStroke = [&](const Line& line) {
+        return !isFull(line) ||
+               (fullLines<kMinFullLines&& float(line.amount)> kFaintLine * strongest);
+    };
+    for (std::vector<Line>* lines : {&ruling.across, &ruling.down}) {
+        dropCrooked(*lines);
+        if (lines->size() < kMinParallelLines) {
+            std::erase_if(*lines, mayBeStroke);
+            continue;
+        }
+        const float usual = medianOf(*lines, &Line::amount);
+        std::erase_if(*lines, [&](const Line& line) {
+            return !isFull(line) && float(line.amount) > kDarkLine * usual;
+        });
+        ruling.amount = std::max(ruling.amount, int(usual));
+    }
+    return ruling;
+}
+
+void eraseRuling(const Ruling& ruling, Ink& ink) {
+    ink.ruling = int(kWrittenOver * float(ruling.amount));
+    for (const Line& line : ruling.across) eraseLine(line, ink.amount);
+    if (ruling.down.empty()) return;
+    Plane transposed = transpose(ink.amount);
+    for (const Line& line : ruling.down) eraseLine(line, transposed);
+    ink.amount = transpose(transposed);
+}
+
+}  // namespace tensorf::inline linked::detail

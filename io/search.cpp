@@ -1,0 +1,121 @@
+// Every step looks for dark ink. Light ink is dark ink in the inverted view, and ink on
+// transparency is the alpha channel. See search.h.
+
+#include "io/search.h"
+
+#include "io/ruling.h"
+#include "io/shrink.h"
+
+namespace tensorf::inline linked::detail {
+namespace {
+
+constexpr int kMaxViewSide = 400;   // a ballpoint line on a whole sheet still shows
+constexpr int kMinViewSide = 112;   // smaller views are enlarged, so that a stroke is a few pixels
+constexpr int kCloseLookSide = 48;  // a smaller mark is worth a closer look
+constexpr int kLegibleSide = 16;    // a mark that stays smaller than this is dirt
+
+/// The widest stroke is not known beforehand, so each of these is tried. A narrow search is blind
+/// to shadows and borders; only a wide one sees a marker, or a stroke along the picture's edge.
+struct Search {
+    int radiiPerView;  // the view's long side over half the widest stroke
+    AlongEdge alongEdge;
+};
+constexpr Search kNarrowSearch{40, AlongEdge::Keep};
+constexpr Search kWiderSearches[] = {{14, AlongEdge::Keep}, {5, AlongEdge::Fill}};
+
+Ink searchForInk(const std::vector<Plane>& colours, Search search) {
+    return measureInk(colours, colours[0].longSide() / search.radiiPerView, search.alongEdge);
+}
+
+std::optional<Mark> better(std::optional<Mark> a, std::optional<Mark> b) {
+    return !a || (b && b->score > a->score) ? std::move(b) : std::move(a);
+}
+
+std::optional<Mark> findDarkMark(const std::vector<Plane>& colours) {
+    const Plane grey = meanOf(colours);
+    Ink thinInk = searchForInk(colours, kNarrowSearch);
+    const Ruling ruling = findRuling(thinInk);
+    const auto markIn = [&](Ink ink) {
+        eraseRuling(ruling, ink);
+        return findMark(ink, grey);
+    };
+    std::optional<Mark> best = markIn(std::move(thinInk));
+    for (const Search search : kWiderSearches)
+        best = better(std::move(best), markIn(searchForInk(colours, search)));
+    return best;
+}
+
+/// A small sheet on a dark table looks like a very fat light 0, with the real digit for its hole.
+bool isSheetAround(const Mark& light, const Mark& dark) {
+    constexpr float kMuchWider = 7;
+    return light.box.joined(dark.box) == light.box && dark.box.longSide() >= kLegibleSide &&
+           light.strokeWidth > kMuchWider * dark.strokeWidth;
+}
+
+std::optional<Mark> findDarkOrLightMark(std::vector<Plane> colours) {
+    std::optional<Mark> dark = findDarkMark(colours);
+    for (Plane& colour : colours) colour = invert(std::move(colour));
+    std::optional<Mark> light = findDarkMark(colours);
+    if (dark && light && isSheetAround(*light, *dark)) return dark;
+    return better(std::move(dark), std::move(light));
+}
+
+/// Whether what is opaque is a sheet to write on, and not the writing itself.
+bool isSheet(const Plane& alpha) {
+    constexpr float kWidestStroke = 0.3f;  // of the long side; a square or a disc measures over 0.5
+    const int threshold = (std::ranges::max(alpha.pixels) + 1) / 2;
+    const float side = float(boundsOf(alpha, threshold).longSide());
+    const bool mostlyOpaque = Histogram(alpha.pixels).quantile(0.25f) >= threshold;
+    return mostlyOpaque || strokeWidth(alpha, threshold) > kWidestStroke * side;
+}
+
+std::optional<Mark> findMarkInView(const Preview& view) {
+    if (!view.alpha) return findDarkOrLightMark(view.colours);
+    if (isSheet(*view.alpha))
+        if (std::optional<Mark> mark = findDarkOrLightMark(view.colours)) return mark;
+    return findDarkOrLightMark({*view.alpha});
+}
+
+/// A small view is enlarged and a large one blurred: either way, noise is no longer one pixel wide.
+Preview lookAt(const Picture& picture, const Box& region) {
+    const auto soften = [](Plane& plane) {
+        plane = plane.longSide() < kMinViewSide ? scaleTo(plane, kMinViewSide) : blur(plane);
+    };
+    Preview view = shrink(picture, region, kMaxViewSide);
+    std::ranges::for_each(view.colours, soften);
+    if (view.alpha) soften(*view.alpha);
+    return view;
+}
+
+/// The region of the picture around a box of its view, with enough paper to tell the ink by.
+Box surroundings(const Box& box, const Plane& view, const Box& frame) {
+    const double scale = double(frame.longSide()) / view.longSide();
+    const Box wide = box.grown(box.longSide());
+    const Box region{int(wide.left * scale), int(wide.top * scale), int(wide.right * scale),
+                     int(wide.bottom * scale)};
+    return region.within(frame);
+}
+
+/// A second reading of a small mark, from the picture's own pixels. If it now runs on to the ends
+/// of the view, it was a piece of something larger, such as a ruled line.
+std::optional<Mark> lookCloser(const Picture& picture, const Box& region, const Mark& mark) {
+    const Preview view = lookAt(picture, region);
+    std::optional<Mark> closer = findMarkInView(view);
+    if (!closer) return mark;
+    if (4 * closer->box.longSide() > 3 * view.colours[0].longSide()) return std::nullopt;
+    return closer;
+}
+
+}  // namespace
+
+std::optional<Mark> findMarkInPicture(const Picture& picture) {
+    const Box frame = uprightFrame(picture);
+    const Preview view = lookAt(picture, frame);
+    std::optional<Mark> mark = findMarkInView(view);
+    if (mark && mark->box.longSide() < kCloseLookSide && frame.longSide() > kMaxViewSide)
+        mark = lookCloser(picture, surroundings(mark->box, view.colours[0], frame), *mark);
+    if (mark && mark->box.longSide() < kLegibleSide) return std::nullopt;
+    return mark;
+}
+
+}  // namespace tensorf::inline linked::detail
