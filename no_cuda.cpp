@@ -25,8 +25,8 @@ void matmul(Matrix, Matrix, Matrix, const MatmulOptions&) { absent(); }
 void biasAndActivate(Matrix, Vector, Matrix, Activation, Stream) { absent(); }
 void softmax(Matrix, Matrix, Stream) { absent(); }
 void argmax(Matrix, View<Index, 1>, Stream) { absent(); }
-void correlate(View<Ci8, 3>, View<Cf32, 3>, const RadioOptions&) { absent(); }
-void beamform(View<Cf32, 3>, View<Ci8, 3>, View<Cf32, 3>, const RadioOptions&) { absent(); }
+void correlate(Samples, ComplexView, const RadioOptions&) { absent(); }
+void beamform(ComplexView, Samples, ComplexView, const RadioOptions&) { absent(); }
 
 bool fusedAffine(Matrix, Matrix, Vector, Matrix, const AffineOptions&) { absent(); }
 bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }

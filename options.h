@@ -43,4 +43,18 @@ struct Ci8 {
 
 using Cf32 = std::complex<float>;
 
+namespace detail {
+
+using Samples = View<Ci8, 3>;
+
+/// GPU code cannot use std::complex, so kernels see one more axis: 0 is real, 1 is imaginary.
+using ComplexView = View<float, 4>;
+
+inline ComplexView complexView(const Tensor<Cf32, 3>& z) {
+    return {reinterpret_cast<float*>(z.data()),
+            {z.shape(0), z.shape(1), z.shape(2), 2},
+            {2 * z.stride(0), 2 * z.stride(1), 2 * z.stride(2), 1}};
+}
+
+}  // namespace detail
 }  // namespace tensorf::inline linked

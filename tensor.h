@@ -45,6 +45,9 @@ template <class... Parts>
     throw Error(message.str());
 }
 
+constexpr Index ceilDiv(Index count, Index step) { return (count + step - 1) / step; }
+constexpr Index roundUp(Index count, Index step) { return ceilDiv(count, step) * step; }
+
 /// The memory behind a tensor and its views. It may hold a buffer on each side, but only one
 /// of them has the current values. The functions are in fast/storage.cpp.
 struct Storage {

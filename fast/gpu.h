@@ -26,19 +26,21 @@ void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options);
 void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream);
 void softmax(Matrix x, Matrix y, Stream stream);
 void argmax(Matrix x, View<Index, 1> labels, Stream stream);
-void correlate(View<Ci8, 3> x, View<Cf32, 3> c, const RadioOptions& options);
-void beamform(View<Cf32, 3> w, View<Ci8, 3> x, View<Cf32, 3> y, const RadioOptions& options);
+void correlate(Samples x, ComplexView c, const RadioOptions& options);
+void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options);
 
 // ---- The tuned paths. They return false, having done nothing, for a case they do not take ----
 
 /// A layer in one cuBLASLt call (fast/gpu_affine.cu).
 bool fusedAffine(Matrix x, Matrix w, Vector bias, Matrix y, const AffineOptions& options);
 
-/// One layer of a network, in contiguous memory.
+/// On the GPU, rows of weights are padded with zeros to whole 16-byte loads.
+constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }
+
 struct DeviceLayer {
-    const float* weight;  // (outputs, inputs)
+    const float* weight;  // (outputs, paddedWidth(inputs))
     const float* bias;    // (outputs)
-    Index inputs, outputs;
+    int inputs, outputs;
     Activation activation;
 };
 

@@ -17,7 +17,19 @@ enum class Output {
 struct Operand {
     const char* name;
     Strided tensor;
+
+    template <class T, int N>
+    Operand(const char* called, const Tensor<T, N>& value) : name(called), tensor(strided(value)) {}
+    Operand(const char* called, const Strided& value) : name(called), tensor(value) {}
 };
+
+template <class T, int N>
+void requireShape(const char* operation, const char* name, const Tensor<T, N>& tensor,
+                  const typename Tensor<T, N>::Shape& expected) {
+    if (tensor.shape() != expected)
+        fail(operation, ": ", name, " is ", text(tensor.shape()), ", but must be ", text(expected),
+             " to fit the other operands");
+}
 
 /// Checks that the inputs are on one side and that the output can be written without harming
 /// them, then brings the output to that side if it may move. Returns whether that is the GPU.

@@ -75,7 +75,8 @@ void printAxis(std::ostream& out, const Strided& tensor, int depth, bool shorten
                void (*printOne)(std::ostream&, const void*)) {
     constexpr Index kEdge = 3;  // entries kept at each end of a shortened axis
     if (tensor.shape.empty()) return printOne(out << std::setw(10), tensor.data);
-    const std::string gap = tensor.shape.size() == 1 ? " " : "\n" + std::string(depth + 1, ' ');
+    std::string gap = " ";
+    if (tensor.shape.size() > 1) gap = std::string("\n").append(depth + 1, ' ');
     out << '[';
     for (Index i = 0; i < tensor.shape[0]; ++i) {
         if (i > 0) out << gap;

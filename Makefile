@@ -1,0 +1,156 @@
+# `make help` lists the targets. docs/building.md explains the options.
+
+BUILD ?= build
+ARCH ?= $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
+OPTIMISE ?= -O3
+WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
+MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules --no-print-directory
+
+# `make setup run` must install the packages before anything looks for them, and `make clean all`
+# must not do both at once, so beside these two every goal gets a make of its own, in order.
+ifneq ($(and $(filter setup clean,$(MAKECMDGOALS)),$(word 2,$(MAKECMDGOALS))),)
+
+.PHONY: $(MAKECMDGOALS) each-goal
+$(MAKECMDGOALS): each-goal ; @:
+each-goal:
+	@for goal in $(MAKECMDGOALS); do MAKEFLAGS=' -- $(MAKEOVERRIDES)' $(MAKE) $$goal || exit; done
+
+else
+
+# ---- What this machine has ----
+
+# C++20 needs CUDA 12 or later.
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA ?= $(if $(and $(NVCC),$(shell $(NVCC) --version | grep -E 'release (1[2-9]|[2-9][0-9])')),1,0)
+CUDA_ARCHS ?= 75 80 90
+
+BREW := $(if $(filter Darwin,$(shell uname -s)),$(shell brew --prefix))
+OPENMP := $(shell $(CXX) -fopenmp -include omp.h -fsyntax-only -x c++ /dev/null 2>/dev/null && echo -fopenmp)
+PACKAGE = $(shell PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$(BREW)/opt/openblas/lib/pkgconfig" pkg-config --silence-errors $(1))
+FOUND_INCLUDES := $(call PACKAGE,--cflags-only-I openblas) \
+    $(addprefix -I,$(wildcard /usr/include/stb /usr/include/openblas $(BREW:%=%/include)))
+BLAS_LIBS ?= $(or $(call PACKAGE,--libs openblas),-lopenblas)
+
+INCLUDES := -I. $(patsubst -I%,-isystem %,$(FOUND_INCLUDES))
+LIBS := $(BLAS_LIBS) -lz -pthread
+
+# ---- Sources. A file whose name starts with no_ stands in for a library that is absent ----
+
+SOURCES_IN = $(filter-out $(1)/no_% bench/onnxruntime.cpp,$(wildcard $(1)/*.cpp $(if $(filter 1,$(CUDA)),$(1)/*.cu)))
+LIBRARY := $(call SOURCES_IN,fast) $(call SOURCES_IN,io)
+PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench)
+TESTS := $(call SOURCES_IN,tests)
+
+ifeq ($(CUDA),1)
+CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
+CUDA_LIBDIR := $(firstword $(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
+LIBRARY += kernels.cu
+LIBS += -L$(CUDA_LIBDIR) -Wl,-rpath,$(CUDA_LIBDIR) -lcublasLt -lcublas -lcudart_static -ldl -lrt
+else ifeq ($(CUDA),0)
+LIBRARY += no_cuda.cpp
+PROGRAM += bench/no_cuda.cpp
+else
+$(error CUDA must be 0 or 1, not '$(CUDA)')
+endif
+
+ifdef ONNXRUNTIME
+PROGRAM += bench/onnxruntime.cpp
+INCLUDES += $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
+PEER_LIBS := $(ONNXRUNTIME)/lib/libonnxruntime.so -Wl,-rpath,$(ONNXRUNTIME)/lib,--allow-shlib-undefined
+else
+PROGRAM += bench/no_onnxruntime.cpp
+endif
+
+OBJECTS_OF = $(1:%=$(BUILD)/objects/%.o)
+
+# ---- Flags ----
+
+SANITIZERS := $(if $(SANITIZE),-g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+ALL_CXXFLAGS = -std=c++20 $(OPTIMISE) $(ARCH) $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
+# Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
+# 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
+NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
+    $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+    -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
+    -Xcompiler -Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
+LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
+
+# These files are mostly other people's headers, or run once: compiling fast matters more.
+$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
+$(call OBJECTS_OF,io/model.cpp main.cpp commands/bench.cpp bench/photo.cpp $(TESTS)): OPTIMISE = -O1
+$(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
+
+# Everything is rebuilt when an option changes.
+OPTIONS := $(CXX) $(ALL_CXXFLAGS) $(CUDA) $(CUDA_ARCHS) $(LIBS) $(LDFLAGS)
+RECORD_OPTIONS = mkdir -p $(BUILD); echo '$(OPTIONS)' | cmp -s - $@ || echo '$(OPTIONS)' >$@
+
+# ---- Targets ----
+
+.PHONY: all setup run test single mnist bench lint clean help always
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
+
+setup: ## install the missing system packages
+	@scripts/setup.sh
+
+run: all ## run the demo
+	@$(BUILD)/tensorf
+
+test: all $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
+	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
+	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS)' $(BUILD)/tests $(value ARGS)
+
+single: $(BUILD)/tensorf.h ## write build/tensorf.h, the CPU engine in one header
+
+mnist: ## download MNIST to data/mnist and check its sums
+	@scripts/mnist.sh
+
+bench: all ## time the engine beside its peers
+	@$(BUILD)/tensorf bench $(ARGS)
+
+lint: ## run clang-format, clang-tidy, ruff and mypy
+	@scripts/lint.sh $(INCLUDES)
+
+clean: ## remove build/
+	rm -rf $(BUILD)
+
+help: ## print this list
+	@sed -n 's/^\([a-z]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-8s%s\n", $$1, $$2}'
+
+$(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
+	@echo "link $@"
+	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
+
+$(BUILD)/tests: $(call OBJECTS_OF,$(TESTS)) $(BUILD)/libtensorf.a
+	@echo "link $@"
+	@$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/options
+	@mkdir -p $(@D) && echo "compile $<"
+	@$(CXX) $(ALL_CXXFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/options
+	@mkdir -p $(@D) && echo "compile $<"
+	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/options: always
+	@$(RECORD_OPTIONS)
+
+ENGINE_FILES := $(wildcard *.h *.cpp fast/*.h fast/*.cpp io/*.h io/*.cpp models/*.h)
+
+$(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
+	@mkdir -p $(@D) && echo "write $@"
+	@scripts/single.sh >$@.tmp && mv $@.tmp $@
+
+# The headers as a program sees them: <tensorf/engine.h>, with every include starting there.
+$(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
+	@rm -rf $@ && mkdir -p $@/fast $@/io $@/models
+	@for file in $^; do sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
+
+endif

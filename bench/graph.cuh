@@ -1,0 +1,54 @@
+// CUDA graphs and events, for timing work on the GPU without the cost of launching it.
+#pragma once
+
+#include "bench/timing.h"
+#include "fast/cuda.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+inline OwnedStream newStream() {
+    OwnedStream stream;
+    CHECKED(cudaStreamCreateWithFlags(&stream.handle, cudaStreamNonBlocking));
+    return stream;
+}
+
+/// What `enqueue` puts on the stream, recorded once and replayed by each call of the result.
+inline std::function<void()> captured(Stream stream, const std::function<void()>& enqueue) {
+    enqueue();  // once for real: libraries load kernels and make plans on first use
+    CHECKED(cudaStreamSynchronize(stream));
+    Owned<cudaGraph_t, cudaGraphDestroy> graph;
+    CHECKED(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    enqueue();
+    CHECKED(cudaStreamEndCapture(stream, &graph.handle));
+    const auto executable = std::make_shared<Owned<cudaGraphExec_t, cudaGraphExecDestroy>>();
+    CHECKED(cudaGraphInstantiate(&executable->handle, graph, 0));
+    return [executable, stream] { CHECKED(cudaGraphLaunch(*executable, stream)); };
+}
+
+/// A contestant timed by the GPU's clock. Its graph holds many passes, one after the other, so
+/// that the time is the GPU's own and not that of launching the graph.
+inline Contestant onDeviceClock(std::string name, Stream stream,
+                                const std::function<void()>& pass) {
+    constexpr int kPasses = 32;
+    const auto replay = captured(stream, [&] {
+        for (int i = 0; i < kPasses; ++i) pass();
+    });
+    return {std::move(name), [replay, stream](Index calls) {
+                Owned<cudaEvent_t, cudaEventDestroy> start, stop;
+                CHECKED(cudaEventCreate(&start.handle));
+                CHECKED(cudaEventCreate(&stop.handle));
+                const Index replays = ceilDiv(calls, kPasses);
+                replay();  // keeps the GPU busy while the CPU queues the rest
+                CHECKED(cudaEventRecord(start, stream));
+                for (Index i = 0; i < replays; ++i) replay();
+                CHECKED(cudaEventRecord(stop, stream));
+                CHECKED(cudaEventSynchronize(stop));
+                float milliseconds = 0;
+                CHECKED(cudaEventElapsedTime(&milliseconds, start, stop));
+                return 1e-3 * milliseconds * double(calls) / double(replays * kPasses);
+            }};
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

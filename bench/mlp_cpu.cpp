@@ -1,0 +1,162 @@
+// The MLP on the CPU, against a chain of BLAS calls and against ONNX Runtime.
+#include <cblas.h>
+
+#include <fstream>
+#include <thread>
+
+#include "bench/bench.h"
+#include "fast/simd.h"
+#include "fast/threads.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+/// A BLAS call for each layer, then one pass for the bias and the ReLU.
+struct BlasChain {
+    std::vector<Layer> layers;
+    Index batch;
+    bool byRows;      // sgemv for each row, instead of sgemm
+    bool transposed;  // the weights are stored as (inputs, outputs)
+    std::vector<Tensorf<2>> weights{}, hidden{};
+
+    CpuForward prepared() && {
+        for (const Layer& layer : layers) {
+            weights.push_back(transposed ? layer.weight.transpose().clone() : layer.weight);
+            hidden.emplace_back(batch, layer.bias.size());
+        }
+        return std::move(*this);
+    }
+
+    void operator()(const float* x, float* y) const {
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            float* out = i + 1 == layers.size() ? y : hidden[i].data();
+            const int n = int(layers[i].weight.shape(0)), k = int(layers[i].weight.shape(1));
+            multiply(x, weights[i], out, n, k);
+            const float* bias = layers[i].bias.data();
+            const float floor = layers[i].activation == Activation::Relu ? 0 : -INFINITY;
+            for (float* row = out; row < out + batch * n; row += n)
+                for (int j = 0; j < n; ++j) row[j] = std::max(row[j] + bias[j], floor);
+            x = out;
+        }
+    }
+
+    void multiply(const float* x, const Tensorf<2>& w, float* y, int n, int k) const {
+        const int rows = int(w.shape(0)), columns = int(w.shape(1));
+        if (!byRows)
+            return cblas_sgemm(CblasRowMajor, CblasNoTrans, transposed ? CblasNoTrans : CblasTrans,
+                               int(batch), n, k, 1, x, k, w.data(), columns, 0, y, n);
+        for (Index row = 0; row < batch; ++row)
+            cblas_sgemv(CblasRowMajor, transposed ? CblasTrans : CblasNoTrans, rows, columns, 1,
+                        w.data(), columns, x + row * k, 1, 0, y + row * n, 1);
+    }
+};
+
+/// One core's operations a second, when it does nothing but independent multiply-adds.
+double measurePeak(double seconds) {
+    constexpr int kSums = 12, kSteps = 10'000;
+    const auto multiplyAdd = [] {
+        static volatile float opaque = 0.5f;  // so that the compiler can fold nothing
+        Vec sums[kSums];
+        for (Vec& sum : sums) sum = Vec{} + opaque;
+        const Vec factor = Vec{} + opaque;
+        for (int step = 0; step < kSteps; ++step)
+#pragma GCC unroll 12
+            for (Vec& sum : sums) sum = sum * factor + factor;
+        Vec total{};
+        for (const Vec& sum : sums) total += sum;
+        for (int lane = 0; lane < kLanes; ++lane) opaque = total[lane] / kSums / 2;
+    };
+    const double microseconds = race({onWallClock("", multiplyAdd)}, seconds).front().microseconds;
+    return 2e6 * kSums * kLanes * kSteps / microseconds;
+}
+
+std::string processorName() {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);)
+        if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+    return "unknown";
+}
+
+/// A thread pool spins for a while after its work, and would steal cores from the next turn.
+Contestant afterPause(Contestant contestant) {
+    return {contestant.name, [contestant](Index calls) {
+                std::this_thread::sleep_for(std::chrono::milliseconds(150));
+                contestant.time(1);
+                return contestant.time(calls);
+            }};
+}
+
+Contestant ours(const Workload& workload, const Tensorf<2>& y, int threads) {
+    const auto forward = [&workload, y, threads](Index first) {
+        setThreadCount(threads);
+        workload.net.forward(workload.pool.range(0, first, first + y.shape(0)), y);
+    };
+    forward(0);
+    workload.check("tensorf", y);
+    return onWallClock("tensorf, " + std::to_string(threads) + " thread",
+                       [forward, rows = Rotation{y.shape(0)}]() mutable { forward(rows.next()); });
+}
+
+std::vector<Contestant> everyone(const Workload& workload, Index batch, int threads) {
+    const Tensorf<2> y(batch, workload.net.outputs());
+    std::vector<Contestant> contestants{ours(workload, y, threads)};
+    const auto enter = [&](const std::string& name, const CpuForward& forward) {
+        const float* pool = workload.pool.data();
+        forward(pool, y.data());
+        workload.check(name, y);
+        contestants.push_back(onWallClock(name, [forward, pool, y, width = workload.net.inputs(),
+                                                 rows = Rotation{batch}]() mutable {
+            forward(pool + rows.next() * width, y.data());
+        }));
+    };
+    const std::vector<Layer> layers = workload.net.layers();
+    for (const bool byRows : {false, true})
+        for (const bool transposed : {false, true})
+            if (!byRows || batch <= 8)
+                enter(std::string("OpenBLAS ") + (byRows ? "sgemv" : "sgemm") +
+                          (transposed ? ", weights transposed" : ""),
+                      BlasChain{layers, batch, byRows, transposed}.prepared());
+    if (const CpuForward forward = onnxRuntimeForward(layers, batch, threads))
+        enter("ONNX Runtime", forward);
+    if (threads > 1)
+        for (Contestant& contestant : contestants) contestant = afterPause(contestant);
+    return contestants;
+}
+
+}  // namespace
+
+void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads) {
+    setBlasThreads(threads);
+    const double peak = measurePeak(bench.seconds) * threads;
+    const std::string onnxRuntime = onnxRuntimeVersion();
+    bench.machine.insert(
+        bench.machine.end(),
+        {{"cpu", processorName()},
+         {"threads", std::to_string(threads)},
+         {"vector_bits", std::to_string(32 * kLanes)},
+         {"cpu_limit", std::to_string(std::lround(peak / 1e9)) + " GFLOP/s"},
+         {"blas", blasName()},
+         {"onnxruntime",
+          onnxRuntime.empty() ? "not in this build; see docs/performance.md" : onnxRuntime}});
+
+    const auto caseName = [](const Workload& workload, Index batch) {
+        return "cpu " + workload.name + ", batch " + std::to_string(batch);
+    };
+    for (const Workload& workload : workloads)
+        for (const Index batch : {Index{1}, Index{8}, Index{64}, kPoolRows}) {
+            Comparison result(caseName(workload, batch),
+                              race(everyone(workload, batch, threads), bench.seconds));
+            result.shareOfLimit = workload.operationsPerRow() * double(batch) /
+                                  (result.ours.microseconds * 1e-6) / peak;
+            bench.report(result);
+        }
+    for (const Index batch : {Index{1}, kPoolRows}) {
+        const Workload& workload = workloads.front();
+        const Tensorf<2> y(batch, workload.net.outputs());
+        bench.report({caseName(workload, batch) + ", 2 threads",
+                      race({ours(workload, y, 2), ours(workload, y, 1)}, bench.seconds)});
+    }
+}
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,68 @@
+// The networks and inputs that the MLP benchmarks run, and the check that comes before timing.
+#include <random>
+
+#include "bench/bench.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+template <int N>
+Tensorf<N> withNoise(const Tensorf<N>& tensor, float deviation, std::mt19937& random) {
+    std::normal_distribution<float> normal(0, deviation);
+    std::generate_n(tensor.data(), tensor.size(), [&] { return normal(random); });
+    return tensor;
+}
+
+/// He's initialisation keeps the values' size from layer to layer, and half of the ReLUs open.
+Mlp randomNetwork(const std::vector<Index>& widths, std::mt19937& random) {
+    std::vector<Layer> layers;
+    for (std::size_t i = 1; i < widths.size(); ++i) {
+        const float deviation = std::sqrt(2.0f / float(widths[i - 1]));
+        layers.push_back({withNoise(Tensorf<2>(widths[i], widths[i - 1]), deviation, random),
+                          withNoise(Tensorf<1>(widths[i]), 0.1f, random),
+                          i + 1 < widths.size() ? Activation::Relu : Activation::None});
+    }
+    return Mlp(layers);
+}
+
+std::string widthsOf(const Mlp& net) {
+    std::string name = std::to_string(net.inputs());
+    for (const Layer& layer : net.layers()) name.append("-") += std::to_string(layer.bias.size());
+    return name;
+}
+
+}  // namespace
+
+std::vector<Workload> mlpWorkloads(const Mlp& shipped, const Tensorf<2>& digits) {
+    std::mt19937 random(1);
+    std::vector<Workload> workloads;
+    if (digits.size() > 0) workloads.push_back({widthsOf(shipped) + " digits", shipped, digits});
+    for (const Mlp& net : {shipped, randomNetwork({48, 512, 256, 128, 24}, random),
+                           randomNetwork({64, 64, 64, 64, 16}, random)})
+        workloads.push_back({widthsOf(net) + " dense", net,
+                             withNoise(Tensorf<2>(kPoolRows, net.inputs()), 1, random)});
+    return workloads;
+}
+
+double Workload::operationsPerRow() const {
+    double operations = 0;
+    for (const Layer& layer : net.layers()) operations += 2 * double(layer.weight.size());
+    return operations;
+}
+
+void Workload::check(const std::string& contestant, const Tensorf<2>& y) const {
+    constexpr float kTolerance = 1e-5f;  // of the largest output: TF32 would miss it
+    const Tensorf<2> expected(y.shape()), found(y.shape());
+    net.forward(pool.range(0, 0, y.shape(0)), expected, {.kernel = Kernel::Layers});
+    found.copyFrom(y);
+    float largest = 0;
+    for (Index i = 0; i < y.size(); ++i) largest = std::max(largest, std::abs(expected.data()[i]));
+    for (Index i = 0; i < y.size(); ++i)
+        if (!(std::abs(found.data()[i] - expected.data()[i]) <= kTolerance * largest))
+            fail("bench: ", contestant, " gives ", found.data()[i], " instead of ",
+                 expected.data()[i], " on ", name, ", batch ", y.shape(0));
+    y.zero();  // so that the next contestant cannot pass on this one's result
+}
+
+}  // namespace tensorf::inline linked::detail

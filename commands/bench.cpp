@@ -1,0 +1,79 @@
+// tensorf bench: gathers the inputs, runs the cases of bench/, and prints a table.
+#include <cstdlib>
+#include <filesystem>
+
+#include "bench/bench.h"
+#include "commands/commands.h"
+#include "commands/results.h"
+#include "commands/terminal.h"
+#include "io/idx.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+/// Real digits as the network's inputs; none if MNIST is not to be found.
+Tensorf<2> realDigits(std::string path, const Model& model) {
+    if (path.empty()) {
+        const char* folder = std::getenv("TENSORF_DATA");
+        const std::string name = "/mnist/t10k-images-idx3-ubyte.gz";
+        path = folder != nullptr ? folder + name : shippedPath("data" + name);
+        if (!std::filesystem::exists(path)) {
+            complain("skipping the cases with real digits: run `make mnist`, or give --images");
+            return {};
+        }
+    }
+    const Tensor<std::uint8_t, 2> images = loadIdxImages(path);
+    if (images.shape(0) == 0 || images.shape(1) != model.net.inputs())
+        fail(path, ": its images are ", text(images.shape()), ", but the model takes ",
+             model.net.inputs(), " pixels");
+    const Tensorf<2> inputs(kPoolRows, images.shape(1));
+    for (Index row = 0; row < kPoolRows; ++row)
+        for (Index i = 0; i < images.shape(1); ++i)
+            inputs(row, i) =
+                float(images(row % images.shape(0), i)) * model.pixelScale + model.pixelOffset;
+    return inputs;
+}
+
+void printComparison(const Comparison& result) {
+    const auto time = [](const Timing& timing) {
+        return format("%10.2f %3.0f %%", timing.microseconds, 100 * timing.spread);
+    };
+    const std::string share =
+        result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
+    std::cout << format("%-54s%s %s %6.2fx %6s  %s\n", result.name.c_str(),
+                        time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
+                        share.c_str(), result.peer().name.c_str())
+              << std::flush;
+}
+
+}  // namespace
+
+int bench(const std::string& images, double seconds, const Settings& settings) {
+    const Model model = loadChosenModel(settings);
+    const std::vector<Workload> workloads = mlpWorkloads(model.net, realDigits(images, model));
+
+    std::vector<Comparison> results;
+    Bench bench{.seconds = seconds, .machine = {}, .report = [&](const Comparison& result) {
+                    results.push_back(result);
+                    if (!settings.json) printComparison(result);
+                }};
+    if (!settings.json)
+        std::cout << format("%-54s%16s %16s %7s %6s  %s\n", "case", "ours us, spread",
+                            "peer us, spread", "ratio", "limit", "fastest peer");
+    if (settings.device != Device::Cuda) {
+        benchMlpOnCpu(bench, workloads, std::max(settings.threads, 1));
+        benchPhoto(bench, settings.program);
+    }
+    if (settings.device != Device::Cpu && gpu::available()) benchMlpOnGpu(bench, workloads);
+
+    if (settings.json) {
+        std::cout << toJson(bench.machine, results);
+    } else {
+        std::cout << '\n';
+        for (const auto& [name, value] : bench.machine) std::cout << name << ": " << value << '\n';
+    }
+    return 0;
+}
+
+}  // namespace tensorf::inline linked::detail

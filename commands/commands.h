@@ -1,0 +1,23 @@
+// The commands. Each returns the exit status, or throws an Error for status 1.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "commands/settings.h"
+
+namespace tensorf::inline linked::detail {
+
+int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings);
+int eval(const std::string& images, const std::string& labels, Index limit,
+         const Settings& settings);
+int bench(const std::string& images, double seconds, const Settings& settings);
+
+/// Parses the arguments and runs the command that they name, or the demo if they name none.
+int runCommandLine(int argc, char** argv, const std::function<int(const Settings&)>& demo);
+
+/// The digit in a picture file as the network's input: (784), scaled as the model says.
+Tensorf<1> readDigit(const std::string& path, const Model& model);
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,30 @@
+// What the commands find, and its form as JSON. The keys are public: see docs/commands.md.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/bench.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked::detail {
+
+struct Classification {
+    std::string file;
+    std::string error;  // if it is not empty, the rest means nothing
+    Index label = 0;
+    std::vector<float> probabilities;
+};
+
+struct Evaluation {
+    Index count = 0, correct = 0;
+    std::vector<std::vector<Index>> confusion;  // [true label][predicted label]
+    double seconds = 0;
+    bool onGpu = false;
+};
+
+std::string toJson(const std::vector<Classification>& results);
+std::string toJson(const Evaluation& result);
+std::string toJson(const Machine& machine, const std::vector<Comparison>& results);
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,36 @@
+// What the commands share: the common options, the choice of a device, and the shipped files.
+#pragma once
+
+#include <string>
+
+#include "io/model.h"
+
+namespace tensorf::inline linked::detail {
+
+enum class Device { Auto, Cpu, Cuda };
+
+struct Settings {
+    Device device = Device::Auto;
+    int threads = 0;  // 0: as many as OpenMP chooses
+    ForwardOptions forward;
+    bool json = false;
+    std::string model;    // empty: the shipped one
+    std::string program;  // as it was called
+};
+
+/// A file that comes with the program, such as "models/digits.safetensors".
+std::string shippedPath(const std::string& name);
+
+Model loadChosenModel(const Settings& settings);
+std::string chosenModelPath(const Settings& settings);
+
+/// Applies --threads, and throws if --device cuda cannot be had.
+void applySettings(const Settings& settings);
+
+/// Whether a job of `rows` inputs like those in `sample` should run on the GPU.
+bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows);
+
+/// Throws, naming the model, if its outputs (on the CPU) have overflowed.
+void requireFinite(const Tensorf<2>& outputs, const Settings& settings);
+
+}  // namespace tensorf::inline linked::detail

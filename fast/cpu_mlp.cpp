@@ -1,0 +1,145 @@
+// The fused network on the CPU. It beats a chain of BLAS calls in three ways:
+//
+//  - The weights are packed once. BLAS repacks them on every call.
+//  - A small group of rows goes through all the layers, so hidden values never leave the cache,
+//    and the bias and the ReLU are applied in registers.
+//  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them.
+#include "fast/cpu_mlp.h"
+
+#include "fast/cpu_dense.h"
+#include "fast/cpu_sparse.h"
+#include "fast/threads.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+#ifndef GR
+#define GR 96
+#endif
+#ifndef SS
+#define SS 0.65
+#endif
+/// Enough rows to repay fetching the weights, and few enough for their values to stay in cache.
+constexpr Index kGroupRows = GR;
+
+/// Waking a thread takes about as long as this many multiply-adds.
+constexpr Index kWorkPerThread = 1'000'000;
+
+/// The sparse kernel loads a weight for every multiply-add, so it wins only below this share of
+/// non-zero inputs. A single row has no tile to share weights in, and always takes it.
+constexpr double kSparseShare = SS;
+
+/// y = activation(x·wᵀ + bias) for a group of rows.
+void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y, Index yStride,
+              Index rows) {
+    const Index width = layer.bias.size();
+    const float* weights = layer.weights.data();
+    for (Index input = 0; input < layer.inputs; input += kBlockDepth) {
+        const Index depth = std::min(kBlockDepth, layer.inputs - input);
+        const bool first = input == 0, last = input + depth == layer.inputs;
+
+        Mask masks[kGroupRows];
+        Index nonZeros = 0;
+        for (Index row = 0; row < rows; ++row) {
+            masks[row] = nonZeroMask(x + row * xStride + input, depth);
+            nonZeros += std::popcount(masks[row]);
+        }
+        const bool sparse = rows == 1 || double(nonZeros) < kSparseShare * double(rows * depth);
+
+        for (Index output = 0; output < width; output += kPanelWidth) {
+            const Index panel = std::min(kPanelWidth, width - output);
+            const Block block{.x = x + input,
+                              .xStride = xStride,
+                              .weights = weights,
+                              .depth = depth,
+                              .vectors = panel / kLanes,
+                              .start = (first ? layer.bias.data() : y) + output,
+                              .startStride = first ? 0 : yStride,
+                              .y = y + output,
+                              .yStride = yStride,
+                              .relu = last && layer.activation == Activation::Relu};
+            sparse ? sparseBlock(block, rows, masks) : denseBlock(block, rows);
+            weights += depth * panel;
+        }
+    }
+}
+
+/// Rows an odd number of cache lines apart fall into different sets of the cache.
+Index paddedRow(Index width) {
+    constexpr Index kLine = 16;
+    return (ceilDiv(width, kLine) | 1) * kLine;
+}
+
+Matrix rowsOf(Matrix all, Index first, Index count) {
+    return {&all(first, 0), {count, all.shape[1]}, all.stride};
+}
+
+void copyMatrix(Matrix to, Matrix from) {
+    for (Index row = 0; row < to.shape[0]; ++row)
+        for (Index i = 0; i < to.shape[1]; ++i) to(row, i) = from(row, i);
+}
+
+}  // namespace
+
+void PackedMlp::append(Matrix weight, Vector bias, Activation activation) {
+    const auto [outputs, inputs] = weight.shape;
+    const Index width = roundUp(outputs, kLanes);
+    const PackedLayer layer{Tensorf<1>(inputs * width), Tensorf<1>(width), inputs, activation};
+    for (Index out = 0; out < outputs; ++out) layer.bias[out] = bias(out);
+
+    float* packed = layer.weights.data();
+    for (Index input = 0; input < inputs; input += kBlockDepth)
+        for (Index output = 0; output < width; output += kPanelWidth) {
+            const Index depth = std::min(kBlockDepth, inputs - input);
+            const Index panel = std::min(kPanelWidth, width - output);
+            for (Index out = 0; out < std::min(panel, outputs - output); ++out)
+                for (Index k = 0; k < depth; ++k)
+                    packed[k * panel + out] = weight(output + out, input + k);
+            packed += depth * panel;
+        }
+    layers_.push_back(layer);
+    rowSize_ = std::max({rowSize_, paddedRow(inputs), paddedRow(width)});
+    weightCount_ += inputs * width;
+}
+
+PackedMlp::Split PackedMlp::split(Index batch) const {
+    const Index worthwhile =
+        std::clamp<Index>(batch * weightCount_ / kWorkPerThread, 1, std::max<Index>(batch, 1));
+    const Index threads = worthwhile == 1 ? 1 : std::min<Index>(worthwhile, threadCount());
+    return {int(threads), std::min(kGroupRows, batch / threads)};
+}
+
+Index PackedMlp::scratchSize(Index batch) const {
+    const auto [threads, groupRows] = split(batch);
+    return 2 * groupRows * threads * rowSize_;
+}
+
+void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
+    const Index rows = x.shape[0];
+    float *next = scratch, *spare = scratch + rows * rowSize_;
+    if (x.stride[1] != 1) {  // the kernels want a row's inputs side by side
+        const Matrix gathered{spare, x.shape, {rowSize_, 1}};
+        copyMatrix(gathered, x);
+        x = gathered;
+    }
+    for (const PackedLayer& layer : layers_) {
+        const Index stride = paddedRow(layer.bias.size());
+        runLayer(layer, x.data, x.stride[0], next, stride, rows);
+        x = {next, {rows, layer.bias.size()}, {stride, 1}};
+        std::swap(next, spare);
+    }
+    copyMatrix(y, x);
+}
+
+void PackedMlp::forward(Matrix x, Matrix y, Vector scratch) const {
+    const Index batch = x.shape[0];
+    const Split plan = split(batch);
+    parallelFor(ceilDiv(batch, plan.groupRows), plan.threads, [&](Index group, Index thread) {
+        const Index first = group * plan.groupRows, rows = std::min(plan.groupRows, batch - first);
+        forwardGroup(rowsOf(x, first, rows), rowsOf(y, first, rows),
+                     &scratch(2 * plan.groupRows * thread * rowSize_));
+    });
+}
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,121 @@
+// What every .cu file needs: checked calls, one way to launch a kernel, and libraries' handles.
+#pragma once
+
+#include <cublas_v2.h>
+#include <cuda_runtime.h>
+
+#include <map>
+#include <utility>
+
+#include "options.h"
+#include "tensor.h"
+
+/// Throws an Error that names the call, the file and the line, if a CUDA or cuBLAS call fails.
+#define CHECKED(call) ::tensorf::detail::gpu::check((call), #call, __FILE__, __LINE__)
+
+namespace tensorf::inline linked::detail::gpu {
+
+inline void check(cudaError_t status, const char* call, const char* file, int line) {
+    if (status == cudaSuccess) return;
+    cudaGetLastError();  // or the caller's own next check would find this error again
+    fail(file, ":", line, ": ", call, " failed: ", cudaGetErrorString(status));
+}
+
+inline void check(cublasStatus_t status, const char* call, const char* file, int line) {
+    if (status != CUBLAS_STATUS_SUCCESS)
+        fail(file, ":", line, ": ", call, " failed: ", cublasGetStatusString(status));
+}
+
+/// For freeing, which happens in destructors and so must not throw. While the process exits,
+/// CUDA may be gone already, and has then freed everything itself.
+#define CHECKED_CLEANUP(call)                                     \
+    do {                                                          \
+        try {                                                     \
+            CHECKED(::tensorf::detail::gpu::unlessExiting(call)); \
+        } catch (const ::tensorf::Error& error) {                 \
+            std::cerr << "tensorf: " << error.what() << '\n';     \
+        }                                                         \
+    } while (false)
+
+inline cudaError_t unlessExiting(cudaError_t status) {
+    return status == cudaErrorCudartUnloading ? cudaSuccess : status;
+}
+inline cublasStatus_t unlessExiting(cublasStatus_t status) { return status; }
+
+/// Owns one of the libraries' opaque handles: `Owned<cudaStream_t, cudaStreamDestroy> stream;`
+/// then `cudaStreamCreate(&stream.handle)`.
+template <class Handle, auto kDestroy>
+struct Owned {
+    Handle handle{};
+
+    Owned() = default;
+    Owned(Owned&& other) noexcept : handle(std::exchange(other.handle, Handle{})) {}
+    ~Owned() {
+        if (handle != Handle{}) CHECKED_CLEANUP(kDestroy(handle));
+    }
+    operator Handle() const { return handle; }
+};
+
+inline int currentDevice() {
+    int device = 0;
+    CHECKED(cudaGetDevice(&device));
+    return device;
+}
+
+/// The calling thread's own T for its current GPU. Nothing is shared, so nothing needs a lock.
+template <class T>
+T& perThreadAndDevice() {
+    thread_local std::map<int, T> objects;
+    return objects[currentDevice()];
+}
+
+struct Grid {
+    dim3 blocks, threads;
+    Stream stream = nullptr;
+    std::size_t sharedBytes = 0;  // for the kernel's `extern __shared__` array
+    unsigned blocksInCluster = 1;
+};
+
+struct LaunchConfig : cudaLaunchConfig_t {
+    cudaLaunchAttribute cluster{};
+
+    explicit LaunchConfig(const Grid& grid)
+        : cudaLaunchConfig_t{grid.blocks, grid.threads, grid.sharedBytes,
+                             grid.stream, &cluster,     grid.blocksInCluster > 1 ? 1U : 0U} {
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {grid.blocksInCluster, 1, 1};
+    }
+    LaunchConfig(const LaunchConfig&) = delete;
+};
+
+/// kernel<<<blocks, threads, sharedBytes, stream>>>(arguments...), as a call with a status.
+template <class... Parameters, class... Arguments>
+cudaError_t launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+    const LaunchConfig config(grid);
+    return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+/// A thread for each of `count` items, up to a cap that already fills any GPU many times over.
+/// A kernel walks from firstItem() in steps of itemStep(), so that the cap loses none.
+inline Grid threadPerItem(Index count, Stream stream) {
+    constexpr Index kThreads = 256, kMostBlocks = 1 << 16;
+    return {unsigned(std::clamp<Index>(ceilDiv(count, kThreads), 1, kMostBlocks)), kThreads,
+            stream};
+}
+
+__device__ inline Index firstItem() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline Index itemStep() { return Index{gridDim.x} * blockDim.x; }
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+/// cuBLAS uses TF32 only if the compute type says so: nothing here sets a handle's math mode.
+inline cublasComputeType_t computeType(Precision precision) {
+    return precision == Precision::TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+inline cublasOperation_t operation(bool transposed) {
+    return transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

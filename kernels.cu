@@ -1,0 +1,170 @@
+// The GPU's side of ops.h: memory, the cuBLAS call, and the plain kernels.
+//
+// A kernel is the body of a loop. Where the CPU runs `for (i = 0; i < n; ++i) body(i)`, the GPU
+// starts n threads, and each finds its own i. A launch only queues work on a stream and returns;
+// work on one stream runs in order. Read main.cpp next.
+#include "fast/cuda.cuh"
+#include "fast/gpu.h"
+#include "ops.h"
+
+namespace tensorf::inline linked::detail::gpu {
+
+// ---- Is there a GPU? ----
+
+const std::string& whyUnavailable() {
+    static const std::string kReason = []() -> std::string {
+        int count = 0, driver = 0;
+        const cudaError_t status = cudaGetDeviceCount(&count);
+        if (status == cudaSuccess && count > 0) return "";
+        if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+            return "no NVIDIA driver is installed";
+        return cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status);
+    }();
+    return kReason;
+}
+
+// ---- Memory ----
+
+Storage::Buffer allocate(Index bytes, Place place) {
+    void* memory = nullptr;
+    if (place == Place::Pinned) {
+        CHECKED(cudaMallocHost(&memory, bytes));
+        return {memory, [](void* freed) { CHECKED_CLEANUP(cudaFreeHost(freed)); }};
+    }
+    CHECKED(cudaMalloc(&memory, bytes));
+    return {memory, [](void* freed) { CHECKED_CLEANUP(cudaFree(freed)); }};
+}
+
+void copy(void* to, const void* from, Index bytes, Stream stream) {
+    if (bytes == 0) return;
+    if (from == nullptr) return CHECKED(cudaMemsetAsync(to, 0, bytes, stream));
+    CHECKED(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));  // addresses tell the way
+}
+
+void wait(Stream stream) { CHECKED(cudaStreamSynchronize(stream)); }
+
+// ---- The matrix product ----
+
+namespace {
+
+/// Making a handle takes milliseconds, so each thread keeps one.
+cublasHandle_t cublasOn(Stream stream) {
+    auto& cublas = perThreadAndDevice<Owned<cublasHandle_t, cublasDestroy>>();
+    if (cublas == nullptr) CHECKED(cublasCreate(&cublas.handle));
+    CHECKED(cublasSetStream(cublas, stream));
+    return cublas;
+}
+
+/// Threads with neighbouring numbers take neighbouring columns. The GPU runs 32 such threads, a
+/// warp, together, and fetches neighbouring addresses for them in one go.
+__global__ void matmulKernel(Matrix a, Matrix b, Matrix c, MatmulOptions options) {
+    const Index columns = c.shape[1];
+    for (Index item = firstItem(); item < c.shape[0] * columns; item += itemStep())
+        plain::matmulAt(a, b, c, options, item / columns, item % columns);
+}
+
+}  // namespace
+
+/// cuBLAS reads matrices by columns, so it sees each of ours transposed. Asking it for
+/// cᵀ = bᵀ·aᵀ, with b first, leaves our c = a·b in memory, and nothing is moved.
+void gemm(const Gemm& product, const MatmulOptions& options) {
+    const auto& [a, b, c, m, n, k] = product;
+    const auto alpha = float(options.alpha), beta = float(options.beta);
+    CHECKED(cublasGemmEx(cublasOn(options.stream), operation(b.transposed), operation(a.transposed),
+                         n, m, k, &alpha, b.data, CUDA_R_32F, b.leading, a.data, CUDA_R_32F,
+                         a.leading, &beta, c.data, CUDA_R_32F, c.leading,
+                         computeType(options.precision), CUBLAS_GEMM_DEFAULT));
+}
+
+void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+    const Grid grid = threadPerItem(c.shape[0] * c.shape[1], options.stream);
+    CHECKED(launch(matmulKernel, grid, a, b, c, options));
+}
+
+// ---- The rest of a network ----
+
+namespace {
+
+__global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activation activation) {
+    const Index width = x.shape[1];
+    for (Index item = firstItem(); item < x.shape[0] * width; item += itemStep())
+        plain::biasAndActivateAt(x, bias, y, activation, item / width, item % width);
+}
+
+/// Combines one value from each lane of a warp, and gives every lane the result. In each of five
+/// steps a lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
+template <class Combine>
+__device__ float acrossWarp(float value, Combine combine) {
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+    return value;
+}
+
+/// Here an output depends on its whole row, so threads must cooperate: a warp takes a row.
+__global__ void softmaxKernel(Matrix x, Matrix y) {
+    const Index lane = threadIdx.x % kWarpSize, width = x.shape[1];
+    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize) {
+        float largest = -INFINITY, sum = 0;
+        for (Index i = lane; i < width; i += kWarpSize) largest = fmaxf(largest, x(row, i));
+        largest = acrossWarp(largest, [](float a, float b) { return fmaxf(a, b); });
+        for (Index i = lane; i < width; i += kWarpSize)
+            sum += y(row, i) = expf(x(row, i) - largest);
+        sum = acrossWarp(sum, [](float a, float b) { return a + b; });
+        for (Index i = lane; i < width; i += kWarpSize) y(row, i) /= sum;
+    }
+}
+
+__global__ void argmaxKernel(Matrix x, View<Index, 1> labels) {
+    for (Index row = firstItem(); row < x.shape[0]; row += itemStep())
+        labels(row) = plain::argmaxOf(x, row);
+}
+
+}  // namespace
+
+void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream) {
+    const Grid grid = threadPerItem(x.shape[0] * x.shape[1], stream);
+    CHECKED(launch(biasAndActivateKernel, grid, x, bias, y, activation));
+}
+
+void softmax(Matrix x, Matrix y, Stream stream) {
+    CHECKED(launch(softmaxKernel, threadPerItem(x.shape[0] * kWarpSize, stream), x, y));
+}
+
+void argmax(Matrix x, View<Index, 1> labels, Stream stream) {
+    CHECKED(launch(argmaxKernel, threadPerItem(x.shape[0], stream), x, labels));
+}
+
+// ---- The radio telescope ----
+
+namespace {
+
+/// A thread for each (channel, i, j). Those above the diagonal, nearly half, have nothing to do.
+__global__ void correlateKernel(Samples x, ComplexView c, RadioOptions options) {
+    const Index channels = x.shape[1], inputs = x.shape[2];
+    for (Index item = firstItem(); item < channels * inputs * inputs; item += itemStep()) {
+        const Index channel = item / inputs / inputs, i = item / inputs % inputs, j = item % inputs;
+        if (i >= j) plain::correlateAt(x, c, options, channel, i, j);
+    }
+}
+
+/// A thread for each (channel, beam, time).
+__global__ void beamformKernel(ComplexView w, Samples x, ComplexView y, RadioOptions options) {
+    const Index channels = y.shape[0], beams = y.shape[1], times = y.shape[2];
+    for (Index item = firstItem(); item < channels * beams * times; item += itemStep())
+        plain::beamformAt(w, x, y, options, item / times / beams, item / times % beams,
+                          item % times);
+}
+
+}  // namespace
+
+void correlate(Samples x, ComplexView c, const RadioOptions& options) {
+    const Grid grid = threadPerItem(c.shape[0] * c.shape[1] * c.shape[2], options.stream);
+    CHECKED(launch(correlateKernel, grid, x, c, options));
+}
+
+void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options) {
+    const Grid grid = threadPerItem(y.shape[0] * y.shape[1] * y.shape[2], options.stream);
+    CHECKED(launch(beamformKernel, grid, w, x, y, options));
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

@@ -1,0 +1,223 @@
+// The operations. Each checks its shapes, then runs where its inputs are.
+//
+// The first half of this file is the mathematics: for each operation, the plain loop that
+// defines it. The second half is what users call. Read models/mlp.h next, then kernels.cu.
+#pragma once
+
+#include <cmath>
+
+#include "fast/blas.h"
+#include "fast/gpu.h"
+#include "fast/operands.h"
+#include "options.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked {
+
+// A constexpr function below computes one output. The CPU calls it from loops, and the GPU
+// (kernels.cu) from one thread for each output, so the two share one definition.
+namespace detail::plain {
+
+/// out = alpha·value + beta·out. With beta = 0, out is not read: 0·NaN would be NaN.
+template <class Real>
+constexpr void blend(float& out, Real value, double alpha, double beta) {
+    out = float(beta == 0 ? Real(alpha) * value : Real(alpha) * value + Real(beta) * out);
+}
+
+constexpr void matmulAt(Matrix a, Matrix b, Matrix c, const MatmulOptions& options, Index i,
+                        Index j) {
+    float sum = 0;
+    for (Index k = 0; k < a.shape[1]; ++k) sum += a(i, k) * b(k, j);
+    blend(c(i, j), sum, options.alpha, options.beta);
+}
+
+inline void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+    for (Index i = 0; i < c.shape[0]; ++i)
+        for (Index j = 0; j < c.shape[1]; ++j) matmulAt(a, b, c, options, i, j);
+}
+
+constexpr float activate(Activation activation, float x) {
+    switch (activation) {
+        case Activation::Relu: return x < 0 ? 0 : x;  // asked this way round, a NaN stays a NaN
+        case Activation::None: break;
+    }
+    return x;
+}
+
+/// y = activation(x + bias). An empty bias adds nothing.
+constexpr void biasAndActivateAt(Matrix x, Vector bias, Matrix y, Activation activation, Index row,
+                                 Index i) {
+    y(row, i) = activate(activation, bias.shape[0] == 0 ? x(row, i) : x(row, i) + bias(i));
+}
+
+inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation) {
+    for (Index row = 0; row < x.shape[0]; ++row)
+        for (Index i = 0; i < x.shape[1]; ++i) biasAndActivateAt(x, bias, y, activation, row, i);
+}
+
+/// exp overflows a float from 89 up. Subtracting the row's largest value changes no ratio, and
+/// leaves every exp between 0 and 1.
+inline void softmax(Matrix x, Matrix y) {
+    for (Index row = 0; row < x.shape[0]; ++row) {
+        float largest = -INFINITY;
+        double sum = 0;
+        for (Index i = 0; i < x.shape[1]; ++i) largest = std::max(largest, x(row, i));
+        for (Index i = 0; i < x.shape[1]; ++i) sum += y(row, i) = std::exp(x(row, i) - largest);
+        for (Index i = 0; i < x.shape[1]; ++i) y(row, i) /= float(sum);
+    }
+}
+
+constexpr Index argmaxOf(Matrix x, Index row) {
+    Index best = 0;
+    for (Index i = 0; i < x.shape[1]; ++i) {
+        if (x(row, i) != x(row, i)) return i;  // only a NaN differs from itself
+        if (x(row, i) > x(row, best)) best = i;
+    }
+    return best;
+}
+
+/// How alike inputs i and j are in one channel. In 64-bit integers the sum is exact.
+constexpr void correlateAt(Samples x, ComplexView c, const RadioOptions& options, Index channel,
+                           Index i, Index j) {
+    std::int64_t re = 0, im = 0;
+    for (Index time = 0; time < x.shape[0]; ++time) {
+        const Ci8 a = x(time, channel, i), b = x(time, channel, j);
+        re += a.re * b.re + a.im * b.im;  // conj(a)·b
+        im += a.re * b.im - a.im * b.re;
+    }
+    blend(c(channel, i, j, 0), double(re), options.alpha, options.beta);
+    blend(c(channel, i, j, 1), double(im), options.alpha, options.beta);
+}
+
+inline void correlate(Samples x, ComplexView c, const RadioOptions& options) {
+    for (Index channel = 0; channel < x.shape[1]; ++channel)
+        for (Index i = 0; i < x.shape[2]; ++i)
+            for (Index j = 0; j <= i; ++j) correlateAt(x, c, options, channel, i, j);
+}
+
+/// One sample of one beam: the weights turn each input's phase, so that a wave from the beam's
+/// direction adds up, and waves from elsewhere cancel.
+constexpr void beamformAt(ComplexView w, Samples x, ComplexView y, const RadioOptions& options,
+                          Index channel, Index beam, Index time) {
+    float re = 0, im = 0;
+    for (Index input = 0; input < x.shape[2]; ++input) {
+        const float wRe = w(beam, channel, input, 0), wIm = w(beam, channel, input, 1);
+        const Ci8 sample = x(time, channel, input);
+        re += wRe * float(sample.re) - wIm * float(sample.im);
+        im += wRe * float(sample.im) + wIm * float(sample.re);
+    }
+    blend(y(channel, beam, time, 0), re, options.alpha, options.beta);
+    blend(y(channel, beam, time, 1), im, options.alpha, options.beta);
+}
+
+inline void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options) {
+    for (Index channel = 0; channel < y.shape[0]; ++channel)
+        for (Index beam = 0; beam < y.shape[1]; ++beam)
+            for (Index time = 0; time < y.shape[2]; ++time)
+                beamformAt(w, x, y, options, channel, beam, time);
+}
+
+}  // namespace detail::plain
+
+// Inputs are references to const. An output is a view passed by value, so `y.slice(0)` can be
+// one. An output that is wholly overwritten and covers its storage moves to its inputs' side.
+
+/// c = alpha·a·b + beta·c.
+///   a (m, k)   b (k, n)   c (m, n)
+/// For a transposed operand pass `a.transpose()`: BLAS is told by the view, and nothing is copied.
+inline void matmul(const Tensorf<2>& a, const Tensorf<2>& b, Tensorf<2> c,
+                   const MatmulOptions& options = {}) {
+    using namespace detail;
+    if (a.shape(1) != b.shape(0))
+        fail("matmul: a is ", text(a.shape()), " and b is ", text(b.shape()),
+             ", so the inner sizes differ (", a.shape(1), " and ", b.shape(0), ").",
+             a.shape(1) == b.shape(1) ? " Did you mean to transpose b?" : "");
+    requireShape("matmul", "c", c, {a.shape(0), b.shape(1)});
+    const bool onGpu = prepareOperands("matmul", {{"a", a}, {"b", b}}, {"c", c},
+                                       options.beta == 0 ? Output::Overwritten : Output::Updated);
+    if (c.size() == 0) return;
+
+    // BLAS wants contiguous rows or columns. The plain loop takes any strides.
+    const std::optional<Gemm> gemm = asGemm(view(a), view(b), view(c));
+    if (gemm && onGpu) return gpu::gemm(*gemm, options);
+    if (gemm) return cpuGemm(*gemm, float(options.alpha), float(options.beta));
+    if (onGpu) return gpu::matmul(view(a), view(b), view(c), options);
+    plain::matmul(view(a), view(b), view(c), options);
+}
+
+/// y = activation(x·wᵀ + bias): one layer of a network.
+///   x (batch, inputs)   w (outputs, inputs)   bias (outputs)   y (batch, outputs)
+inline void affine(const Tensorf<2>& x, const Tensorf<2>& w, const Tensorf<1>& bias, Tensorf<2> y,
+                   const AffineOptions& options = {}) {
+    using namespace detail;
+    requireShape("affine", "w", w, {w.shape(0), x.shape(1)});
+    requireShape("affine", "bias", bias, {w.shape(0)});
+    requireShape("affine", "y", y, {x.shape(0), w.shape(0)});
+    const bool onGpu = prepareOperands("affine", {{"x", x}, {"w", w}, {"bias", bias}}, {"y", y},
+                                       Output::Overwritten);
+    if (y.size() == 0) return;
+    if (onGpu && gpu::fusedAffine(view(x), view(w), view(bias), view(y), options)) return;
+
+    matmul(x, w.transpose(), y, {.precision = options.precision, .stream = options.stream});
+    if (onGpu)
+        return gpu::biasAndActivate(view(y), view(bias), view(y), options.activation,
+                                    options.stream);
+    plain::biasAndActivate(view(y), view(bias), view(y), options.activation);
+}
+
+/// y = max(x, 0). y may be x.
+inline void relu(const Tensorf<2>& x, Tensorf<2> y, Stream stream = nullptr) {
+    using namespace detail;
+    requireShape("relu", "y", y, x.shape());
+    if (prepareOperands("relu", {{"x", x}}, {"y", y}, Output::InPlace))
+        return gpu::biasAndActivate(view(x), {}, view(y), Activation::Relu, stream);
+    plain::biasAndActivate(view(x), {}, view(y), Activation::Relu);
+}
+
+/// Turns each row of scores into probabilities: exp(x) / Σ exp(x). y may be x.
+///   x (batch, classes)   y (batch, classes)
+inline void softmax(const Tensorf<2>& x, Tensorf<2> y, Stream stream = nullptr) {
+    using namespace detail;
+    requireShape("softmax", "y", y, x.shape());
+    if (prepareOperands("softmax", {{"x", x}}, {"y", y}, Output::InPlace))
+        return gpu::softmax(view(x), view(y), stream);
+    plain::softmax(view(x), view(y));
+}
+
+/// Where each row has its largest value. As in NumPy, the first of equals wins, and so does a NaN.
+///   x (batch, classes)   labels (batch)
+inline void argmax(const Tensorf<2>& x, Tensor<Index, 1> labels, Stream stream = nullptr) {
+    using namespace detail;
+    if (x.shape(1) == 0) fail("argmax: x is ", text(x.shape()), ", so a row has no largest value");
+    requireShape("argmax", "labels", labels, {x.shape(0)});
+    if (prepareOperands("argmax", {{"x", x}}, {"labels", labels}, Output::Overwritten))
+        return gpu::argmax(view(x), view(labels), stream);
+    for (Index row = 0; row < x.shape(0); ++row) labels[row] = plain::argmaxOf(view(x), row);
+}
+
+/// c[f][i][j] = alpha·Σt conj(x[t][f][i])·x[t][f][j] + beta·c[f][i][j], for i ≥ j.
+///   x (times, channels, inputs)   c (channels, inputs, inputs)
+/// The upper triangle would be the conjugate of the lower one, and is left alone.
+inline void correlate(const Tensor<Ci8, 3>& x, Tensor<Cf32, 3> c,
+                      const RadioOptions& options = {}) {
+    using namespace detail;
+    requireShape("correlate", "c", c, {x.shape(1), x.shape(2), x.shape(2)});
+    if (prepareOperands("correlate", {{"x", x}}, {"c", c}, Output::Updated))
+        return gpu::correlate(view(x), complexView(c), options);
+    plain::correlate(view(x), complexView(c), options);
+}
+
+/// y[f][b][t] = alpha·Σn w[b][f][n]·x[t][f][n] + beta·y[f][b][t], with no conjugation.
+///   w (beams, channels, inputs)   x (times, channels, inputs)   y (channels, beams, times)
+inline void beamform(const Tensor<Cf32, 3>& w, const Tensor<Ci8, 3>& x, Tensor<Cf32, 3> y,
+                     const RadioOptions& options = {}) {
+    using namespace detail;
+    requireShape("beamform", "w", w, {w.shape(0), x.shape(1), x.shape(2)});
+    requireShape("beamform", "y", y, {x.shape(1), w.shape(0), x.shape(0)});
+    if (prepareOperands("beamform", {{"x", x}, {"w", w}}, {"y", y},
+                        options.beta == 0 ? Output::Overwritten : Output::Updated))
+        return gpu::beamform(complexView(w), view(x), complexView(y), options);
+    plain::beamform(complexView(w), view(x), complexView(y), options);
+}
+
+}  // namespace tensorf::inline linked
