@@ -10,10 +10,9 @@
 namespace tensorf::inline linked::detail {
 namespace {
 
-constexpr float kStrokeEdge = 0.3f;  // of the strongest ink: low, to keep a stroke's faint end
-constexpr int kFaintestInk = 10;     // of 255: below this lie JPEG's ripples and 8-bit banding
-constexpr float kClearOfGrain =
-    1.6f;  // a clump of noise barely passes the grain; ink is well above
+constexpr float kStrokeEdge = 0.3f;    // of the strongest ink: low, to keep a stroke's faint end
+constexpr int kFaintestInk = 10;       // of 255: below this lie JPEG's ripples and 8-bit banding
+constexpr float kClearOfGrain = 1.6f;  // a clump of noise only just passes the grain
 
 // What tells writing from other blots.
 constexpr float kMinElongation = 2.7f;   // above a round speck, below a fat 1
@@ -42,10 +41,9 @@ int fullInk(const Blot& blot, const Plane& amount) {
 bool isBackground(const Blot& blot, const Ink& ink) {
     if (blot.frameShare() > kMaxFrameShare || blot.contrast() < kMinContrast) return true;
     const int amount = fullInk(blot, ink.amount);
-    const bool borrowsItsEdge = float(2 * amount) < blot.contrast();  // from a table beside it
-    const bool isCornerOfRuling =
-        blot.onFrame > 0 && amount < ink.ruling;  // too short to be a line
-    return borrowsItsEdge || isCornerOfRuling;
+    const bool borrowsItsEdge = float(2 * amount) < blot.contrast();      // from a table beside it
+    const bool isStubOfRuling = blot.onFrame > 0 && amount < ink.ruling;  // as cuts a corner
+    return borrowsItsEdge || isStubOfRuling;
 }
 
 /// Writing has much sharp outline, is thin, and keeps away from the edges of the picture.
@@ -80,8 +78,7 @@ bool belongsTo(const Blot& digit, const Blot& blot) {
 
 /// Each blot that joins makes the digit larger, which may bring others within reach.
 Blot gatherDigit(std::vector<Blot> blots, const Box& frame) {
-    constexpr std::size_t kMaxBlots =
-        100;  // more than a dotted digit has; bounds the time on noise
+    constexpr std::size_t kMaxBlots = 100;  // enough for a dotted digit; bounds the time on noise
     std::ranges::stable_sort(blots, std::greater{}, [&](const Blot& b) { return score(b, frame); });
     blots.resize(std::min(blots.size(), kMaxBlots));
 

@@ -14,6 +14,7 @@ namespace {
 constexpr int kVotingColumns = 40;      // enough that grain and curves do not line up by chance
 constexpr int kRidgesPerColumn = 64;    // finer ruling blurs into a tint; also bounds the time
 constexpr float kTolerance = 1.5f;      // pixels between a ridge and its line: paper is never flat
+constexpr float kMinSpacing = 3;        // pixels: nearer ridges are parts of one rough stroke
 constexpr float kMinCoverage = 0.4f;    // a sheet may fill only part of the view
 constexpr float kFullCoverage = 0.85f;  // less than 1, as the digit hides some of a line
 constexpr float kMaxConvergence = 0.15f;  // in slope, of parallel lines in perspective
@@ -50,8 +51,7 @@ std::vector<Ridge> findRidges(const Plane& amount, int floor) {
 
 /// Every line of up to 45 degrees that enough ridges vote for, the best supported first.
 std::vector<Line> proposeLines(const std::vector<Ridge>& ridges, const Box& frame, float needed) {
-    const int slopes =
-        frame.width() / 2;  // each way; the next slope moves a line's ends by a pixel
+    const int slopes = frame.width() / 2;  // each way; neighbours differ by a pixel at the ends
     const int margin = frame.width() + 1;  // a slanted line may start above or below the view
     std::vector<Line> lines;
     std::vector<int> votes(frame.height() + 2 * margin);
@@ -80,6 +80,10 @@ float medianOf(const auto& items, auto member) {
 
 float heightAt(const Line& line, int x) { return line.start + line.slope * float(x); }
 
+float distance(const Line& line, const Ridge& ridge) {
+    return std::abs(heightAt(line, ridge.x) - float(ridge.y));
+}
+
 /// On rough paper ridges are so many that some line up anywhere. A line must beat that by five
 /// standard deviations, as it is the best of some hundred thousand.
 float coverageNeeded(const std::vector<Ridge>& ridges, int height) {
@@ -88,15 +92,13 @@ float coverageNeeded(const std::vector<Ridge>& ridges, int height) {
     return std::max(kMinCoverage, chance + 5 * std::sqrt(chance * (1 - chance) / kVotingColumns));
 }
 
-/// Each ridge supports one line only, which drops the near copies of a line already taken.
+/// A line that is taken uses up the ridges around it, which drops its near copies.
 std::vector<Line> findLines(const Plane& amount, int floor) {
     std::vector<Ridge> ridges = findRidges(amount, floor);
     const float needed = coverageNeeded(ridges, amount.height);
     std::vector<Line> lines;
     for (Line line : proposeLines(ridges, amount.frame(), needed)) {
-        const auto isOn = [&](const Ridge& ridge) {
-            return std::abs(heightAt(line, ridge.x) - float(ridge.y)) <= kTolerance;
-        };
+        const auto isOn = [&](const Ridge& ridge) { return distance(line, ridge) <= kTolerance; };
         line.coverage = float(std::ranges::count_if(ridges, isOn)) / kVotingColumns;
         if (line.coverage < needed) continue;
 
@@ -104,7 +106,8 @@ std::vector<Line> findLines(const Plane& amount, int floor) {
         std::ranges::copy_if(ridges, std::back_inserter(support), isOn);
         line.amount = int(medianOf(support, &Ridge::amount));
         lines.push_back(line);
-        std::erase_if(ridges, isOn);
+        std::erase_if(ridges,
+                      [&](const Ridge& ridge) { return distance(line, ridge) < kMinSpacing; });
     }
     return lines;
 }
@@ -157,8 +160,8 @@ Ruling findRuling(const Ink& ink) {
     const std::size_t fullLines =
         std::ranges::count_if(ruling.across, isFull) + std::ranges::count_if(ruling.down, isFull);
     const auto mayBeStroke = [&](const Line& line) {
-        return !isFull(line) ||
-               (fullLines<kMinFullLines&& float(line.amount)> kFaintLine * strongest);
+        const bool dark = float(line.amount) > kFaintLine * strongest;
+        return !isFull(line) || (dark && fullLines < kMinFullLines);
     };
     for (std::vector<Line>* lines : {&ruling.across, &ruling.down}) {
         dropCrooked(*lines);

@@ -40,8 +40,11 @@ std::optional<Mark> findDarkMark(const std::vector<Plane>& colours) {
         return findMark(ink, grey);
     };
     std::optional<Mark> best = markIn(std::move(thinInk));
-    for (const Search search : kWiderSearches)
+    for (Search search : kWiderSearches) {
+        // A tight crop shows no ruling, and erased lines would cut a shadow into sharp pieces.
+        if (ruling.amount > 0) search.alongEdge = AlongEdge::Keep;
         best = better(std::move(best), markIn(searchForInk(colours, search)));
+    }
     return best;
 }
 
