@@ -1,0 +1,238 @@
+// Finding the digit. Most tests draw one shape, a 7, under some condition, and expect the image
+// that geometry gives for it. The last ones ask the shipped network.
+
+#include "io/digit.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <random>
+
+#include "io/model.h"
+#include "tests/support.h"
+
+using namespace tensorf::detail;
+
+namespace {
+
+using Colour = std::array<float, 4>;  // red, green, blue, alpha
+using Scene = std::function<Colour(float x, float y)>;
+
+constexpr Colour kWhite{255, 255, 255, 255}, kBlack{0, 0, 0, 255}, kClear{0, 0, 0, 0};
+constexpr Colour kPaper{230, 225, 210, 255}, kPen{30, 40, 120, 255}, kPencil{140, 140, 140, 255};
+
+Picture render(int width, int height, const Scene& scene) {
+    const auto bytes = std::make_shared<Bytes>();
+    for (int y = 0; y < height; ++y)
+        for (int x = 0; x < width; ++x)
+            for (const float value : scene(float(x), float(y)))
+                bytes->push_back(std::uint8_t(std::clamp(value, 0.0f, 255.0f)));
+    return {width, height, 4, true, {bytes, bytes->data()}, {}};
+}
+
+/// A bar 0.6 long, and a stem from its right end to (0.2, 1), in units of the height.
+struct Seven {
+    float left = 70, top = 40, height = 120, pen = 4;
+
+    float distanceTo(float x, float y) const {
+        const float u = (x - left) / height, v = (y - top) / height;
+        const float along = std::clamp((v - 0.4f * (u - 0.6f)) / 1.16f, 0.0f, 1.0f);
+        const float toBar = std::hypot(u - std::clamp(u, 0.0f, 0.6f), v);
+        return height * std::min(toBar, std::hypot(u - 0.6f + 0.4f * along, v - along));
+    }
+};
+
+/// In MNIST's form: 20 high with its pen, and with its centre of mass, (0.364, 0.321), at (14, 14).
+constexpr Seven kMnistSeven{14 - 0.364f * 17.5f, 14 - 0.321f * 17.5f, 17.5f, 2.5f};
+
+Scene flat(Colour colour) {
+    return [=](float, float) { return colour; };
+}
+
+Scene painted(const Scene& under, Colour colour, const std::function<bool(float, float)>& where) {
+    return [=](float x, float y) { return where(x, y) ? colour : under(x, y); };
+}
+
+Scene written(const Scene& paper, Colour ink, Seven seven = {}) {
+    return painted(paper, ink,
+                   [=](float x, float y) { return seven.distanceTo(x, y) <= seven.pen / 2; });
+}
+
+Scene squared(const Scene& paper) {
+    return painted(paper, {160, 170, 190, 255}, [](float x, float y) {
+        return std::fmod(y + 0.05f * x, 23.0f) < 1.5f ||
+               std::fmod(x - 0.05f * y + 23, 23.0f) < 1.5f;
+    });
+}
+
+Scene shadowed(const Scene& scene) {
+    return [=](float x, float y) {
+        Colour colour = scene(x, y);
+        for (int i = 0; i < 3; ++i) colour[i] *= 0.7f + 0.3f * std::tanh((x + y - 200) / 15);
+        return colour;
+    };
+}
+
+Scene noisy(const Scene& scene) {
+    return [=, random = std::mt19937(1)](float x, float y) mutable {
+        Colour colour = scene(x, y);
+        const float noise = float(random() % 41) - 20;
+        for (int i = 0; i < 3; ++i) colour[i] += noise;
+        return colour;
+    };
+}
+
+std::optional<Tensorf<2>> digitIn(const Scene& scene, int width = 200, int height = 200) {
+    return findDigit(render(width, height, scene));
+}
+
+/// Ink all along the middle of the expected strokes, and none well away from them.
+bool showsSeven(const std::optional<Tensorf<2>>& image) {
+    if (!image) return false;
+    for (int y = 0; y < 28; ++y)
+        for (int x = 0; x < 28; ++x) {
+            const float distance = kMnistSeven.distanceTo(float(x), float(y));
+            if (distance < 0.3f && (*image)(y, x) < 64) return false;
+            if (distance > 3 && (*image)(y, x) > 64) return false;
+        }
+    return true;
+}
+
+struct Reading {
+    int pictures = 0;
+    std::vector<std::string> misread;
+};
+
+/// Each picture's name starts with its digit.
+Reading readPicturesIn(const std::string& folder) {
+    const Mlp net = loadMlp(sourcePath("models/digits.safetensors"));
+    Tensorf<2> x(1, 784), y(1, 10);
+    Reading reading;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+        const std::filesystem::path& path = entry.path();
+        if (path.extension() != ".png" && path.extension() != ".jpg") continue;
+        ++reading.pictures;
+        const auto image = findDigit(loadPicture(path));
+        if (image) {
+            std::transform(image->data(), image->data() + 784, x.data(),
+                           [](float p) { return p / 255; });
+            net.forward(x, y);
+        }
+        const auto label = std::max_element(y.data(), y.data() + 10) - y.data();
+        if (!image || '0' + label != path.filename().string()[0]) reading.misread.push_back(path);
+    }
+    return reading;
+}
+
+std::string joined(const std::vector<std::string>& names) {
+    std::string all;
+    for (const std::string& name : names) all.append(name).append(" ");
+    return all;
+}
+
+}  // namespace
+
+TEST_CASE("a thin pen and a thick marker both come out at MNIST's size, width and position") {
+    CHECK(showsSeven(digitIn(written(flat(kPaper), kPen, {.pen = 2}))));
+    CHECK(showsSeven(digitIn(written(flat(kPaper), kPen, {.pen = 24}))));
+}
+
+TEST_CASE("ink may be dark, light or only of another colour") {
+    CHECK(showsSeven(digitIn(written(flat(kWhite), kBlack))));
+    CHECK(showsSeven(digitIn(written(flat(kBlack), kWhite))));
+    CHECK(showsSeven(digitIn(written(flat(kWhite), {255, 240, 60, 255}))));
+    CHECK(showsSeven(digitIn(written(flat({90, 170, 90, 255}), {200, 40, 40, 255}))));
+}
+
+TEST_CASE("a shadow darker than the pencil is not ink, and neither is noise") {
+    CHECK(showsSeven(digitIn(shadowed(written(flat(kPaper), kPencil)))));
+    CHECK(showsSeven(digitIn(noisy(written(flat(kPaper), kPen)))));
+}
+
+TEST_CASE("the lines of squared paper are erased, and the pencil that crosses them is not") {
+    CHECK(showsSeven(digitIn(written(squared(flat(kPaper)), kPencil))));
+}
+
+TEST_CASE("ink on transparency is found, dark or light, whatever colour the clear pixels store") {
+    CHECK(showsSeven(digitIn(written(flat(kClear), kBlack))));
+    CHECK(showsSeven(digitIn(written(flat(kClear), kWhite))));
+    CHECK(showsSeven(digitIn(written(flat({255, 255, 255, 0}), kWhite))));
+}
+
+TEST_CASE("a sheet is not the digit, whether clear margins or a dark table surround it") {
+    const auto onSheet = [](float x, float y) { return x > 25 && x < 185 && y > 12 && y < 188; };
+    for (const Colour around : {kClear, Colour{60, 40, 25, 255}}) {
+        const Scene sheet = painted(flat(around), kPaper, onSheet);
+        CHECK(showsSeven(digitIn(written(sheet, kPen))));
+        CHECK_FALSE(digitIn(sheet));
+    }
+}
+
+TEST_CASE("a small drawing in the corner of a wide canvas is found") {
+    CHECK(showsSeven(digitIn(written(flat(kWhite), kBlack, {1100, 20, 40, 2}), 1200, 160)));
+}
+
+TEST_CASE("a digit cropped so tightly that it touches every edge keeps all its strokes") {
+    CHECK(showsSeven(digitIn(written(flat(kPaper), kPen, {5, 5, 120, 12}), 82, 130)));
+}
+
+TEST_CASE("a stroke that stands apart belongs to the digit, and a speck does not") {
+    const Scene broken = painted(written(flat(kPaper), kPen), kPaper,
+                                 [](float, float y) { return y > 70 && y < 76; });
+    CHECK(showsSeven(digitIn(painted(broken, kBlack, [](float x, float y) {
+        return std::hypot(x - 160, y - 130) < 3 || std::hypot(x - 20, y - 20) < 3;
+    }))));
+}
+
+TEST_CASE("a picture in MNIST's form passes through unchanged, in either polarity") {
+    const auto ink = [](float x, float y) {
+        return std::floor(255 * std::clamp(1.3f - kMnistSeven.distanceTo(x, y), 0.0f, 1.0f));
+    };
+    for (const float paper : {0.0f, 255.0f}) {
+        const auto scene = [&](float x, float y) {
+            const float grey = std::abs(paper - ink(x, y));
+            return Colour{grey, grey, grey, 255};
+        };
+        const auto image = digitIn(scene, 28, 28);
+        REQUIRE(image);
+        int changed = 0;
+        for (int y = 0; y < 28; ++y)
+            for (int x = 0; x < 28; ++x) changed += (*image)(y, x) != ink(float(x), float(y));
+        CHECK(changed == 0);
+    }
+}
+
+TEST_CASE("a 28 x 28 picture that is off centre is brought into MNIST's form") {
+    CHECK(showsSeven(digitIn(written(flat(kWhite), kBlack, {3, 3, 17, 2}), 28, 28)));
+}
+
+TEST_CASE("blank paper has no digit") {
+    CHECK_FALSE(digitIn(flat(kWhite)));
+    CHECK_FALSE(digitIn(flat(kBlack)));
+    CHECK_FALSE(digitIn(flat(kClear)));
+    CHECK_FALSE(digitIn(noisy(flat(kPaper))));
+    CHECK_FALSE(digitIn(shadowed(flat(kPaper))));
+    CHECK_FALSE(digitIn(shadowed(squared(flat(kPaper)))));
+}
+
+TEST_CASE("a picture one pixel wide or high has no digit") {
+    CHECK_FALSE(digitIn(flat(kPaper), 1, 1));
+    CHECK_FALSE(digitIn(noisy(flat(kPaper)), 900, 1));
+    CHECK_FALSE(digitIn(noisy(flat(kPaper)), 1, 900));
+}
+
+TEST_CASE("the shipped network reads all ten sample pictures") {
+    const Reading reading = readPicturesIn(sourcePath("models/samples"));
+    CHECK(reading.pictures == 10);
+    CHECK_MESSAGE(reading.misread.empty(), joined(reading.misread));
+}
+
+TEST_CASE("the shipped network reads at least 45 of 47 digits that other people wrote") {
+    const auto folder = needData("photos");
+    if (!folder) return;
+    const Reading reading = readPicturesIn(*folder);
+    CHECK(reading.pictures == 47);
+    CHECK_MESSAGE(reading.misread.size() <= 2, joined(reading.misread));
+}
