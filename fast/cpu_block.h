@@ -36,6 +36,23 @@ struct Block {
     bool relu;
 };
 
+/// Up to `rows` by `columns` of a matrix, from the given corner.
+inline Matrix part(Matrix all, Index row, Index column, Index rows, Index columns) {
+    return {&all(row, column),
+            {std::min(rows, all.shape[0] - row), std::min(columns, all.shape[1] - column)},
+            all.stride};
+}
+
+inline void copyMatrix(Matrix to, Matrix from) {
+    const auto [rows, columns] = to.shape;
+    if (to.stride[1] == 1 && from.stride[1] == 1) {
+        for (Index row = 0; row < rows; ++row) std::copy_n(&from(row, 0), columns, &to(row, 0));
+        return;
+    }
+    for (Index i = 0; i < columns; ++i)  // down the columns: `from` is most likely transposed
+        for (Index row = 0; row < rows; ++row) to(row, i) = from(row, i);
+}
+
 /// Adds one row's finished sums to its outputs, from the given vector on.
 template <int kVectors>
 [[gnu::always_inline]] inline void finishRow(const Block& block, Index row, Index firstVector,

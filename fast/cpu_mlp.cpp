@@ -6,6 +6,7 @@
 //  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them.
 #include "fast/cpu_mlp.h"
 
+#include "fast/blas.h"
 #include "fast/cpu_dense.h"
 #include "fast/cpu_sparse.h"
 #include "fast/threads.h"
@@ -71,15 +72,6 @@ Index paddedRow(Index width) {
     return (ceilDiv(width, kLine) | 1) * kLine;
 }
 
-Matrix rowsOf(Matrix all, Index first, Index count) {
-    return {&all(first, 0), {count, all.shape[1]}, all.stride};
-}
-
-void copyMatrix(Matrix to, Matrix from) {
-    for (Index row = 0; row < to.shape[0]; ++row)
-        for (Index i = 0; i < to.shape[1]; ++i) to(row, i) = from(row, i);
-}
-
 }  // namespace
 
 void PackedMlp::append(Matrix weight, Vector bias, Activation activation) {
@@ -91,12 +83,10 @@ void PackedMlp::append(Matrix weight, Vector bias, Activation activation) {
     float* packed = layer.weights.data();
     for (Index input = 0; input < inputs; input += kBlockDepth)
         for (Index output = 0; output < width; output += kPanelWidth) {
-            const Index depth = std::min(kBlockDepth, inputs - input);
-            const Index panel = std::min(kPanelWidth, width - output);
-            for (Index out = 0; out < std::min(panel, outputs - output); ++out)
-                for (Index k = 0; k < depth; ++k)
-                    packed[k * panel + out] = weight(output + out, input + k);
-            packed += depth * panel;
+            const Matrix block = part(transposed(weight), input, output, kBlockDepth, kPanelWidth);
+            const Index panel = roundUp(block.shape[1], kLanes);
+            copyMatrix({packed, block.shape, {panel, 1}}, block);
+            packed += block.shape[0] * panel;
         }
     layers_.push_back(layer);
     rowSize_ = std::max({rowSize_, paddedRow(inputs), paddedRow(width)});
@@ -136,8 +126,9 @@ void PackedMlp::forward(Matrix x, Matrix y, Vector scratch) const {
     const Index batch = x.shape[0];
     const Split plan = split(batch);
     parallelFor(ceilDiv(batch, plan.groupRows), plan.threads, [&](Index group, Index thread) {
-        const Index first = group * plan.groupRows, rows = std::min(plan.groupRows, batch - first);
-        forwardGroup(rowsOf(x, first, rows), rowsOf(y, first, rows),
+        const Index first = group * plan.groupRows;
+        forwardGroup(part(x, first, 0, plan.groupRows, x.shape[1]),
+                     part(y, first, 0, plan.groupRows, y.shape[1]),
                      &scratch(2 * plan.groupRows * thread * rowSize_));
     });
 }

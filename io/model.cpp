@@ -90,30 +90,49 @@ void checkSamples(const Safetensors& file, const std::vector<Layer>& layers, con
     }
 }
 
-Model parseModel(std::span<const std::uint8_t> bytes, const std::string& name) try {
-    const Safetensors file(bytes);
+Mlp readNetwork(const Safetensors& file, std::size_t fileSize) {
     if (const std::string& version = metadataText(file, "tensorf.version"); version != "1")
         fail("the model has format version ", inQuotes(version), ", but this tensorf reads 1");
-    const std::vector<Layer> layers = readLayers(file, bytes.size());
-    const Json pixels = parseJson(metadataText(file, "tensorf.pixels"), "tensorf.pixels");
-    Model model{Mlp(layers), pixelField(pixels, "scale"), pixelField(pixels, "offset")};
-    checkSamples(file, layers, model.net);
-    return model;
+    const std::vector<Layer> layers = readLayers(file, fileSize);
+    Mlp net(layers);
+    checkSamples(file, layers, net);
+    return net;
+}
+
+/// Calls read(), and puts the file's name before any error.
+template <class Read>
+auto naming(const std::string& name, const Read& read) try {
+    return read();
 } catch (const Error& error) {
     fail(name, ": ", error.what());
 }
 
 }  // namespace
 
-Model loadModel(const std::string& path) { return parseModel(readFile(path), path); }
+Model loadModel(const std::string& path) {
+    const Bytes bytes = readFile(path);
+    return naming(path, [&] {
+        const Safetensors file(bytes);
+        Mlp net = readNetwork(file, bytes.size());
+        if (!file.metadata().contains("tensorf.pixels"))
+            fail("the model is not for images: its metadata has no tensorf.pixels");
+        const Json pixels = parseJson(metadataText(file, "tensorf.pixels"), "tensorf.pixels");
+        return Model{std::move(net), pixelField(pixels, "scale"), pixelField(pixels, "offset")};
+    });
+}
 
 }  // namespace detail
 
-Mlp loadMlp(const std::string& path) { return detail::loadModel(path).net; }
+Mlp loadMlp(const std::string& path) {
+    using namespace detail;
+    const Bytes bytes = readFile(path);
+    return naming(path, [&] { return readNetwork(Safetensors(bytes), bytes.size()); });
+}
 
 Mlp loadMlp(const void* bytes, std::size_t size) {
-    return detail::parseModel({static_cast<const std::uint8_t*>(bytes), size}, "model in memory")
-        .net;
+    using namespace detail;
+    const std::span file(static_cast<const std::uint8_t*>(bytes), size);
+    return naming("model in memory", [&] { return readNetwork(Safetensors(file), size); });
 }
 
 }  // namespace tensorf::inline linked

@@ -15,7 +15,7 @@ Mlp loadMlp(const void* bytes, std::size_t size);
 
 namespace detail {
 
-/// A network, with how it was trained to see pixels: input = pixel·scale + offset.
+/// A network for images, with how it was trained to see pixels: input = pixel·scale + offset.
 struct Model {
     Mlp net;
     float pixelScale, pixelOffset;

@@ -68,7 +68,7 @@ bool needGpu() {
 
 std::optional<std::string> needData(const std::string& name) {
     const char* root = std::getenv("TENSORF_DATA");
-    const std::string path = (root ? root : sourcePath("data")) + "/" + name;
+    const std::string path = sourcePath(root != nullptr ? root : "data") + "/" + name;
     if (std::filesystem::exists(path)) return path;
     skip("no " + name + " under TENSORF_DATA");
     return std::nullopt;
@@ -76,6 +76,12 @@ std::optional<std::string> needData(const std::string& name) {
 
 // The tests run from the root of the source tree.
 std::string sourcePath(const std::string& name) { return std::filesystem::absolute(name); }
+
+std::string fromMake(const char* name) {
+    const char* value = std::getenv(name);
+    if (value == nullptr) detail::fail(name, " is not set: run the tests with `make test`");
+    return value;
+}
 
 TempFolder::TempFolder() : root_(std::filesystem::temp_directory_path() / "tensorf-XXXXXX") {
     if (mkdtemp(root_.data()) == nullptr) detail::fail("cannot make the folder ", root_);

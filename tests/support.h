@@ -24,6 +24,9 @@ std::optional<std::string> needData(const std::string& name);
 /// The path of a file of the source tree.
 std::string sourcePath(const std::string& name);
 
+/// One of the variables that `make test` sets: TENSORF_BUILD, TENSORF_CXX or TENSORF_LINK.
+std::string fromMake(const char* name);
+
 /// A folder that lasts as long as this object.
 class TempFolder {
 public:
@@ -73,3 +76,13 @@ std::string errorOf(Action action) {
 
 /// Checks that the expression throws an Error whose message contains the words.
 #define CHECK_FAILS(expression, words) CHECK_CONTAINS(errorOf([&] { (void)(expression); }), words)
+
+/// Two tests from one body, which sees `place`: Place::Cpu in one, Place::Device in the other.
+#define TEST_ON_BOTH_SIDES(name) TEST_ON_BOTH_SIDES_AS(name, DOCTEST_CAT(onBothSides, __LINE__))
+#define TEST_ON_BOTH_SIDES_AS(name, body)          \
+    static void body(Place place);                 \
+    TEST_CASE(name " [CPU]") { body(Place::Cpu); } \
+    TEST_CASE(name " [GPU]") {                     \
+        if (needGpu()) body(Place::Device);        \
+    }                                              \
+    static void body(Place place)

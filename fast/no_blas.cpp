@@ -1,0 +1,100 @@
+// The twin of blas.cpp for the single header, which links no library: a matrix product from the
+// register tiles of cpu_dense.h.
+#include <vector>
+
+#include "fast/blas.h"
+#include "fast/cpu_dense.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+/// Rows of a that share one packing of b. Their 64 columns, 128 kB, stay in the second-level cache.
+constexpr Index kSharedRows = 512;
+
+/// Below this many rows, packing b takes longer than multiplying by it.
+constexpr Index kFewRows = 5;
+
+Matrix asMatrix(const BlasMatrix& a, Index rows, Index columns) {
+    if (a.transposed) return {a.data, {rows, columns}, {1, a.leading}};
+    return {a.data, {rows, columns}, {a.leading, 1}};
+}
+
+float dotProduct(const float* a, const float* b, Index count) {
+    constexpr Index kSums = 4;  // independent, so that one need not wait for another
+    Vec sums[kSums] = {};
+    Index i = 0;
+    for (; i + kSums * kLanes <= count; i += kSums * kLanes)
+        for (Index v = 0; v < kSums; ++v)
+            sums[v] += load(a + i + v * kLanes) * load(b + i + v * kLanes);
+    for (; i + kLanes <= count; i += kLanes) sums[0] += load(a + i) * load(b + i);
+    const Vec lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    float sum = 0;
+    for (Index lane = 0; lane < kLanes; ++lane) sum += lanes[lane];
+    for (; i < count; ++i) sum += a[i] * b[i];
+    return sum;
+}
+
+/// c += alpha·a·b, reading b where it lies. The rows of a are contiguous.
+void addProductUnpacked(Matrix a, Matrix b, Matrix c, float alpha) {
+    const Index depth = a.shape[1], columns = c.shape[1];
+    for (Index i = 0; i < c.shape[0]; ++i) {
+        float* out = &c(i, 0);
+        if (b.stride[0] == 1) {
+            for (Index j = 0; j < columns; ++j)
+                out[j] += alpha * dotProduct(&a(i, 0), &b(0, j), depth);
+            continue;
+        }
+        for (Index k = 0; k < depth; ++k) {
+            const float factor = alpha * a(i, k), *row = &b(k, 0);
+            for (Index j = 0; j < columns; ++j) out[j] += factor * row[j];
+        }
+    }
+}
+
+/// c += alpha·a·b for one block of b. The kernel writes whole vectors, so a c whose rows end
+/// in a part of one goes through `spare`.
+void addBlock(Matrix a, Matrix b, Matrix c, float alpha, float* spare) {
+    const auto [rows, columns] = c.shape;
+    const Index depth = a.shape[1], width = roundUp(columns, kLanes);
+    alignas(64) float packed[kBlockDepth * kPanelWidth];
+    if (width != columns) std::fill_n(packed, depth * width, 0.0f);
+    copyMatrix({packed, b.shape, {width, 1}}, b);
+    if (alpha != 1)
+        for (Index i = 0; i < depth * width; ++i) packed[i] *= alpha;
+
+    const Matrix y = width == columns ? c : Matrix{spare, c.shape, {width, 1}};
+    if (width != columns) copyMatrix(y, c);
+    denseBlock({a.data, a.stride[0], packed, depth, width / kLanes, y.data, y.stride[0], y.data,
+                y.stride[0], false},
+               rows);
+    if (width != columns) copyMatrix(c, y);
+}
+
+}  // namespace
+
+void cpuGemm(const Gemm& product, float alpha, float beta) {
+    const Index m = product.m, n = product.n, k = product.k;
+    const Matrix a = asMatrix(product.a, m, k), b = asMatrix(product.b, k, n),
+                 c = asMatrix(product.c, m, n);
+    for (Index i = 0; i < m; ++i)
+        for (float& out : std::span(&c(i, 0), n)) out = beta == 0 ? 0 : beta * out;
+    if (m < kFewRows && a.stride[1] == 1) return addProductUnpacked(a, b, c, alpha);
+
+    const Index mostRows = std::min(m, kSharedRows);
+    std::vector<float> gathered(mostRows * kBlockDepth), spare(mostRows * kPanelWidth);
+    for (Index i = 0; i < m; i += kSharedRows)
+        for (Index inner = 0; inner < k; inner += kBlockDepth) {
+            const Matrix source = part(a, i, inner, kSharedRows, kBlockDepth);
+            const Matrix left{gathered.data(), source.shape, {kBlockDepth, 1}};
+            copyMatrix(left, source);
+            for (Index j = 0; j < n; j += kPanelWidth)
+                addBlock(left, part(b, inner, j, kBlockDepth, kPanelWidth),
+                         part(c, i, j, kSharedRows, kPanelWidth), alpha, spare.data());
+        }
+}
+
+std::string blasName() { return "none"; }
+void setBlasThreads(int /*count*/) {}
+
+}  // namespace tensorf::inline linked::detail

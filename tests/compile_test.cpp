@@ -1,0 +1,121 @@
+// Tests that run a compiler: the single header, every vector width, and the code in the docs.
+#include <filesystem>
+
+#include "tests/support.h"
+
+namespace {
+
+std::string textOf(const std::string& path) {
+    const detail::Bytes bytes = detail::readFile(path);
+    return {bytes.begin(), bytes.end()};
+}
+
+/// Builds a program and runs it from the root of the source tree.
+Outcome buildAndRun(const std::string& compile, const std::string& runner = "") {
+    const TempFolder folder;
+    const std::string program = shellWord(folder.path("program"));
+    const Outcome built = shell(compile + " -o " + program);
+    REQUIRE_MESSAGE(built.status == 0, built.err);
+    return shell(runner + " " + program);
+}
+
+std::string withSingleHeader(const std::string& compiler = fromMake("TENSORF_CXX")) {
+    return compiler + " -std=c++20 -Wall -Wextra -Werror -I" +
+           shellWord(fromMake("TENSORF_BUILD")) + " ";
+}
+
+void checkKernels(const std::string& compiler, int lanes, const std::string& runner = "") {
+    const Outcome run =
+        buildAndRun(withSingleHeader(compiler) + "-O1 -I. tests/programs/kernels.cpp", runner);
+    CHECK(run.out == "right with " + std::to_string(lanes) + " lanes\n");
+}
+
+/// The blocks between ```cpp and ```.
+std::vector<std::string> codeIn(const std::string& page) {
+    std::vector<std::string> blocks;
+    for (std::size_t at = 0; (at = page.find("```cpp\n", at)) != std::string::npos;) {
+        at += 7;
+        blocks.push_back(page.substr(at, page.find("```", at) - at));
+    }
+    return blocks;
+}
+
+/// One program from every block of the docs: each becomes a scope of main, its includes left out.
+std::string programOfDocs(const std::string& header) {
+    std::vector<std::string> pages{"README.md"};
+    for (const auto& file : std::filesystem::directory_iterator("docs"))
+        if (file.path().extension() == ".md") pages.push_back(file.path());
+    std::string program = "#include " + header + "\nint main() {\n";
+    for (const std::string& page : pages)
+        for (const std::string& block : codeIn(textOf(page))) {
+            std::istringstream lines(block);
+            program += "{\n";
+            for (std::string line; std::getline(lines, line);)
+                if (!line.starts_with("#include")) program += line + "\n";
+            program += "}\n";
+        }
+    return program + "}\n";
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("compile");
+
+TEST_CASE("the single header's own example builds as it says, beside a second unit") {
+    std::istringstream header(textOf(fromMake("TENSORF_BUILD") + "/tensorf.h"));
+    std::string example;
+    for (std::string line; std::getline(header, line) && !contains(line, "g++");)
+        if (line.starts_with("//     ")) example += line.substr(7) + "\n";
+    const TempFolder folder;
+    const std::string second =
+        "#include \"tensorf.h\"\ntensorf::Mlp other() { return tensorf::loadMlp(\"\"); }";
+    const Outcome run =
+        buildAndRun(withSingleHeader() + "-O3 -march=native " + folder.write("app.cpp", example) +
+                    " " + folder.write("second.cpp", second));
+    CHECK(run.status == 0);
+    CHECK_CONTAINS(run.out, "Tensor (10)\n[");
+}
+
+TEST_CASE("the code in the docs runs with the single header and with the library") {
+    const TempFolder folder;
+    const std::string single = folder.write("single.cpp", programOfDocs("\"tensorf.h\""));
+    const std::string linked = folder.write("linked.cpp", programOfDocs("<tensorf/engine.h>"));
+    const std::string build = shellWord(fromMake("TENSORF_BUILD"));
+    const std::string library =
+        " -I" + build + "/include " + build + "/libtensorf.a " + fromMake("TENSORF_LINK");
+    for (const std::string& arguments : {single, linked + library}) {
+        const Outcome run = buildAndRun(withSingleHeader() + arguments);
+        CHECK_MESSAGE(run.status == 0, run.err);
+        CHECK_CONTAINS(run.out, "Tensor (64, 10)");
+    }
+}
+
+TEST_CASE("the kernels are right with 16 lanes, on any processor") {
+    checkKernels(fromMake("TENSORF_CXX") + " -DTENSORF_LANES=16 -Wno-psabi", 16);
+}
+
+#ifdef __x86_64__
+
+TEST_CASE("the kernels are right with SSE2") {
+    checkKernels(fromMake("TENSORF_CXX") + " -march=x86-64", 4);
+}
+
+TEST_CASE("the kernels are right with AVX2") {
+    if (!__builtin_cpu_supports("avx2")) return skip("this processor has no AVX2");
+    checkKernels(fromMake("TENSORF_CXX") + " -mavx2 -mfma", 8);
+}
+
+TEST_CASE("the kernels are right with AVX-512") {
+    if (!__builtin_cpu_supports("avx512f")) return skip("this processor has no AVX-512");
+    checkKernels(fromMake("TENSORF_CXX") + " -mavx512f", 16);
+}
+
+#endif
+
+TEST_CASE("the kernels are right with NEON, under qemu") {
+    if (shell("command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64").status != 0)
+        return skip("needs aarch64-linux-gnu-g++ and qemu-aarch64");
+    checkKernels("aarch64-linux-gnu-g++ -static", 4, "qemu-aarch64");
+}
+
+TEST_SUITE_END;
