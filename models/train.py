@@ -42,6 +42,12 @@ WOBBLE = 0.8  # standard deviation of the displacement at each knot
 WOBBLE_KNOTS = 6  # along each side, so a stroke bends over about five pixels
 MAX_WIDTH_CHANGE = 0.5  # the most that keeps darker greys darker
 
+# MNIST's writers were American, and their 1 is a bare stem. Much of the world starts it with an
+# upstroke, which a network that has never seen one takes for the bar of a 7.
+UPSTROKE_COPIES = 2500
+UPSTROKE_LENGTHS = (4.0, 12.0)
+UPSTROKE_ANGLES = (math.radians(25), math.radians(58))  # from straight down; a 7's bar is near 90
+
 CHECK_ROWS = 4
 CHECK_STEPS = 500
 CHECK_FLOOR = 0.05  # an input or a hidden value this large shows in the outputs
@@ -103,6 +109,29 @@ def vary_stroke_width(images: Tensor) -> Tensor:
     """Moves the grey level at which a stroke's soft edge ends, as another pen would."""
     change = uniform(MAX_WIDTH_CHANGE, len(images), 1, 1, 1)
     return (images + 2 * change * images * (1 - images)).clamp(0, 1)
+
+
+def with_upstroke(one: Tensor) -> Tensor:
+    """(28, 28): adds a line down and left from the top of the stem, and centres the mass again."""
+    places = torch.cartesian_prod(torch.arange(SIDE), torch.arange(SIDE)).float()  # (784, 2): y, x
+    inked = places[one.flatten() > 0.5]
+    top = inked[inked[:, 0] <= inked[0, 0] + 1].mean(dim=0)
+    angle = torch.empty(()).uniform_(*UPSTROKE_ANGLES)
+    length = float(torch.empty(()).uniform_(*UPSTROKE_LENGTHS))
+    direction = torch.stack([angle.cos(), -angle.sin()])
+
+    along = ((places - top) @ direction).clamp(0, length)
+    distance = (places - top - along[:, None] * direction).square().sum(dim=1).sqrt()
+    half_width = one.sum() / 20 / 2  # the stem is 20 pixels long
+    ink = torch.maximum(one.flatten(), (half_width + 0.3 - distance).clamp(0, 1))
+    shift = (SIDE // 2 - ink @ places / ink.sum()).round()
+    return ink.reshape(SIDE, SIDE).roll((int(shift[0]), int(shift[1])), dims=(0, 1))
+
+
+def add_ones_with_upstrokes(digits: Digits) -> Digits:
+    ones = digits[(digits.labels == 1).nonzero().flatten()[:UPSTROKE_COPIES]]
+    copies = torch.stack([with_upstroke(image[0]) for image in ones.images]).unsqueeze(1)
+    return Digits(torch.cat([digits.images, copies]), torch.cat([digits.labels, ones.labels]))
 
 
 class Network(nn.Module):
@@ -210,7 +239,7 @@ def main() -> None:
     digits = read_digits(arguments.mnist, "train")
     order = torch.randperm(len(digits))
     validation, training = digits[order[:VALIDATION_SIZE]], digits[order[VALIDATION_SIZE:]]
-    layers = train(training, validation, arguments.epochs)
+    layers = train(add_ones_with_upstrokes(training), validation, arguments.epochs)
     write_model(arguments.output, layers, choose_check_inputs(layers), PIXELS)
 
     print(f"{arguments.output}: validation {score(layers, validation)}")
