@@ -37,7 +37,7 @@ LIBS := $(BLAS_LIBS) -lz -pthread
 # ---- Sources. A file whose name starts with no_ stands in for a library that is absent ----
 
 SOURCES_IN = $(filter-out $(1)/no_% bench/onnxruntime.cpp,$(wildcard $(1)/*.cpp $(if $(filter 1,$(CUDA)),$(1)/*.cu)))
-LIBRARY := $(call SOURCES_IN,fast) $(call SOURCES_IN,io)
+LIBRARY := $(call SOURCES_IN,fast) $(call SOURCES_IN,io) $(call SOURCES_IN,io/digit)
 PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench)
 TESTS := $(call SOURCES_IN,tests)
 
@@ -77,7 +77,8 @@ LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
 # These files are mostly other people's headers, or run once: compiling fast matters more.
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
-$(call OBJECTS_OF,io/model.cpp main.cpp commands/bench.cpp bench/photo.cpp $(TESTS)): OPTIMISE = -O1
+$(call OBJECTS_OF,io/model.cpp main.cpp $(TESTS) $(filter-out %/command_line.cpp %/results.cpp %/eval.cpp bench/mlp% bench/onnx%,$(PROGRAM))): OPTIMISE = -O1
+$(call OBJECTS_OF,io/stb.cpp): OPTIMISE = -O2
 $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 
 # Everything is rebuilt when an option changes.
@@ -109,8 +110,8 @@ mnist: ## download MNIST to data/mnist and check its sums
 bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
-lint: ## run clang-format, clang-tidy, ruff and mypy
-	@scripts/lint.sh $(INCLUDES)
+lint: $(BUILD)/tensorf.h ## run clang-format, clang-tidy, ruff and mypy
+	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) -isystem $(BUILD)
 
 clean: ## remove build/
 	rm -rf $(BUILD)

@@ -67,7 +67,7 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
     for (Index row = 0; row < batch; ++row) {
         const std::string name = pictures[row].filename();
         const bool right = name[0] == '0' + labels[row];
-        std::cout << format("  %-26s %d %-5s", name.c_str(), int(labels[row]),
+        std::cout << format("  %-28s %d %-5s", name.c_str(), int(labels[row]),
                             right ? "ok" : "WRONG")
                   << (row % 2 == 1 || row + 1 == batch ? "\n" : "");
         allRight = allRight && right;

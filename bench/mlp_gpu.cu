@@ -67,13 +67,12 @@ GpuForward cublasLtChain(const Workload& workload, Index batch, Stream stream) {
     };
 }
 
-GpuForward ours(const Workload& workload, Index batch, Stream stream,
-                Kernel kernel = Kernel::Auto) {
+GpuForward ours(const Workload& workload, Index batch, Stream stream) {
     Mlp net = workload.net;
     net.copyToDevice();
     const Workspace workspace{Tensorf<1>({net.workspaceSize(batch)}, Place::Device), stream};
-    return [net, workspace, kernel](const Tensorf<2>& x, const Tensorf<2>& y) {
-        net.forward(x, y, workspace, {kernel});
+    return [net, workspace](const Tensorf<2>& x, const Tensorf<2>& y) {
+        net.forward(x, y, workspace);
     };
 }
 
@@ -185,15 +184,8 @@ void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads) {
             bench.report(result);
             if (batch > 1 || &workload != &workloads.front()) continue;
 
-            const Comparison fromHost(name + ", host to host",
-                                      raceFromHost(entrants, workload, stream, bench.seconds));
-            bench.report(fromHost);
-            Comparison withCopies = fromHost;
-            withCopies.name += ", peer copies";
-            std::erase_if(withCopies.peers, [](const Timing& peer) {
-                return peer.name.find("copies") == std::string::npos;
-            });
-            bench.report(withCopies);
+            bench.report(
+                {name + ", host to host", raceFromHost(entrants, workload, stream, bench.seconds)});
         }
 }
 

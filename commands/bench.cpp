@@ -41,7 +41,7 @@ void printComparison(const Comparison& result) {
     };
     const std::string share =
         result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
-    std::cout << format("%-54s%s %s %6.2fx %6s  %s\n", result.name.c_str(),
+    std::cout << format("%-50s%s %s %6.2fx %6s  %s\n", result.name.c_str(),
                         time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
                         share.c_str(), result.peer().name.c_str())
               << std::flush;
@@ -59,7 +59,7 @@ int bench(const std::string& images, double seconds, const Settings& settings) {
                     if (!settings.json) printComparison(result);
                 }};
     if (!settings.json)
-        std::cout << format("%-54s%16s %16s %7s %6s  %s\n", "case", "ours us, spread",
+        std::cout << format("%-50s%16s %16s %7s %6s  %s\n", "case", "ours us, spread",
                             "peer us, spread", "ratio", "limit", "fastest peer");
     if (settings.device != Device::Cuda) {
         benchMlpOnCpu(bench, workloads, std::max(settings.threads, 1));

@@ -34,7 +34,7 @@ void applySettings(const Settings& settings) {
 
 bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows) {
     if (settings.device != Device::Auto) return settings.device == Device::Cuda;
-    constexpr double kStartSeconds = 1;      // to start CUDA and load cuBLASLt's kernels
+    constexpr double kStartSeconds = 0.7;    // to start CUDA and load cuBLASLt's kernels
     constexpr double kBytesPerSecond = 6e9;  // from ordinary memory over PCI Express
     constexpr double kGpuOverCpu = 10;       // in arithmetic, for a modest GPU
     constexpr Index kTrialRows = 1024;

@@ -22,23 +22,33 @@ __device__ inline std::uint32_t addressInBlock(const void* pointer, int block) {
     return address;
 }
 
-/// Sets up a mailbox. Other blocks may use it after the cluster's next barrier.
+/// Sets up a mailbox. The copy engine may use it at once, and other blocks after syncCluster.
 __device__ inline void expectBytes(Mailbox* mailbox, int bytes) {
     asm volatile(
         "mbarrier.init.shared::cta.b64 [%0], 1;"
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+        "mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;"
+        "fence.proxy.async.shared::cta;"
         "fence.mbarrier_init.release.cluster;" ::"r"(sharedAddress(mailbox)),
         "r"(bytes)
         : "memory");
 }
 
-/// Stores a value in a block's shared memory and counts it in that block's mailbox. The sender
-/// does not wait, and needs no memory fence.
-__device__ inline void deliver(int block, float* to, float value, Mailbox* mailbox) {
+/// Stores four values in a block's shared memory and counts them in that block's mailbox. The
+/// sender does not wait, and needs no memory fence.
+__device__ inline void deliver(int block, float4* to, float4 value, Mailbox* mailbox) {
     asm volatile(
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-            addressInBlock(to, block)),
-        "r"(__float_as_uint(value)), "r"(addressInBlock(mailbox, block))
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+        "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(addressInBlock(to, block)),
+        "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(addressInBlock(mailbox, block))
+        : "memory");
+}
+
+/// Has the copy engine bring `count` float4s from global memory, and count them in the mailbox.
+__device__ inline void order(float4* to, const float4* from, int count, Mailbox* mailbox) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(sharedAddress(to)),
+        "l"(from), "r"(count * 16), "r"(sharedAddress(mailbox))
         : "memory");
 }
 
@@ -54,10 +64,10 @@ __device__ inline void awaitDelivery(Mailbox* mailbox) {
             : "memory");
 }
 
-/// The two halves of a barrier for the whole cluster. Work between them hides its latency.
-__device__ inline void arriveAtCluster() {
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+/// A barrier for all the threads of a cluster. "Relaxed" leaves out a slow fence for ordinary
+/// stores, which none of the functions above needs.
+__device__ inline void syncCluster() {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
-__device__ inline void waitForCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 }  // namespace tensorf::inline linked::detail::gpu

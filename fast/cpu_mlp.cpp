@@ -15,21 +15,17 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-#ifndef GR
-#define GR 96
-#endif
-#ifndef SS
-#define SS 0.65
-#endif
 /// Enough rows to repay fetching the weights, and few enough for their values to stay in cache.
-constexpr Index kGroupRows = GR;
+constexpr Index kGroupRows = 96;
+
+constexpr Index kLineFloats = 16;  // in a cache line
 
 /// Waking a thread takes about as long as this many multiply-adds.
 constexpr Index kWorkPerThread = 1'000'000;
 
 /// The sparse kernel loads a weight for every multiply-add, so it wins only below this share of
 /// non-zero inputs. A single row has no tile to share weights in, and always takes it.
-constexpr double kSparseShare = SS;
+constexpr double kSparseShare = 0.75;
 
 /// y = activation(x·wᵀ + bias) for a group of rows.
 void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y, Index yStride,
@@ -40,10 +36,15 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
         const Index depth = std::min(kBlockDepth, layer.inputs - input);
         const bool first = input == 0, last = input + depth == layer.inputs;
 
+        // Nothing can start before the masks are known, so the next block's inputs are sent for.
+        const Index nextEnd = std::min(input + 2 * kBlockDepth, layer.inputs);
         Mask masks[kGroupRows];
         Index nonZeros = 0;
         for (Index row = 0; row < rows; ++row) {
-            masks[row] = nonZeroMask(x + row * xStride + input, depth);
+            const float* values = x + row * xStride;
+            for (Index k = input + depth; k < nextEnd; k += kLineFloats)
+                __builtin_prefetch(values + k);
+            masks[row] = nonZeroMask(values + input, depth);
             nonZeros += std::popcount(masks[row]);
         }
         const bool sparse = rows == 1 || double(nonZeros) < kSparseShare * double(rows * depth);
@@ -67,10 +68,7 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
 }
 
 /// Rows an odd number of cache lines apart fall into different sets of the cache.
-Index paddedRow(Index width) {
-    constexpr Index kLine = 16;
-    return (ceilDiv(width, kLine) | 1) * kLine;
-}
+Index paddedRow(Index width) { return (ceilDiv(width, kLineFloats) | 1) * kLineFloats; }
 
 }  // namespace
 

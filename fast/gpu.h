@@ -34,12 +34,12 @@ void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& optio
 /// A layer in one cuBLASLt call (fast/gpu_affine.cu).
 bool fusedAffine(Matrix x, Matrix w, Vector bias, Matrix y, const AffineOptions& options);
 
-/// On the GPU, rows of weights are padded with zeros to whole 16-byte loads.
+/// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }
 
 struct DeviceLayer {
-    const float* weight;  // (outputs, paddedWidth(inputs))
-    const float* bias;    // (outputs)
+    const float* weight;  // (paddedWidth(outputs), paddedWidth(inputs))
+    const float* bias;    // (paddedWidth(outputs))
     int inputs, outputs;
     Activation activation;
 };

@@ -1,13 +1,16 @@
 // A whole network in one launch, for small batches, on GPUs with clusters (sm_90 and later).
 //
 // A small batch is little arithmetic: its time goes into launches and into waiting for memory.
-// One multiprocessor would be slow to read all the weights, so a cluster of blocks shares them:
+// So the kernel asks for everything at once. Each block of a cluster takes a share of every
+// layer's outputs, and orders all of their weights into its shared memory as it starts. Then:
 //
-//     every block holds all the inputs of a layer, for a few rows, in its shared memory
-//     every warp of the cluster computes two of the outputs, its lanes splitting the sum
-//     and delivers them to every block, as the next layer's inputs
+//     a block waits until a layer's weights and inputs, for a few rows, have been delivered
+//     a warp computes four outputs, its lanes splitting the sum
+//     and delivers them to every block of the cluster, as the next layer's inputs
 //
-// Weights do not depend on the data, so a warp fetches its next ones before it waits for inputs.
+// Everything moves in fours, as float4s: "quads" below.
+#include <bit>
+
 #include "fast/cluster.cuh"
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
@@ -16,176 +19,178 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-#ifndef KB
-#define KB 8
-#define KW 16
-#define KO 2
-#endif
-constexpr int kBlocks = KB;  // the largest cluster that every such GPU can run
-constexpr int kWarps = KW;   // in a block; more would leave too few registers for the weights
-constexpr int kClusterWarps = kBlocks * kWarps;
-constexpr int kOutputs = KO;  // for a warp at a time: each input that it reads is used twice
-constexpr int kLoads = 8;     // 16-byte loads in flight, for each lane and output
-constexpr int kLoadWidth = 4 * kWarpSize, kChunk = kLoads * kLoadWidth;  // in inputs
-constexpr int kMostLayers = 16, kMostRows = 8;
+constexpr int kBlocks = 8;  // in a cluster: the most that every such GPU allows
+constexpr int kWarps = 8;   // in a block: a quad each covers 256 outputs in one go
+constexpr int kThreads = kWarps * kWarpSize;
+constexpr int kMostLayers = 16;
+constexpr int kMostRows = 8;  // for a cluster: a lane holds four sums for each
 
-struct Network {
-    DeviceLayer layers[kMostLayers];
-    int depth;
+/// A layer, and its place in shared memory. No two share memory, so none must wait to overwrite.
+struct Stage {
+    const float4 *weight, *bias;
+    int outputs, inputQuads;
+    int share;  // output quads for each block
+    int start;  // of inputs (rows, inputQuads), weights (4·share, inputQuads) and bias (share)
+    bool relu;
 };
 
-/// A lane's share of the weights of kOutputs outputs, for one chunk of the inputs.
-struct Weights {
-    float4 values[kOutputs][kLoads];
-    float bias;  // of the output that this lane ends up with
+struct Plan {
+    int depth, rows, sharedQuads;
+    Stage stages[kMostLayers];
 };
 
 __device__ int lane() { return int(threadIdx.x % kWarpSize); }
-__device__ int padded(int width) { return int(paddedWidth(width)); }
+__device__ int warp() { return int(threadIdx.x / kWarpSize); }
+__device__ int blockInCluster() { return int(blockIdx.x % kBlocks); }
+__device__ Index firstRow(int rows) { return Index{blockIdx.x / kBlocks} * rows; }
 
-/// A warp's outputs lie kClusterWarps apart, so that a narrow layer still uses every block.
-__device__ int laneOutput(int first) {
-    return first + lane() / (kWarpSize / kOutputs) * kClusterWarps;
+/// This block's part of a stage.
+struct Part {
+    int first, count;  // output quads
+    float4 *inputs, *weights, *bias;
+
+    __device__ Part(const Stage& stage, int rows, float4* shared)
+        : first(blockInCluster() * stage.share),
+          count(max(0, min(stage.share, (stage.outputs + 3) / 4 - first))),
+          inputs(shared + stage.start),
+          weights(inputs + rows * stage.inputQuads),
+          bias(weights + 4 * stage.share * stage.inputQuads) {}
+};
+
+__device__ void orderWeights(const Stage& stage, const Part& part, int rows, Mailbox* mailbox) {
+    const int weights = 4 * part.count * stage.inputQuads;
+    expectBytes(mailbox, (rows * stage.inputQuads + weights + part.count) * int(sizeof(float4)));
+    if (part.count == 0) return;
+    order(part.weights, stage.weight + 4 * part.first * stage.inputQuads, weights, mailbox);
+    order(part.bias, stage.bias + part.first, part.count, mailbox);
 }
 
-__device__ void fetch(Weights& weights, const DeviceLayer& layer, int first, int chunk) {
-#pragma unroll
-    for (int o = 0; o < kOutputs; ++o) {
-        const int output = first + o * kClusterWarps;
-        const float* row = layer.weight + Index{output} * padded(layer.inputs);
-#pragma unroll
-        for (int i = 0; i < kLoads; ++i) {
-            const int input = chunk + i * kLoadWidth + 4 * lane();
-            weights.values[o][i] = output < layer.outputs && input < layer.inputs
-                                       ? __ldg(reinterpret_cast<const float4*>(row + input))
-                                       : float4{};
-        }
-    }
-    weights.bias = laneOutput(first) < layer.outputs ? __ldg(layer.bias + laneOutput(first)) : 0;
+/// Four neighbours of x, with zeros for what lies outside it. x may have any alignment.
+__device__ float4 loadQuad(const Matrix& x, Index row, int quad) {
+    const auto at = [&](int i) {
+        return row < x.shape[0] && i < x.shape[1] ? __ldg(&x(row, i)) : 0;
+    };
+    return {at(4 * quad), at(4 * quad + 1), at(4 * quad + 2), at(4 * quad + 3)};
 }
 
-///   in (kRows, width)   sums (kOutputs, kRows)
-template <int kRows>
-__device__ void accumulate(float* sums, const Weights& weights, const float* in, int width,
-                           int chunk) {
-#pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-        const int input = chunk + i * kLoadWidth + 4 * lane();
-        if (input >= width) break;
-#pragma unroll
-        for (int row = 0; row < kRows; ++row) {
-            const float4 x = *reinterpret_cast<const float4*>(in + row * width + input);
-#pragma unroll
-            for (int o = 0; o < kOutputs; ++o) {
-                const float4 w = weights.values[o][i];
-                float& sum = sums[o * kRows + row];
-                sum = fmaf(x.w, w.w, fmaf(x.z, w.z, fmaf(x.y, w.y, fmaf(x.x, w.x, sum))));
-            }
-        }
-    }
+__device__ float addProducts(float sum, float4 x, float4 w) {
+    return fmaf(x.w, w.w, fmaf(x.z, w.z, fmaf(x.y, w.y, fmaf(x.x, w.x, sum))));
 }
 
-/// Adds up each of kCount values across the warp. Lane l gets total number l / (32 / kCount).
-/// In each step a lane keeps half of its values and hands its partner the other half, which takes
-/// about kCount shuffles in all instead of 5 · kCount.
+/// Adds up each of kCount rows across the warp, and leaves lane l the totals of row number
+/// l / (32 / kCount). In each step a lane keeps half of its rows and hands its partner the others,
+/// which takes far fewer shuffles than five for every row.
 template <int kCount, int kDistance = kWarpSize / 2>
-__device__ float totalAcrossWarp(float* values) {
-    if constexpr (kDistance == 0) {
-        return values[0];
-    } else {
-        constexpr int kHalf = kCount / 2, kKept = kCount == 1 ? 1 : kHalf;
-        const bool upper = (lane() & kDistance) != 0;
+__device__ void totalAcrossWarp(float (*sums)[4]) {
+    constexpr int kHalf = kCount / 2, kKept = kCount == 1 ? 1 : kHalf;
+    const bool upper = (lane() & kDistance) != 0;
 #pragma unroll
-        for (int i = 0; i < kKept; ++i) {
-            const float low = values[i], high = values[i + kHalf];
-            values[i] =
+    for (int row = 0; row < kKept; ++row)
+#pragma unroll
+        for (int o = 0; o < 4; ++o) {
+            const float low = sums[row][o], high = sums[row + kHalf][o];
+            sums[row][o] =
                 (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, kDistance);
         }
-        return totalAcrossWarp<kKept, kDistance / 2>(values);
-    }
+    if constexpr (kDistance > 1) totalAcrossWarp<kKept, kDistance / 2>(sums);
 }
 
-/// Copies the cluster's rows of x to shared memory, with zeros for what lies outside x.
-template <int kRows>
-__device__ void stageInputs(float* in, Matrix x, Index firstRow) {
-    const int width = padded(int(x.shape[1]));
+/// A warp's work: one quad of the part's outputs, for the row that totalAcrossWarp gives this lane.
+template <int kRows, int kPaddedRows>
+__device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
+    const int width = stage.inputQuads;
+    const float4* weights = part.weights + 4 * quad * width;
+    const float4 bias = part.bias[quad];
+    float sums[kPaddedRows][4] = {};
 #pragma unroll 2
-    for (int i = int(threadIdx.x); i < width; i += kWarps * kWarpSize) {
-        float column[kRows];  // all the loads first, so that they wait together
+    for (int i = lane(); i < width; i += kWarpSize) {
+        float4 w[4];
 #pragma unroll
-        for (int row = 0; row < kRows; ++row)
-            column[row] =
-                firstRow + row < x.shape[0] && i < x.shape[1] ? __ldg(&x(firstRow + row, i)) : 0;
+        for (int o = 0; o < 4; ++o) w[o] = weights[o * width + i];
 #pragma unroll
-        for (int row = 0; row < kRows; ++row) in[row * width + i] = column[row];
+        for (int row = 0; row < kRows; ++row) {
+            const float4 x = part.inputs[row * width + i];
+#pragma unroll
+            for (int o = 0; o < 4; ++o) sums[row][o] = addProducts(sums[row][o], x, w[o]);
+        }
     }
+    totalAcrossWarp<kPaddedRows>(sums);
+    const auto finish = [&](int o, float value) {
+        const bool padding = 4 * (part.first + quad) + o >= stage.outputs;
+        return padding || (stage.relu && value < 0) ? 0 : value;
+    };
+    return {finish(0, sums[0][0] + bias.x), finish(1, sums[0][1] + bias.y),
+            finish(2, sums[0][2] + bias.z), finish(3, sums[0][3] + bias.w)};
+}
+
+__device__ void storeQuad(const Matrix& y, Index row, int quad, float4 value) {
+    const float values[] = {value.x, value.y, value.z, value.w};
+#pragma unroll
+    for (int o = 0; o < 4; ++o)
+        if (row < y.shape[0] && 4 * quad + o < y.shape[1]) y(row, 4 * quad + o) = values[o];
+}
+
+/// Sets up the mailboxes and fills the first with the cluster's rows of x. The blocks split the
+/// reading of x too: it may lie in the CPU's memory, across a slow link.
+template <int kRows>
+__device__ void start(const Plan& plan, const Matrix& x, float4* shared, Mailbox* mailboxes) {
+    const int width = plan.stages[0].inputQuads, share = (kRows * width + kBlocks - 1) / kBlocks;
+    const int end = min(kRows * width, (blockInCluster() + 1) * share);
+    const auto read = [&](int item) {
+        return item < end ? loadQuad(x, firstRow(kRows) + item / width, item % width) : float4{};
+    };
+    int item = blockInCluster() * share + int(threadIdx.x);
+    float4 input = read(item);  // on its way while the rest is set up
+
+    if (lane() == 0)
+        for (int i = warp(); i < plan.depth; i += kWarps)
+            orderWeights(plan.stages[i], Part(plan.stages[i], kRows, shared), kRows, &mailboxes[i]);
+    syncCluster();  // now every block is running, and has its mailboxes
+
+    for (; item < end; input = read(item += kThreads))
+        for (int block = 0; block < kBlocks; ++block)
+            deliver(block, shared + item, input, mailboxes);
 }
 
 template <int kRows>
-__device__ void runNetwork(const Network& net, Matrix x, Matrix y) {
-    extern __shared__ float4 rowsOfEveryLayer[];  // no layer reuses another's, so none must wait
-    __shared__ Mailbox mailboxes[kMostLayers];    // number i counts the outputs of layer i
-    constexpr int kCopies = kWarpSize / (kOutputs * kRows);  // lanes that hold the same total
-    const int row = lane() / kCopies % kRows, copy = lane() % kCopies;
-    const int warp = int(threadIdx.x / kWarpSize * kBlocks + blockIdx.x % kBlocks);
-    const Index firstRow = Index{blockIdx.x / kBlocks} * kRows;
+__device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
+    extern __shared__ float4 shared[];
+    __shared__ Mailbox mailboxes[kMostLayers];  // each counts one layer's weights and inputs
+    start<kRows>(plan, x, shared, mailboxes);
 
-    if (int(threadIdx.x) < net.depth - 1)
-        expectBytes(&mailboxes[threadIdx.x],
-                    kRows * padded(net.layers[threadIdx.x].outputs) * int(sizeof(float)));
-    arriveAtCluster();
-    Weights weights;
-    fetch(weights, net.layers[0], warp, 0);
-    auto* in = reinterpret_cast<float*>(rowsOfEveryLayer);
-    stageInputs<kRows>(in, x, firstRow);
-    __syncthreads();
-    waitForCluster();  // now every block is running, and has its mailboxes
-
-    for (int i = 0;; ++i) {
-        const DeviceLayer& layer = net.layers[i];
-        const bool last = i == net.depth - 1;
-        const int inputs = padded(layer.inputs), outputs = padded(layer.outputs);
-        float* out = in + kRows * inputs;
-        for (int first = warp; first < outputs; first += kOutputs * kClusterWarps) {
-            float sums[kOutputs * kRows] = {};
-            for (int chunk = 0; chunk < inputs; chunk += kChunk) {
-                if (first != warp || chunk != 0) fetch(weights, layer, first, chunk);
-                accumulate<kRows>(sums, weights, in, inputs, chunk);
-            }
-            const int output = laneOutput(first);
-            float value = totalAcrossWarp<kOutputs * kRows>(sums) + weights.bias;
-            if (output >= layer.outputs || (layer.activation == Activation::Relu && value < 0))
-                value = 0;
-            if (!last && output < outputs)
-                for (int block = copy; block < kBlocks; block += kCopies)
-                    deliver(block, out + row * outputs + output, value, &mailboxes[i]);
-            if (last && copy == 0 && output < layer.outputs && firstRow + row < y.shape[0])
-                y(firstRow + row, output) = value;
-        }
-        if (last) break;
-        fetch(weights, net.layers[i + 1], warp, 0);
+    constexpr int kPaddedRows = int(std::bit_ceil(unsigned{kRows}));
+    constexpr int kCopies = kWarpSize / kPaddedRows;  // lanes that end up with the same row
+    const int row = lane() / kCopies, copy = lane() % kCopies;
+#pragma unroll 1  // this code runs once, so every further instruction is a miss in their cache
+    for (int i = 0; i < plan.depth; ++i) {
+        const Stage stage = plan.stages[i];
+        const Part part(stage, kRows, shared);
+        const bool last = i == plan.depth - 1;
+        const Stage& next = plan.stages[last ? i : i + 1];
+        float4* out = shared + next.start + row * next.inputQuads + part.first;
         awaitDelivery(&mailboxes[i]);
-        in = out;
+#pragma unroll 1
+        for (int quad = warp(); quad < part.count; quad += kWarps) {
+            const float4 value = outputQuad<kRows, kPaddedRows>(stage, part, quad);
+            if (row >= kRows) continue;
+            if (last && copy == 0) storeQuad(y, firstRow(kRows) + row, part.first + quad, value);
+            for (int block = copy; !last && block < kBlocks; block += kCopies)
+                deliver(block, out + quad, value, &mailboxes[i + 1]);
+        }
     }
 }
 
 // The file is compiled for older GPUs too. They get an empty kernel, which is never launched.
 template <int kRows>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
-    mlpKernel(const __grid_constant__ Network net, Matrix x, Matrix y) {
+__global__ void __launch_bounds__(kThreads)
+    mlpKernel(Matrix x, Matrix y, const __grid_constant__ Plan plan) {
 #if __CUDA_ARCH__ >= 900
-    runNetwork<kRows>(net, x, y);
+    runNetwork<kRows>(plan, x, y);
 #endif
 }
 
-using MlpKernel = void (*)(Network, Matrix, Matrix);
-
-MlpKernel kernelFor(int rows) {
-    return rows == 1   ? mlpKernel<1>
-           : rows == 2 ? mlpKernel<2>
-           : rows == 4 ? mlpKernel<4>
-                       : mlpKernel<kMostRows>;
-}
+constexpr std::array kKernels{mlpKernel<1>, mlpKernel<2>, mlpKernel<3>, mlpKernel<4>,
+                              mlpKernel<5>, mlpKernel<6>, mlpKernel<7>, mlpKernel<kMostRows>};
 
 /// What the current GPU offers this kernel.
 struct Limits {
@@ -194,63 +199,69 @@ struct Limits {
 
     Limits() {
         cudaFuncAttributes compiled{};
-        CHECKED(cudaFuncGetAttributes(&compiled, kernelFor(1)));
+        CHECKED(cudaFuncGetAttributes(&compiled, kKernels[0]));
         if (compiled.ptxVersion < 90) return;
         CHECKED(cudaDeviceGetAttribute(&sharedBytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                        currentDevice()));
         sharedBytes -= int(compiled.sharedSizeBytes);
-        for (int rows = 1; rows <= kMostRows; rows *= 2) {
-            CHECKED(cudaFuncSetAttribute(kernelFor(rows),
-                                         cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes));
-            if (kBlocks > 8)
-                CHECKED(cudaFuncSetAttribute(kernelFor(rows),
-                                             cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-        }
-        const LaunchConfig config(
-            {kBlocks, kWarps * kWarpSize, nullptr, std::size_t(sharedBytes), kBlocks});
-        CHECKED(cudaOccupancyMaxActiveClusters(&clusters, kernelFor(kMostRows), &config));
+        for (const auto kernel : kKernels)
+            CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         sharedBytes));
+        const LaunchConfig config({kBlocks, kThreads, nullptr, std::size_t(sharedBytes), kBlocks});
+        CHECKED(cudaOccupancyMaxActiveClusters(&clusters, kKernels.back(), &config));
     }
 };
 
-Index sharedBytesForRow(std::span<const DeviceLayer> layers) {
-    Index floats = 0;
-    for (const DeviceLayer& layer : layers) floats += paddedWidth(layer.inputs);
-    return floats * Index{sizeof(float)};
+/// Nothing if it takes more than `sharedBytes`.
+std::optional<Plan> layOut(std::span<const DeviceLayer> layers, int rows, int sharedBytes) {
+    Plan plan{0, rows, 0, {}};
+    for (const DeviceLayer& layer : layers) {
+        const Index width = ceilDiv(layer.inputs, 4),
+                    share = ceilDiv(layer.outputs, Index{4} * kBlocks);
+        const Index end = plan.sharedQuads + rows * width + 4 * share * width + share;
+        if (plan.depth == kMostLayers || end * Index{sizeof(float4)} > sharedBytes)
+            return std::nullopt;
+        plan.stages[plan.depth++] = {reinterpret_cast<const float4*>(layer.weight),
+                                     reinterpret_cast<const float4*>(layer.bias),
+                                     layer.outputs,
+                                     int(width),
+                                     int(share),
+                                     plan.sharedQuads,
+                                     layer.activation == Activation::Relu};
+        plan.sharedQuads = int(end);
+    }
+    return plan;
 }
 
-/// The fewest rows for a cluster that let the whole batch run at once; 0 if the kernel cannot run.
-int rowsPerCluster(std::span<const DeviceLayer> layers, Index batch) {
+/// The fewest rows for a cluster that let the whole batch run at once, or as many as fit.
+std::optional<Plan> planFor(std::span<const DeviceLayer> layers, Index batch) {
     const Limits& limits = perThreadAndDevice<Limits>();
-    const Index rowsThatFit = limits.sharedBytes / sharedBytesForRow(layers);
-    if (limits.clusters == 0 || layers.size() > kMostLayers || rowsThatFit == 0 ||
-        batch > INT_MAX / kBlocks)
-        return 0;
-    int rows = 1;
-    while (Index{rows} * limits.clusters < batch &&
-           2 * rows <= std::min<Index>(kMostRows, rowsThatFit))
-        rows *= 2;
-    return rows;
+    if (limits.clusters == 0 || batch > INT_MAX / kBlocks) return std::nullopt;
+    for (Index rows = std::min<Index>(kMostRows, ceilDiv(batch, limits.clusters)); rows > 0; --rows)
+        if (auto plan = layOut(layers, int(rows), limits.sharedBytes)) return plan;
+    return std::nullopt;
 }
 
 }  // namespace
 
 bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream stream) {
-    const int rows = rowsPerCluster(layers, x.shape[0]);
-    if (rows == 0) return false;
-    Network net{.layers = {}, .depth = int(layers.size())};
-    std::copy(layers.begin(), layers.end(), net.layers);
-    const Grid grid{.blocks = unsigned(ceilDiv(x.shape[0], rows) * kBlocks),
-                    .threads = kWarps * kWarpSize,
+    const std::optional<Plan> plan = planFor(layers, x.shape[0]);
+    if (!plan) return false;
+    const Grid grid{.blocks = unsigned(ceilDiv(x.shape[0], plan->rows) * kBlocks),
+                    .threads = kThreads,
                     .stream = stream,
-                    .sharedBytes = std::size_t(rows * sharedBytesForRow(layers)),
+                    .sharedBytes = plan->sharedQuads * sizeof(float4),
                     .blocksInCluster = kBlocks};
-    CHECKED(launch(kernelFor(rows), grid, net, x, y));
+    CHECKED(launch(kKernels[plan->rows - 1], grid, x, y, *plan));
     return true;
 }
 
-bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision) {
-    const int rows = rowsPerCluster(layers, batch);
-    return rows > 0 && batch <= 256;
+/// Clusters that do not fit on the GPU at once run in waves. Measured on an H200, a chain of
+/// cuBLASLt calls takes as long as 3.5 to 5 waves, and 2.5 or more in TF32.
+bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision precision) {
+    const Index waves = precision == Precision::F32 ? 3 : 2;
+    const std::optional<Plan> plan = planFor(layers, batch);
+    return plan && batch <= waves * plan->rows * perThreadAndDevice<Limits>().clusters;
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

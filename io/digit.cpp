@@ -11,8 +11,8 @@
 
 #include <cmath>
 
-#include "io/search.h"
-#include "io/shrink.h"
+#include "io/digit/search.h"
+#include "io/digit/shrink.h"
 
 namespace tensorf::inline linked::detail {
 namespace {

@@ -149,10 +149,14 @@ private:
     }
 
     static Layer copyOf(const Layer& layer, Place place) {
+        const auto room = [&](Index size) {
+            return place == Place::Device ? detail::gpu::paddedWidth(size) : size;
+        };
         const auto [rows, width] = layer.weight.shape();
-        const Index padded = place == Place::Device ? detail::gpu::paddedWidth(width) : width;
-        Layer copy{Tensorf<2>({rows, padded}, place).range(1, 0, width),
-                   Tensorf<1>(layer.bias.shape(), place), layer.activation};
+        Layer copy{
+            Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width),
+            Tensorf<1>({room(layer.bias.size())}, place).range(0, 0, layer.bias.size()),
+            layer.activation};
         copy.weight.copyFrom(layer.weight);
         copy.bias.copyFrom(layer.bias);
         return copy;

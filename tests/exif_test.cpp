@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "io/shrink.h"
+#include "io/digit/shrink.h"
 #include "tests/support.h"
 
 using namespace tensorf::detail;

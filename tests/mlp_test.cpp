@@ -31,17 +31,29 @@ TEST_ON_BOTH_SIDES("both kernels match double precision on any widths, depth and
 
 TEST_ON_BOTH_SIDES("very wide and very deep networks give the right result") {
     Random random(1);
-    const std::vector<std::vector<Index>> networks{
-        {1023, 255, 3},           {1024, 256, 4},
-        {1025, 513, 1025, 5},     {9001, 3},
-        {70'000, 2, 300},         std::vector<Index>(17, 5),
-        std::vector<Index>(40, 3)};
+    const std::vector<std::vector<Index>> networks{{1023, 255, 3},
+                                                   {1024, 256, 4},
+                                                   {1025, 257, 300, 5},
+                                                   {9001, 3},
+                                                   {3, 9001},
+                                                   {900, 900, 2},
+                                                   {70'000, 2, 300},
+                                                   std::vector<Index>(17, 5),
+                                                   std::vector<Index>(40, 3)};
     for (const auto& widths : networks)
-        for (const Index batch : {1, 35}) {
+        for (const Index batch : {1, 47}) {
             CAPTURE(widths.front());
             CAPTURE(batch);
             CHECK(tryForward(widths, batch, Kernel::Fused, random, place) == "");
         }
+}
+
+TEST_ON_BOTH_SIDES("the fused kernel is right for every batch up to 130") {
+    Random random(8);
+    for (Index batch = 1; batch <= 130; ++batch) {
+        CAPTURE(batch);
+        CHECK(tryForward({37, 70, 6}, batch, Kernel::Fused, random, place) == "");
+    }
 }
 
 TEST_ON_BOTH_SIDES("a batch may be empty, or far larger than the one before") {

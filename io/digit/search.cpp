@@ -1,10 +1,10 @@
 // Every step looks for dark ink. Light ink is dark ink in the inverted view, and ink on
 // transparency is the alpha channel. See search.h.
 
-#include "io/search.h"
+#include "io/digit/search.h"
 
-#include "io/ruling.h"
-#include "io/shrink.h"
+#include "io/digit/ruling.h"
+#include "io/digit/shrink.h"
 
 namespace tensorf::inline linked::detail {
 namespace {

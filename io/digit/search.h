@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "io/mark.h"
+#include "io/digit/mark.h"
 #include "io/picture.h"
 
 namespace tensorf::inline linked::detail {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "io/digit/plane.h"
 #include "io/picture.h"
-#include "io/plane.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,6 +1,6 @@
 // A flood fill finds each blot, and a walk round its outline measures it. See blot.h.
 
-#include "io/blot.h"
+#include "io/digit/blot.h"
 
 namespace tensorf::inline linked::detail {
 namespace {

@@ -1,6 +1,6 @@
 // Each pixel of the view is the mean of a square cell of the picture. See shrink.h.
 
-#include "io/shrink.h"
+#include "io/digit/shrink.h"
 
 #include <numeric>
 

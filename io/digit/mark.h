@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "io/ink.h"
+#include "io/digit/ink.h"
 
 namespace tensorf::inline linked::detail {
 

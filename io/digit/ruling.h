@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "io/ink.h"
+#include "io/digit/ink.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "io/plane.h"
+#include "io/digit/plane.h"
 
 namespace tensorf::inline linked::detail {
 

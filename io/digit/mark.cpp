@@ -1,11 +1,11 @@
 // Splits the ink into connected blots, takes the one that looks most like a pen stroke, and adds
 // the blots near it. See mark.h.
 
-#include "io/mark.h"
+#include "io/digit/mark.h"
 
 #include <cmath>
 
-#include "io/blot.h"
+#include "io/digit/blot.h"
 
 namespace tensorf::inline linked::detail {
 namespace {

@@ -1,7 +1,7 @@
 // Painting the strokes over with their surroundings gives the bare paper, shadows and all. Ink is
 // the share of the paper's light that is missing, which a shadow does not change. See ink.h.
 
-#include "io/ink.h"
+#include "io/digit/ink.h"
 
 namespace tensorf::inline linked::detail {
 namespace {

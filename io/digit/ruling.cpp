@@ -2,7 +2,7 @@
 // that could pass through it. Each line has its own slope, which allows for perspective.
 // Lines that run down the page are found the same way in the transposed view. See ruling.h.
 
-#include "io/ruling.h"
+#include "io/digit/ruling.h"
 
 #include <cmath>
 #include <functional>

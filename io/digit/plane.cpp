@@ -1,6 +1,6 @@
 // The filters of plane.h. Their inner loops run along rows, so that the compiler vectorises them.
 
-#include "io/plane.h"
+#include "io/digit/plane.h"
 
 #include <cmath>
 #include <functional>
