@@ -24,12 +24,10 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 CUDA ?= $(if $(and $(NVCC),$(shell $(NVCC) --version | grep -E 'release (1[2-9]|[2-9][0-9])')),1,0)
 CUDA_ARCHS ?= 75 80 90
 
-BREW := $(if $(filter Darwin,$(shell uname -s)),$(shell brew --prefix))
 OPENMP := $(shell $(CXX) -fopenmp -include omp.h -fsyntax-only -x c++ /dev/null 2>/dev/null && echo -fopenmp)
-PACKAGE = $(shell PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:$(BREW)/opt/openblas/lib/pkgconfig" pkg-config --silence-errors $(1))
-FOUND_INCLUDES := $(call PACKAGE,--cflags-only-I openblas) \
-    $(addprefix -I,$(wildcard /usr/include/stb /usr/include/openblas $(BREW:%=%/include)))
-BLAS_LIBS ?= $(or $(call PACKAGE,--libs openblas),-lopenblas)
+FOUND_INCLUDES := $(shell pkg-config --silence-errors --cflags-only-I openblas 2>/dev/null) \
+    $(addprefix -I,$(wildcard /usr/include/stb /usr/include/openblas))
+BLAS_LIBS ?= $(or $(shell pkg-config --silence-errors --libs openblas 2>/dev/null),-lopenblas)
 
 INCLUDES := -I. $(patsubst -I%,-isystem %,$(FOUND_INCLUDES))
 LIBS := $(BLAS_LIBS) -lz -pthread
@@ -55,7 +53,7 @@ endif
 
 ifdef ONNXRUNTIME
 PROGRAM += bench/onnxruntime.cpp
-INCLUDES += $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
+PEER_INCLUDES := $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
 PEER_LIBS := $(ONNXRUNTIME)/lib/libonnxruntime.so -Wl,-rpath,$(ONNXRUNTIME)/lib,--allow-shlib-undefined
 else
 PROGRAM += bench/no_onnxruntime.cpp
@@ -75,15 +73,19 @@ NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-supp
     -Xcompiler -Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
-# These files are mostly other people's headers, or run once: compiling fast matters more.
+# A quick build matters more than quick code for what runs once, or is mostly others' headers.
+RUN_ONCE := main.cpp io/model.cpp $(filter-out commands/eval.cpp bench/mlp% bench/onnx%,$(PROGRAM))
+$(call OBJECTS_OF,$(RUN_ONCE) $(TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
-$(call OBJECTS_OF,io/model.cpp main.cpp $(TESTS) $(filter-out %/command_line.cpp %/results.cpp %/eval.cpp bench/mlp% bench/onnx%,$(PROGRAM))): OPTIMISE = -O1
 $(call OBJECTS_OF,io/stb.cpp): OPTIMISE = -O2
+$(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 
-# Everything is rebuilt when an option changes.
-OPTIONS := $(CXX) $(ALL_CXXFLAGS) $(CUDA) $(CUDA_ARCHS) $(LIBS) $(LDFLAGS)
-RECORD_OPTIONS = mkdir -p $(BUILD); echo '$(OPTIONS)' | cmp -s - $@ || echo '$(OPTIONS)' >$@
+# Each of two files records some options, and is rewritten only when they change. What depends on
+# the file is then rebuilt.
+COMPILE_OPTIONS := $(CXX) $(ALL_CXXFLAGS) $(CUDA_ARCHS)
+LINK_OPTIONS := $(LIBS) $(PEER_LIBS) $(LDFLAGS)
+RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
 # ---- Targets ----
 
@@ -111,7 +113,7 @@ bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
 lint: $(BUILD)/tensorf.h ## run clang-format, clang-tidy, ruff and mypy
-	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) -isystem $(BUILD)
+	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
 
 clean: ## remove build/
 	rm -rf $(BUILD)
@@ -127,19 +129,22 @@ $(BUILD)/tests: $(call OBJECTS_OF,$(TESTS)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
 
-$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY))
-	@rm -f $@ && $(AR) qcs $@ $^
+$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
+	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/options
+$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) $(ALL_CXXFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/options
+$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/options: always
-	@$(RECORD_OPTIONS)
+$(BUILD)/compile-options: always
+	@$(call RECORD,$(COMPILE_OPTIONS))
+
+$(BUILD)/link-options: always
+	@$(call RECORD,$(LINK_OPTIONS))
 
 ENGINE_FILES := $(wildcard *.h *.cpp fast/*.h fast/*.cpp io/*.h io/*.cpp models/*.h)
 

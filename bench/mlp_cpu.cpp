@@ -79,7 +79,7 @@ std::string processorName() {
 }
 
 /// A thread pool spins for a while after its work, and would steal cores from the next turn.
-Contestant afterPause(Contestant contestant) {
+Contestant afterPause(const Contestant& contestant) {
     return {contestant.name, [contestant](Index calls) {
                 std::this_thread::sleep_for(std::chrono::milliseconds(150));
                 contestant.time(1);

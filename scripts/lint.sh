@@ -23,4 +23,6 @@ fi
 echo "ruff, mypy"
 ruff check --quiet .
 ruff format --quiet --check .
-files py | xargs mypy --strict --ignore-missing-imports --no-error-summary
+# The last four options let it pass where PyTorch is not installed.
+files py | xargs mypy --strict --no-error-summary \
+    --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --no-warn-return-any

@@ -66,7 +66,7 @@ std::string firstPixel(const Picture& picture) {
 std::string complaintAbout(const std::string& contents) {
     const TempFolder folder;
     const std::string path = folder.write("picture.jpg", contents);
-    const std::string message = errorOf([&] { loadPicture(path); });
+    std::string message = errorOf([&] { loadPicture(path); });
     CHECK_MESSAGE(message.starts_with(path + ": "), message);
     CHECK_FALSE(contains(message, "\n"));
     return message;

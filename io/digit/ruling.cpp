@@ -73,6 +73,7 @@ std::vector<Line> proposeLines(const std::vector<Ridge>& ridges, const Box& fram
 
 float medianOf(const auto& items, auto member) {
     std::vector<float> values;
+    values.reserve(items.size());
     for (const auto& item : items) values.push_back(float(item.*member));
     std::ranges::sort(values);
     return values[values.size() / 2];
