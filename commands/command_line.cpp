@@ -81,7 +81,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     addNetworkOptions(evaluating, settings);
 
     std::string workload;
-    double seconds = 0.4;
+    double seconds = 1;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
     benchmarking.add_option("WORKLOAD", workload, "What to time (default: everything)")
         ->check(CLI::IsMember({"mlp"}));

@@ -54,7 +54,7 @@ __device__ inline void order(float4* to, const float4* from, int count, Mailbox*
 
 /// Returns when all the expected bytes have been delivered and can be read.
 __device__ inline void awaitDelivery(Mailbox* mailbox) {
-    for (std::uint32_t open = 0; open == 0;)
+    for (std::uint32_t open = 0; open == 0;)  // NOLINT(bugprone-infinite-loop): the PTX sets it
         asm volatile(
             "{ .reg .pred p;"
             "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"

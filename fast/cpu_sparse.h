@@ -23,7 +23,9 @@ inline Mask nonZeroMask(const float* x, Index depth) {
 
 template <int kVectors>
 void sparseRows(const Block block, Index rows, const Mask* masks) {
+    const bool onlyAdds = block.start == block.y && !block.relu;
     for (Index row = 0; row < rows; ++row) {
+        if (masks[row] == 0 && onlyAdds) continue;  // such as the blank top of a picture
         const float* x = block.x + row * block.xStride;
         Vec sums[kVectors] = {};
         for (Mask left = masks[row]; left != 0; left &= left - 1) {  // clears the lowest set bit
