@@ -67,8 +67,10 @@ double measurePeak(double seconds) {
         for (const Vec& sum : sums) total += sum;
         for (int lane = 0; lane < kLanes; ++lane) opaque = total[lane] / kSums / 2;
     };
-    const double microseconds = race({onWallClock("", multiplyAdd)}, seconds).front().microseconds;
-    return 2e6 * kSums * kLanes * kSteps / microseconds;
+    double best = secondsOf(multiplyAdd);  // a limit is the best that is seen, not the median
+    for (double spent = 0, taken = 0; spent < seconds; spent += taken)
+        best = std::min(best, taken = secondsOf(multiplyAdd));
+    return 2.0 * kSums * kLanes * kSteps / best;
 }
 
 std::string processorName() {

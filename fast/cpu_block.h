@@ -36,35 +36,20 @@ struct Block {
     bool relu;
 };
 
-/// Up to `rows` by `columns` of a matrix, from the given corner.
-inline Matrix part(Matrix all, Index row, Index column, Index rows, Index columns) {
-    return {&all(row, column),
-            {std::min(rows, all.shape[0] - row), std::min(columns, all.shape[1] - column)},
-            all.stride};
-}
-
-inline void copyMatrix(Matrix to, Matrix from) {
-    const auto [rows, columns] = to.shape;
-    if (to.stride[1] == 1 && from.stride[1] == 1) {
-        for (Index row = 0; row < rows; ++row) std::copy_n(&from(row, 0), columns, &to(row, 0));
-        return;
-    }
-    for (Index i = 0; i < columns; ++i)  // down the columns: `from` is most likely transposed
-        for (Index row = 0; row < rows; ++row) to(row, i) = from(row, i);
-}
-
 /// Adds one row's finished sums to its outputs, from the given vector on.
 template <int kVectors>
 [[gnu::always_inline]] inline void finishRow(const Block& block, Index row, Index firstVector,
-                                             const Vec (&sums)[kVectors]) {
+                                             Vec (&sums)[kVectors]) {
     const float* start = block.start + row * block.startStride + firstVector * kLanes;
     float* y = block.y + row * block.yStride + firstVector * kLanes;
-    const Vec floor = Vec{} + (block.relu ? 0.0f : -__builtin_inff());
 #pragma GCC unroll 8
-    for (Index v = 0; v < kVectors; ++v) {
-        const Vec value = load(start + v * kLanes) + sums[v];
-        store(y + v * kLanes, floor > value ? floor : value);  // a NaN stays a NaN
+    for (Index v = 0; v < kVectors; ++v) sums[v] += load(start + v * kLanes);
+    if (block.relu) {
+#pragma GCC unroll 8
+        for (Vec& sum : sums) sum = sum < 0 ? Vec{} : sum;  // a NaN stays a NaN
     }
+#pragma GCC unroll 8
+    for (Index v = 0; v < kVectors; ++v) store(y + v * kLanes, sums[v]);
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -21,11 +21,12 @@ template <int kRows, int kVectors>
     Vec sums[kRows][kVectors] = {};
 #pragma GCC unroll 4
     for (Index k = 0; k < block.depth; ++k, weights += block.vectors * kLanes) {
-#pragma GCC unroll 8
-        for (Index v = 0; v < kVectors; ++v) {
-            const Vec weight = load(weights + v * kLanes);
-#pragma GCC unroll 8
-            for (Index r = 0; r < kRows; ++r) sums[r][v] += x[r * block.xStride + k] * weight;
+        // The values along the tile's shorter side stay in registers, and the others pass through.
+#pragma GCC unroll 24
+        for (Index i = 0; i < kRows * kVectors; ++i) {
+            const Index r = kRows < kVectors ? i % kRows : i / kVectors;
+            const Index v = kRows < kVectors ? i / kRows : i % kVectors;
+            sums[r][v] += x[r * block.xStride + k] * load(weights + v * kLanes);
         }
     }
 #pragma GCC unroll 8

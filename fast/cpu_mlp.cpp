@@ -8,6 +8,7 @@
 
 #include "fast/blas.h"
 #include "fast/cpu_dense.h"
+#include "fast/cpu_pack.h"
 #include "fast/cpu_sparse.h"
 #include "fast/threads.h"
 

@@ -4,6 +4,7 @@
 
 #include "fast/blas.h"
 #include "fast/cpu_dense.h"
+#include "fast/cpu_pack.h"
 
 namespace tensorf::inline linked::detail {
 

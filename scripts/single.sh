@@ -45,7 +45,7 @@ cat <<'TEXT'
 #pragma once
 TEXT
 join tensor.h options.h fast/blas.h fast/gpu.h fast/operands.h ops.h fast/cpu_mlp.h models/mlp.h \
-    fast/simd.h fast/threads.h fast/cpu_block.h fast/cpu_dense.h fast/cpu_sparse.h \
+    fast/simd.h fast/threads.h fast/cpu_pack.h fast/cpu_block.h fast/cpu_dense.h fast/cpu_sparse.h \
     fast/cpu_mlp.cpp fast/no_blas.cpp fast/storage.cpp fast/operands.cpp fast/strided.cpp no_cuda.cpp
 printf '\n#if __has_include(<nlohmann/json.hpp>) && !defined(TENSORF_NO_LOADER)\n'
 join io/file.h io/file.cpp io/json.h io/safetensors.h io/safetensors.cpp io/model.h io/model.cpp
