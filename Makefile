@@ -1,10 +1,11 @@
 # `make help` lists the targets. docs/building.md explains the options.
 
-BUILD ?= build
-ARCH ?= $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
-OPTIMISE ?= -O3
+BUILD := build
+ARCH := $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
+OPTIMISE := -O3
+BLAS := openblas
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
-MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules --no-print-directory
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
 
 # `make setup run` must install the packages before anything looks for them, and `make clean all`
 # must not do both at once, so beside these two every goal gets a make of its own, in order.
@@ -13,23 +14,36 @@ ifneq ($(and $(filter setup clean,$(MAKECMDGOALS)),$(word 2,$(MAKECMDGOALS))),)
 .PHONY: $(MAKECMDGOALS) each-goal
 $(MAKECMDGOALS): each-goal ; @:
 each-goal:
-	@for goal in $(MAKECMDGOALS); do MAKEFLAGS=' -- $(MAKEOVERRIDES)' $(MAKE) $$goal || exit; done
+	@for goal in $(MAKECMDGOALS); do $(MAKE) $$goal || exit; done
 
 else
 
 # ---- What this machine has ----
 
 # C++20 needs CUDA 12 or later.
-NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-CUDA ?= $(if $(and $(NVCC),$(shell $(NVCC) --version | grep -E 'release (1[2-9]|[2-9][0-9])')),1,0)
-CUDA_ARCHS ?= 75 80 90
+NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA := $(if $(and $(NVCC),$(shell $(NVCC) --version | grep -E 'release (1[2-9]|[2-9][0-9])')),1,0)
+CUDA_ARCHS := 75 80 90
 
 OPENMP := $(shell $(CXX) -fopenmp -include omp.h -fsyntax-only -x c++ /dev/null 2>/dev/null && echo -fopenmp)
-FOUND_INCLUDES := $(shell pkg-config --silence-errors --cflags-only-I openblas 2>/dev/null) \
-    $(addprefix -I,$(wildcard /usr/include/stb /usr/include/openblas))
-BLAS_LIBS ?= $(or $(shell pkg-config --silence-errors --libs openblas 2>/dev/null),-lopenblas)
 
-INCLUDES := -I. $(patsubst -I%,-isystem %,$(FOUND_INCLUDES))
+ifeq ($(BLAS),openblas)
+BLAS_INCLUDES := $(patsubst -I%,-isystem %,$(addprefix -I,$(wildcard /usr/include/openblas)) \
+    $(shell pkg-config --cflags-only-I openblas 2>/dev/null))
+BLAS_LIBS := $(or $(shell pkg-config --libs openblas 2>/dev/null),-lopenblas)
+else ifeq ($(BLAS),mkl)
+# MKL's threads must come from the same OpenMP as ours, so its layers are named one by one.
+MKLROOT ?= $(or $(CONDA_PREFIX),/usr)
+MKL_HEADER := $(firstword $(wildcard $(MKLROOT)/include/mkl_cblas.h $(MKLROOT)/include/mkl/mkl_cblas.h))
+$(if $(MKL_HEADER),,$(error BLAS=mkl: there is no MKL in $(MKLROOT); set MKLROOT to its prefix))
+BLAS_INCLUDES := -DTENSORF_MKL -isystem $(dir $(MKL_HEADER))
+BLAS_LIBS := -L$(MKLROOT)/lib -Wl,-rpath,$(MKLROOT)/lib,--push-state,--no-as-needed \
+    -lmkl_intel_lp64 -lmkl_$(if $(OPENMP),gnu_thread,sequential) -lmkl_core -Wl,--pop-state -ldl
+else
+$(error BLAS must be openblas or mkl, not '$(BLAS)')
+endif
+
+INCLUDES := -I. $(addprefix -isystem ,$(wildcard /usr/include/stb))
 LIBS := $(BLAS_LIBS) -lz -pthread
 
 # ---- Sources. A file whose name starts with no_ stands in for a library that is absent ----
@@ -64,24 +78,28 @@ OBJECTS_OF = $(1:%=$(BUILD)/objects/%.o)
 # ---- Flags ----
 
 SANITIZERS := $(if $(SANITIZE),-g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
-ALL_CXXFLAGS = -std=c++20 $(OPTIMISE) $(ARCH) $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
+# Position-independent, so that the library can go into a shared one, such as a Python module.
+ALL_CXXFLAGS = -std=c++20 $(OPTIMISE) $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
 NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
     $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
-    -Xcompiler -Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
+    -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
-RUN_ONCE := main.cpp io/model.cpp $(filter-out commands/eval.cpp bench/mlp% bench/onnx%,$(PROGRAM))
+RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
+    $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/onnx%,$(PROGRAM))
 $(call OBJECTS_OF,$(RUN_ONCE) $(TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
 $(call OBJECTS_OF,io/stb.cpp): OPTIMISE = -O2
+BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
+$(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 
-# Each of two files records some options, and is rewritten only when they change. What depends on
+# Each of three files records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
 COMPILE_OPTIONS := $(CXX) $(ALL_CXXFLAGS) $(CUDA_ARCHS)
 LINK_OPTIONS := $(LIBS) $(PEER_LIBS) $(LDFLAGS)
@@ -89,7 +107,7 @@ RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
 # ---- Targets ----
 
-.PHONY: all setup run test single mnist bench lint clean help always
+.PHONY: all setup run test examples single mnist bench lint clean help always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
@@ -100,9 +118,11 @@ setup: ## install the missing system packages
 run: all ## run the demo
 	@$(BUILD)/tensorf
 
-test: all $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
+test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
 	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS)' $(BUILD)/tests $(value ARGS)
+
+examples: $(BUILD)/rnn $(BUILD)/libexchange.so ## build the programs in examples/
 
 single: $(BUILD)/tensorf.h ## write build/tensorf.h, the CPU engine in one header
 
@@ -113,13 +133,13 @@ bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
 lint: $(BUILD)/tensorf.h ## run clang-format, clang-tidy, ruff and mypy
-	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
+	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) $(BLAS_INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
 
 clean: ## remove build/
 	rm -rf $(BUILD)
 
 help: ## print this list
-	@sed -n 's/^\([a-z]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-8s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-10s%s\n", $$1, $$2}'
 
 $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 	@echo "link $@"
@@ -128,6 +148,14 @@ $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 $(BUILD)/tests: $(call OBJECTS_OF,$(TESTS)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/rnn: $(call OBJECTS_OF,examples/rnn.cpp) $(BUILD)/libtensorf.a
+	@echo "link $@"
+	@$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/libexchange.so: $(call OBJECTS_OF,examples/exchange.cpp) $(BUILD)/libtensorf.a
+	@echo "link $@"
+	@$(LINK) -shared $^ $(LIBS) -o $@
 
 $(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
 	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
@@ -139,6 +167,11 @@ $(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
+
+$(BLAS_USERS): $(BUILD)/blas-options
+
+$(BUILD)/blas-options: always
+	@$(call RECORD,$(BLAS_INCLUDES))
 
 $(BUILD)/compile-options: always
 	@$(call RECORD,$(COMPILE_OPTIONS))

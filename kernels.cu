@@ -3,6 +3,7 @@
 // A kernel is the body of a loop. Where the CPU runs `for (i = 0; i < n; ++i) body(i)`, the GPU
 // starts n threads, and each finds its own i. A launch only queues work on a stream and returns;
 // work on one stream runs in order. Read main.cpp next.
+#include "fast/cublas.cuh"
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
 #include "ops.h"
@@ -23,6 +24,17 @@ const std::string& whyUnavailable() {
     return kReason;
 }
 
+int currentDevice() {
+    static const int kCount = [] {
+        int count = 0;
+        CHECKED(cudaGetDeviceCount(&count));
+        return count;
+    }();
+    int device = 0;
+    if (kCount > 1) CHECKED(cudaGetDevice(&device));  // every operation asks, several times
+    return device;
+}
+
 // ---- Memory ----
 
 Storage::Buffer allocate(Index bytes, Place place) {
@@ -35,10 +47,13 @@ Storage::Buffer allocate(Index bytes, Place place) {
     return {memory, [](void* freed) { CHECKED_CLEANUP(cudaFree(freed)); }};
 }
 
+/// CUDA tells from the two addresses which way the copy goes.
 void copy(void* to, const void* from, Index bytes, Stream stream) {
-    if (bytes == 0) return;
-    if (from == nullptr) return CHECKED(cudaMemsetAsync(to, 0, bytes, stream));
-    CHECKED(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));  // addresses tell the way
+    if (bytes > 0) CHECKED(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+}
+
+void setBytes(void* to, int value, Index bytes, Stream stream) {
+    if (bytes > 0) CHECKED(cudaMemsetAsync(to, value, bytes, stream));
 }
 
 void wait(Stream stream) { CHECKED(cudaStreamSynchronize(stream)); }
@@ -46,14 +61,6 @@ void wait(Stream stream) { CHECKED(cudaStreamSynchronize(stream)); }
 // ---- The matrix product ----
 
 namespace {
-
-/// Making a handle takes milliseconds, so each thread keeps one.
-cublasHandle_t cublasOn(Stream stream) {
-    auto& cublas = perThreadAndDevice<Owned<cublasHandle_t, cublasDestroy>>();
-    if (cublas == nullptr) CHECKED(cublasCreate(&cublas.handle));
-    CHECKED(cublasSetStream(cublas, stream));
-    return cublas;
-}
 
 /// Threads with neighbouring numbers take neighbouring columns. The GPU runs 32 such threads, a
 /// warp, together, and fetches neighbouring addresses for them in one go.
@@ -67,13 +74,13 @@ __global__ void matmulKernel(Matrix a, Matrix b, Matrix c, MatmulOptions options
 
 /// cuBLAS reads matrices by columns, so it sees each of ours transposed. Asking it for
 /// cᵀ = bᵀ·aᵀ, with b first, leaves our c = a·b in memory, and nothing is moved.
-void gemm(const Gemm& product, const MatmulOptions& options) {
+void gemm(const Gemm<float>& product, const MatmulOptions& options) {
     const auto& [a, b, c, m, n, k] = product;
     const auto alpha = float(options.alpha), beta = float(options.beta);
-    CHECKED(cublasGemmEx(cublasOn(options.stream), operation(b.transposed), operation(a.transposed),
-                         n, m, k, &alpha, b.data, CUDA_R_32F, b.leading, a.data, CUDA_R_32F,
-                         a.leading, &beta, c.data, CUDA_R_32F, c.leading,
-                         computeType(options.precision), CUBLAS_GEMM_DEFAULT));
+    CHECKED(cublasGemmEx(cublasOn(options.stream, options.workspace), operation(b.transposed),
+                         operation(a.transposed), n, m, k, &alpha, b.data, CUDA_R_32F, b.leading,
+                         a.data, CUDA_R_32F, a.leading, &beta, c.data, CUDA_R_32F, c.leading,
+                         computeType<float>(options.precision), CUBLAS_GEMM_DEFAULT));
 }
 
 void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {

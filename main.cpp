@@ -49,7 +49,7 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
     // An operation runs where its inputs are, so this line is all that the GPU needs.
     if (onGpu && x.copyToDevice()) net.copyToDevice();
 
-    // Layer by layer is the code in models/mlp.h and ops.h: edit it, and the answers below change.
+    // Layer by layer is the code in models/mlp.h and ops.h, and the answers below come from it.
     const Tensorf<2> scores(batch, net.outputs()), fusedScores(batch, net.outputs());
     const double layersTime = timeForward(net, x, scores, Kernel::Layers);
     const double fusedTime = timeForward(net, x, fusedScores, Kernel::Fused);
@@ -62,7 +62,7 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
 
     const Index shown = std::min<Index>(3, batch - 1);
     std::cout << "What the network sees in " << pictures[shown].filename().string() << ":\n"
-              << drawDigit(x.slice(shown), probabilities.slice(shown), model);
+              << detail::drawDigit(x.slice(shown), probabilities.slice(shown));
     bool allRight = true;
     for (Index row = 0; row < batch; ++row) {
         const std::string name = pictures[row].filename();

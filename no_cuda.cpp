@@ -15,12 +15,16 @@ namespace {
 
 }  // namespace
 
+int currentDevice() { absent(); }
 Storage::Buffer allocate(Index, Place) { absent(); }
 void copy(void*, const void*, Index, Stream) { absent(); }
-void copyStrided(const Strided&, const Strided*, Stream) { absent(); }
+void setBytes(void*, int, Index, Stream) { absent(); }
+void copyRows(void*, const void*, const Rows&, Stream) { absent(); }
+void copyStrided(const Strided&, const Strided&, Stream) { absent(); }
+void fillStrided(const Strided&, std::span<const std::byte>, Stream) { absent(); }
 void wait(Stream) { absent(); }
 
-void gemm(const Gemm&, const MatmulOptions&) { absent(); }
+void gemm(const Gemm<float>&, const MatmulOptions&) { absent(); }
 void matmul(Matrix, Matrix, Matrix, const MatmulOptions&) { absent(); }
 void biasAndActivate(Matrix, Vector, Matrix, Activation, Stream) { absent(); }
 void softmax(Matrix, Matrix, Stream) { absent(); }
@@ -28,7 +32,8 @@ void argmax(Matrix, View<Index, 1>, Stream) { absent(); }
 void correlate(Samples, ComplexView, const RadioOptions&) { absent(); }
 void beamform(ComplexView, Samples, ComplexView, const RadioOptions&) { absent(); }
 
-bool fusedAffine(Matrix, Matrix, Vector, Matrix, const AffineOptions&) { absent(); }
+void products(const AnyProducts&, const MatmulOptions&) { absent(); }
+bool fusedAffine(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }
 bool fusedMlpIsFaster(std::span<const DeviceLayer>, Index, Precision) { absent(); }
 

@@ -9,6 +9,7 @@
 #include "fast/blas.h"
 #include "fast/gpu.h"
 #include "fast/operands.h"
+#include "fast/products.h"
 #include "options.h"
 #include "tensor.h"
 
@@ -34,14 +35,6 @@ constexpr void matmulAt(Matrix a, Matrix b, Matrix c, const MatmulOptions& optio
 inline void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
     for (Index i = 0; i < c.shape[0]; ++i)
         for (Index j = 0; j < c.shape[1]; ++j) matmulAt(a, b, c, options, i, j);
-}
-
-constexpr float activate(Activation activation, float x) {
-    switch (activation) {
-        case Activation::Relu: return x < 0 ? 0 : x;  // asked this way round, a NaN stays a NaN
-        case Activation::None: break;
-    }
-    return x;
 }
 
 /// y = activation(x + bias). An empty bias adds nothing.
@@ -125,6 +118,7 @@ inline void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions
 /// c = alpha·a·b + beta·c.
 ///   a (m, k)   b (k, n)   c (m, n)
 /// For a transposed operand pass `a.transpose()`: BLAS is told by the view, and nothing is copied.
+/// matmul.h adds batches and other element types.
 inline void matmul(const Tensorf<2>& a, const Tensorf<2>& b, Tensorf<2> c,
                    const MatmulOptions& options = {}) {
     using namespace detail;
@@ -133,32 +127,32 @@ inline void matmul(const Tensorf<2>& a, const Tensorf<2>& b, Tensorf<2> c,
              ", so the inner sizes differ (", a.shape(1), " and ", b.shape(0), ").",
              a.shape(1) == b.shape(1) ? " Did you mean to transpose b?" : "");
     requireShape("matmul", "c", c, {a.shape(0), b.shape(1)});
-    const bool onGpu = prepareOperands("matmul", {{"a", a}, {"b", b}}, {"c", c},
-                                       options.beta == 0 ? Output::Overwritten : Output::Updated);
+    requireBlasSizes("matmul", a.shape(), b.shape());
+    const bool onGpu =
+        prepareOperands("matmul", {{"a", a}, {"b", b}}, {"c", c}, outputUse(options.beta));
     if (c.size() == 0) return;
 
     // BLAS wants contiguous rows or columns. The plain loop takes any strides.
-    const std::optional<Gemm> gemm = asGemm(view(a), view(b), view(c));
+    const Matrix left = leftFactor(view(a), options.alpha);
+    const std::optional<Gemm<float>> gemm = asGemm(left, view(b), view(c));
     if (gemm && onGpu) return gpu::gemm(*gemm, options);
     if (gemm) return cpuGemm(*gemm, float(options.alpha), float(options.beta));
-    if (onGpu) return gpu::matmul(view(a), view(b), view(c), options);
-    plain::matmul(view(a), view(b), view(c), options);
+    if (onGpu) return gpu::matmul(left, view(b), view(c), options);
+    plain::matmul(left, view(b), view(c), options);
 }
 
-/// y = activation(x·wᵀ + bias): one layer of a network.
+/// y = activation(x·wᵀ + bias): one layer of a network. alpha and beta act as in matmul.
 ///   x (batch, inputs)   w (outputs, inputs)   bias (outputs)   y (batch, outputs)
 inline void affine(const Tensorf<2>& x, const Tensorf<2>& w, const Tensorf<1>& bias, Tensorf<2> y,
                    const AffineOptions& options = {}) {
     using namespace detail;
-    requireShape("affine", "w", w, {w.shape(0), x.shape(1)});
-    requireShape("affine", "bias", bias, {w.shape(0)});
-    requireShape("affine", "y", y, {x.shape(0), w.shape(0)});
-    const bool onGpu = prepareOperands("affine", {{"x", x}, {"w", w}, {"bias", bias}}, {"y", y},
-                                       Output::Overwritten);
+    const bool onGpu = prepareAffine(x, w, bias, y, options);
     if (y.size() == 0) return;
-    if (onGpu && gpu::fusedAffine(view(x), view(w), view(bias), view(y), options)) return;
+    const Products<float> layer{leftFactor(view(x), options.alpha), transposed(view(w)), view(y),
+                                view(bias), options.activation};
+    if (onGpu && gpu::fusedAffine(layer, productOptions(options))) return;  // both steps in one
 
-    matmul(x, w.transpose(), y, {.precision = options.precision, .stream = options.stream});
+    matmul(x, w.transpose(), y, productOptions(options));
     if (onGpu)
         return gpu::biasAndActivate(view(y), view(bias), view(y), options.activation,
                                     options.stream);
@@ -214,8 +208,7 @@ inline void beamform(const Tensor<Cf32, 3>& w, const Tensor<Ci8, 3>& x, Tensor<C
     using namespace detail;
     requireShape("beamform", "w", w, {w.shape(0), x.shape(1), x.shape(2)});
     requireShape("beamform", "y", y, {x.shape(1), w.shape(0), x.shape(0)});
-    if (prepareOperands("beamform", {{"x", x}, {"w", w}}, {"y", y},
-                        options.beta == 0 ? Output::Overwritten : Output::Updated))
+    if (prepareOperands("beamform", {{"x", x}, {"w", w}}, {"y", y}, outputUse(options.beta)))
         return gpu::beamform(complexView(w), view(x), complexView(y), options);
     plain::beamform(complexView(w), view(x), complexView(y), options);
 }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -55,8 +56,10 @@ struct Storage {
     Buffer host, device;
     Index bytes = 0;
     bool onDevice = false;
-    bool wrapped = false;   // the caller's memory: we neither free it nor move it
-    bool readOnly = false;  // wrapped from a pointer to const
+    bool wrapped = false;       // the caller's memory: we neither free it nor move it
+    bool readOnly = false;      // wrapped from a pointer to const
+    int gpuNumber = -1;         // which GPU holds `device`, if that is known
+    std::atomic<int> lent = 0;  // to other libraries, which would not notice a move
 
     Storage(Index size, Place place);  // zeros, aligned to 64 bytes: a cache line
     Storage(const void* memory, Place place, bool isConst);
@@ -77,7 +80,8 @@ std::string text(Sizes sizes);  // "(64, 784)"
 Index rowMajorStrides(Sizes shape, Index elementBytes, std::span<Index> strides);
 void reshapeStrides(const Strided& from, std::span<Index> shape, std::span<Index> strides);
 bool isContiguous(const Strided& tensor);
-void copyElements(const Strided& to, const Strided* from, Stream stream);  // no `from`: zeros
+void copyElements(const Strided& to, const Strided& from, Stream stream);
+void fillElements(const Strided& to, const void* value, Stream stream);
 void print(std::ostream& out, const Strided& tensor, void (*printOne)(std::ostream&, const void*));
 
 }  // namespace detail
@@ -97,6 +101,9 @@ public:
         const Index bytes = detail::rowMajorStrides(shape_, sizeof(T), strides_);
         storage_ = std::make_shared<detail::Storage>(bytes, place);
     }
+
+    explicit Tensor(const Index (&sizes)[N], Place place = Place::Cpu)
+        : Tensor(std::to_array(sizes), place) {}
 
     Tensor() : Tensor(Shape{}) {}
 
@@ -206,13 +213,14 @@ public:
 
     /// Copies the elements of a view of the same shape, from either side to either side.
     void copyFrom(const Tensor& source, Stream stream = nullptr) const {
-        const detail::Strided from = strided(source);
-        detail::copyElements(strided(*this), &from, stream);
+        detail::copyElements(strided(*this), strided(source), stream);
     }
 
-    void zero(Stream stream = nullptr) const {
-        detail::copyElements(strided(*this), nullptr, stream);
+    void fill(const T& value, Stream stream = nullptr) const {
+        detail::fillElements(strided(*this), &value, stream);
     }
+
+    void zero(Stream stream = nullptr) const { fill(T{}, stream); }
 
     /// Moves the whole storage, with every view of it. Returns false if there is no GPU.
     bool copyToDevice() const { return storage_->moveTo(true, true); }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bench/timing.h"
-#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -13,6 +12,7 @@ struct Comparison {
     Timing ours;
     std::vector<Timing> peers;
     double shareOfLimit = 0;  // 0 where no limit applies
+    double error = 0;  // of our result against double precision, relatively; 0 if not measured
 
     /// From a race that ours entered first.
     Comparison(std::string caseName, const std::vector<Timing>& timings)
@@ -34,39 +34,11 @@ struct Bench {
     std::function<void(const Comparison&)> report;
 };
 
-constexpr Index kPoolRows = 10'000;
-
-/// A network and a pool of inputs. Calls walk through the pool, so that none meets the rows, or
-/// the pattern of zeros, of the call before.
-struct Workload {
-    std::string name;
-    Mlp net;
-    Tensorf<2> pool;  // (kPoolRows, inputs)
-
-    double operationsPerRow() const;
-
-    /// Throws unless y is the network's result for the first rows of the pool.
-    void check(const std::string& contestant, const Tensorf<2>& y) const;
-};
-
-/// The first row of each batch in turn.
-struct Rotation {
-    Index batch, first = 0;
-    Index next() { return first = first + 2 * batch <= kPoolRows ? first + batch : 0; }
-};
-
-/// The shipped network on digits (if there are any) and on noise, and two other networks.
-std::vector<Workload> mlpWorkloads(const Mlp& shipped, const Tensorf<2>& digits);
-
-void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads);
-void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads);
 void benchPhoto(Bench& bench, const std::string& program);
+void benchMatmulOnCpu(Bench& bench, int threads);
+void benchMatmulOnGpu(Bench& bench);
 
-/// A forward pass for one batch size, with everything prepared: from x to y, both contiguous.
-using CpuForward = std::function<void(const float* x, float* y)>;
-
-/// ONNX Runtime's version, and its forward pass; both empty in a build without it.
-std::string onnxRuntimeVersion();
-CpuForward onnxRuntimeForward(const std::vector<Layer>& layers, Index batch, int threads);
+/// Adds the processor and its BLAS to bench.machine, and gives both so many threads.
+void prepareCpu(Bench& bench, int threads);
 
 }  // namespace tensorf::inline linked::detail

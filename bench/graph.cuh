@@ -1,10 +1,23 @@
 // CUDA graphs and events, for timing work on the GPU without the cost of launching it.
 #pragma once
 
-#include "bench/timing.h"
+#include <cublasLt.h>
+
+#include "bench/bench.h"
 #include "fast/cuda.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
+
+constexpr Index kWorkspaceBytes = 32 << 20;  // what cuBLAS's manual recommends for Hopper
+
+inline void describeGpu(Bench& bench) {
+    if (std::ranges::any_of(bench.machine, [](const auto& fact) { return fact.first == "gpu"; }))
+        return;
+    cudaDeviceProp properties{};
+    CHECKED(cudaGetDeviceProperties(&properties, currentDevice()));
+    bench.machine.insert(bench.machine.end(), {{"gpu", properties.name},
+                                               {"cublaslt", std::to_string(cublasLtGetVersion())}});
+}
 
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 

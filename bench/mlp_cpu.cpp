@@ -1,10 +1,8 @@
 // The MLP on the CPU, against a chain of BLAS calls and against ONNX Runtime.
-#include <cblas.h>
-
-#include <fstream>
 #include <thread>
 
-#include "bench/bench.h"
+#include "bench/mlp.h"
+#include "fast/blas_header.h"
 #include "fast/simd.h"
 #include "fast/threads.h"
 
@@ -73,13 +71,6 @@ double measurePeak(double seconds) {
     return 2.0 * kSums * kLanes * kSteps / best;
 }
 
-std::string processorName() {
-    std::ifstream info("/proc/cpuinfo");
-    for (std::string line; std::getline(info, line);)
-        if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
-    return "unknown";
-}
-
 /// A thread pool spins for a while after its work, and would steal cores from the next turn.
 Contestant afterPause(const Contestant& contestant) {
     return {contestant.name, [contestant](Index calls) {
@@ -116,7 +107,7 @@ std::vector<Contestant> everyone(const Workload& workload, Index batch, int thre
     for (const bool byRows : {false, true})
         for (const bool transposed : {false, true})
             if (!byRows || batch <= 8)
-                enter(std::string("OpenBLAS ") + (byRows ? "sgemv" : "sgemm") +
+                enter(std::string("BLAS ") + (byRows ? "sgemv" : "sgemm") +
                           (transposed ? ", weights transposed" : ""),
                       BlasChain{layers, batch, byRows, transposed}.prepared());
     if (const CpuForward forward = onnxRuntimeForward(layers, batch, threads))
@@ -129,16 +120,12 @@ std::vector<Contestant> everyone(const Workload& workload, Index batch, int thre
 }  // namespace
 
 void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads) {
-    setBlasThreads(threads);
     const double peak = measurePeak(bench.seconds) * threads;
     const std::string onnxRuntime = onnxRuntimeVersion();
     bench.machine.insert(
         bench.machine.end(),
-        {{"cpu", processorName()},
-         {"threads", std::to_string(threads)},
-         {"vector_bits", std::to_string(32 * kLanes)},
-         {"cpu_limit", std::to_string(std::lround(peak / 1e9)) + " GFLOP/s"},
-         {"blas", blasName()},
+        {{"cpu_limit", std::to_string(std::lround(peak / 1e9)) + " GFLOP/s"},
+
          {"onnxruntime",
           onnxRuntime.empty() ? "not in this build; see docs/performance.md" : onnxRuntime}});
 

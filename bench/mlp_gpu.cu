@@ -1,8 +1,8 @@
 // The MLP on the GPU, against a chain of cuBLASLt calls with bias and ReLU in their epilogues.
 #include <cstring>
 
-#include "bench/bench.h"
 #include "bench/graph.cuh"
+#include "bench/mlp.h"
 #include "fast/cublaslt.cuh"
 
 namespace tensorf::inline linked::detail {
@@ -17,21 +17,20 @@ using GpuForward = std::function<void(const Tensorf<2>& x, const Tensorf<2>& y)>
 struct TunedLayer {
     Tensorf<2> weight, out;
     Tensorf<1> bias;
-    std::shared_ptr<LtLayer> lt;
+    std::shared_ptr<LtLayer<float>> lt;
     LtAlgorithm algorithm;
 
-    Gemm product(const Tensorf<2>& x, const Tensorf<2>& y) const {
+    Gemm<float> product(const Tensorf<2>& x, const Tensorf<2>& y) const {
         return asGemm(view(x), transposed(view(weight)), view(y)).value();
     }
 };
 
 GpuForward cublasLtChain(const Workload& workload, Index batch, Stream stream) {
-    constexpr Index kWorkspaceBytes = 32 << 20;  // what cuBLAS's manual recommends for Hopper
     const Tensor<std::byte, 1> memory({kWorkspaceBytes}, Place::Device);
     const auto run = [memory, stream](const TunedLayer& layer, const Tensorf<2>& x,
                                       const Tensorf<2>& y) {
         layer.lt->run(layer.product(x, y), layer.bias.data(), layer.algorithm,
-                      {memory.data(), std::size_t(memory.size())}, stream);
+                      {.stream = stream, .workspace = {memory.data(), std::size_t(memory.size())}});
     };
 
     std::vector<TunedLayer> chain;
@@ -45,8 +44,8 @@ GpuForward cublasLtChain(const Workload& workload, Index batch, Stream stream) {
                          {}};
         layer.weight.copyToDevice();
         layer.bias.copyToDevice();
-        const Gemm product = layer.product(in, layer.out);
-        layer.lt = std::make_shared<LtLayer>(product, source.activation, Precision::F32);
+        const Gemm<float> product = layer.product(in, layer.out);
+        layer.lt = std::make_shared<LtLayer<float>>(product, source.activation, Precision::F32);
         const auto algorithms =
             layer.lt->algorithms(product, layer.bias.data(), kWorkspaceBytes, kMostLtAlgorithms);
         if (algorithms.empty()) fail("bench: cuBLASLt has no algorithm for ", workload.name);
@@ -70,7 +69,8 @@ GpuForward cublasLtChain(const Workload& workload, Index batch, Stream stream) {
 GpuForward ours(const Workload& workload, Index batch, Stream stream) {
     Mlp net = workload.net;
     net.copyToDevice();
-    const Workspace workspace{Tensorf<1>({net.workspaceSize(batch)}, Place::Device), stream};
+    const Workspace workspace{
+        Tensorf<1>({net.workspaceSize(batch) + kWorkspaceBytes / 4}, Place::Device), stream};
     return [net, workspace](const Tensorf<2>& x, const Tensorf<2>& y) {
         net.forward(x, y, workspace);
     };
@@ -163,13 +163,10 @@ std::pair<double, double> measureLimits(Stream stream, double seconds) {
 
 void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
-    cudaDeviceProp properties{};
-    CHECKED(cudaGetDeviceProperties(&properties, currentDevice()));
+    describeGpu(bench);
     const auto [launchSeconds, peak] = measureLimits(stream, bench.seconds);
     bench.machine.insert(bench.machine.end(),
-                         {{"gpu", properties.name},
-                          {"cublaslt", std::to_string(cublasLtGetVersion())},
-                          {"gpu_limit", std::to_string(std::lround(peak / 1e12)) + " TFLOP/s, " +
+                         {{"gpu_limit", std::to_string(std::lround(peak / 1e12)) + " TFLOP/s, " +
                                             std::to_string(std::lround(launchSeconds * 1e9)) +
                                             " ns for an empty kernel"}});
 

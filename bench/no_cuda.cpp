@@ -1,8 +1,10 @@
 // The twin of the .cu files in this folder, for builds without CUDA.
-#include "bench/bench.h"
+#include "bench/mlp.h"
 
 namespace tensorf::inline linked::detail {
 
 void benchMlpOnGpu(Bench&, const std::vector<Workload>&) { fail("bench: ", gpu::whyUnavailable()); }
+
+void benchMatmulOnGpu(Bench&) { fail("bench: ", gpu::whyUnavailable()); }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,5 +1,5 @@
 // The twin of onnxruntime.cpp, for builds without that peer.
-#include "bench/bench.h"
+#include "bench/mlp.h"
 
 namespace tensorf::inline linked::detail {
 

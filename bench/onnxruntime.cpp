@@ -1,7 +1,7 @@
 // ONNX Runtime as a peer, through its C++ interface. no_onnxruntime.cpp is its twin.
 #include <onnxruntime_cxx_api.h>
 
-#include "bench/bench.h"
+#include "bench/mlp.h"
 
 namespace tensorf::inline linked::detail {
 

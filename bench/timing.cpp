@@ -6,16 +6,23 @@
 namespace tensorf::inline linked::detail {
 
 std::vector<Timing> race(const std::vector<Contestant>& contestants, double seconds) {
-    const int turns = seconds == 0 ? 1 : 21;
+    // Many short turns, so that a slow spell of the machine falls on every contestant alike.
+    constexpr int kLeastTurns = 21;
+    constexpr double kTurnSeconds = 0.01;
+    int turns = seconds == 0 ? 1 : std::max(kLeastTurns, int(seconds / kTurnSeconds));
     const double turnSeconds = seconds / turns;
 
+    double longest = turnSeconds;
     std::vector<Index> calls;  // that fill a turn; finding them out is also the warm-up
     for (const Contestant& contestant : contestants) {
         Index count = 1;
         double taken = contestant.time(count);
         while (taken < turnSeconds / 2) taken = contestant.time(count *= 2);
+        longest = std::max(longest, taken / double(count));
         calls.push_back(Index(std::max(1.0, std::round(double(count) * turnSeconds / taken))));
     }
+
+    if (seconds > 0) turns = std::max(kLeastTurns, int(seconds / longest));
 
     std::vector<std::vector<double>> samples(contestants.size());
     for (int turn = 0; turn < turns; ++turn)

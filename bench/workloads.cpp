@@ -1,7 +1,7 @@
 // The networks and inputs that the MLP benchmarks run, and the check that comes before timing.
 #include <random>
 
-#include "bench/bench.h"
+#include "bench/mlp.h"
 
 namespace tensorf::inline linked::detail {
 

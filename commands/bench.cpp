@@ -2,11 +2,12 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "bench/bench.h"
+#include "bench/mlp.h"
 #include "commands/commands.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
 #include "io/idx.h"
+#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -41,17 +42,23 @@ void printComparison(const Comparison& result) {
     };
     const std::string share =
         result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
-    std::cout << format("%-50s%s %s %6.2fx %6s  %s\n", result.name.c_str(),
+    std::cout << format("%-50s%s %s %6.2fx %6s %8s  %s\n", result.name.c_str(),
                         time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
-                        share.c_str(), result.peer().name.c_str())
+                        share.c_str(), result.error > 0 ? format("%.1e", result.error).c_str() : "",
+                        result.peer().name.c_str())
               << std::flush;
 }
 
 }  // namespace
 
-int bench(const std::string& images, double seconds, const Settings& settings) {
-    const Model model = loadChosenModel(settings);
-    const std::vector<Workload> workloads = mlpWorkloads(model.net, realDigits(images, model));
+int bench(const std::string& workload, const std::string& images, double seconds,
+          const Settings& settings) {
+    const bool mlp = workload != "matmul", products = workload != "mlp";
+    std::vector<Workload> networks;
+    if (mlp) {
+        const Model model = loadChosenModel(settings);
+        networks = mlpWorkloads(model.net, realDigits(images, model));
+    }
 
     std::vector<Comparison> results;
     Bench bench{.seconds = seconds, .machine = {}, .report = [&](const Comparison& result) {
@@ -59,13 +66,19 @@ int bench(const std::string& images, double seconds, const Settings& settings) {
                     if (!settings.json) printComparison(result);
                 }};
     if (!settings.json)
-        std::cout << format("%-50s%16s %16s %7s %6s  %s\n", "case", "ours us, spread",
-                            "peer us, spread", "ratio", "limit", "fastest peer");
+        std::cout << format("%-50s%16s %16s %7s %6s %8s  %s\n", "case", "ours us, spread",
+                            "peer us, spread", "ratio", "limit", "error", "fastest peer");
     if (settings.device != Device::Cuda) {
-        benchMlpOnCpu(bench, workloads, std::max(settings.threads, 1));
-        benchPhoto(bench, settings.program);
+        const int threads = std::max(settings.threads, 1);
+        prepareCpu(bench, threads);
+        if (products) benchMatmulOnCpu(bench, threads);
+        if (mlp) benchMlpOnCpu(bench, networks, threads);
+        if (mlp) benchPhoto(bench, settings.program);
     }
-    if (settings.device != Device::Cpu && gpu::available()) benchMlpOnGpu(bench, workloads);
+    if (settings.device != Device::Cpu && gpu::available()) {
+        if (products) benchMatmulOnGpu(bench);
+        if (mlp) benchMlpOnGpu(bench, networks);
+    }
 
     if (settings.json) {
         std::cout << toJson(bench.machine, results);

@@ -3,6 +3,7 @@
 #include "commands/results.h"
 #include "commands/terminal.h"
 #include "io/digit.h"
+#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -17,7 +18,7 @@ Classification classifyOne(const std::string& path, const Tensorf<1>& input, con
     net.forward(x, y, settings.forward);
     x.copyToCpu();
     y.copyToCpu();
-    requireFinite(y, settings);
+    requireNoOverflow(y, settings);
     const Tensor<Index, 1> label(1);
     argmax(y, label);
     softmax(y, y);
@@ -60,7 +61,7 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
             std::cout << printable(path) << ": " << result.label
                       << format(" (%.1f %%)\n", 100.0 * result.probabilities[result.label]);
         const auto bars = Tensorf<1>::wrap(result.probabilities.data(), {model.net.outputs()});
-        if (show) (settings.json ? std::cerr : std::cout) << drawDigit(input, bars, model);
+        if (show) (settings.json ? std::cerr : std::cout) << drawDigit(input, bars);
     }
     if (settings.json) std::cout << toJson(results);
     return status;

@@ -24,17 +24,26 @@ void addChoice(CLI::App& app, const std::string& name, Value& value,
         ->default_str(words.front());
 }
 
-void addMachineOptions(CLI::App& app, Settings& settings) {
+/// CLI11 would read 010 as octal.
+std::string withoutLeadingZeros(const std::string& number) {
+    return number.empty()
+               ? number
+               : number.substr(std::min(number.find_first_not_of('0'), number.size() - 1));
+}
+
+void addCommonOptions(CLI::App& app, Settings& settings) {
+    app.set_version_flag("--version", "tensorf 0.1.0");
     addChoice(app, "--device", settings.device,
               {{"auto", Device::Auto}, {"cpu", Device::Cpu}, {"cuda", Device::Cuda}},
               "Where to run; auto picks the faster, counting the GPU's start-up");
     app.add_option("--threads", settings.threads, "CPU threads (default: one for each core)")
+        ->transform(withoutLeadingZeros)
         ->check(CLI::Range(1, 1024));
 }
 
 CLI::App& addCommand(CLI::App& app, const char* name, const char* help, Settings& settings) {
     CLI::App& command = *app.add_subcommand(name, help);
-    addMachineOptions(command, settings);
+    addCommonOptions(command, settings);
     command.add_flag("--json", settings.json, "Print the results as JSON");
     return command;
 }
@@ -49,8 +58,10 @@ void addNetworkOptions(CLI::App& command, Settings& settings) {
               {{"auto", Kernel::Auto}, {"layers", Kernel::Layers}, {"fused", Kernel::Fused}},
               "Layer by layer, or the whole network in one kernel; auto picks the faster");
     addChoice(command, "--precision", settings.forward.precision,
-              {{"f32", Precision::F32}, {"tf32", Precision::TF32}},
+              {{"f32", Precision::F32}, {"tf32", Precision::TF32}, {"f16", Precision::F16}},
               "The least precision that a GPU may multiply in");
+    command.add_flag("--check-finite", settings.forward.checkFinite,
+                     "Stop at the first layer that gives a NaN or an infinity, and name it");
 }
 
 }  // namespace
@@ -60,9 +71,8 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     settings.program = argc > 0 ? argv[0] : "tensorf";
     CLI::App app("A small inference engine to read. Without a command, it runs the demo.",
                  "tensorf");
-    app.set_version_flag("--version", "tensorf 0.1.0");
     app.require_subcommand(0, 1);
-    addMachineOptions(app, settings);
+    addCommonOptions(app, settings);
 
     std::vector<std::string> pictures;
     bool show = false;
@@ -77,6 +87,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     evaluating.add_option("IMAGES", images, "An IDX file of images, gzipped or not")->required();
     evaluating.add_option("LABELS", labels, "An IDX file of their labels")->required();
     evaluating.add_option("--limit", limit, "Use only the first so many images")
+        ->transform(withoutLeadingZeros)
         ->check(CLI::Range(Index{1}, limit).description("POSITIVE"));
     addNetworkOptions(evaluating, settings);
 
@@ -84,7 +95,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     double seconds = 1;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
     benchmarking.add_option("WORKLOAD", workload, "What to time (default: everything)")
-        ->check(CLI::IsMember({"mlp"}));
+        ->check(CLI::IsMember({"mlp", "matmul"}));
     benchmarking.add_option("--images", images, "Real digits, as IDX (default: MNIST's test set)");
     benchmarking.add_option("--seconds", seconds, "Time for each contestant in each case")
         ->check(CLI::Range(0.0, 60.0))
@@ -98,7 +109,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     applySettings(settings);
     if (classifying.parsed()) return classify(pictures, show, settings);
     if (evaluating.parsed()) return eval(images, labels, limit, settings);
-    if (benchmarking.parsed()) return bench(images, seconds, settings);
+    if (benchmarking.parsed()) return bench(workload, images, seconds, settings);
     return demo(settings);
 }
 

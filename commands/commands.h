@@ -12,7 +12,8 @@ namespace tensorf::inline linked::detail {
 int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings);
 int eval(const std::string& images, const std::string& labels, Index limit,
          const Settings& settings);
-int bench(const std::string& images, double seconds, const Settings& settings);
+int bench(const std::string& workload, const std::string& images, double seconds,
+          const Settings& settings);
 
 /// Parses the arguments and runs the command that they name, or the demo if they name none.
 int runCommandLine(int argc, char** argv, const std::function<int(const Settings&)>& demo);

@@ -4,6 +4,7 @@
 #include "commands/results.h"
 #include "commands/terminal.h"
 #include "io/idx.h"
+#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -67,7 +68,7 @@ Evaluation evaluate(const Examples& examples, Model& model, const Settings& sett
         }
         result.seconds += secondsOf(run);
 
-        requireFinite(y, settings);
+        requireNoOverflow(y, settings);
         const Tensor<Index, 1> predicted(rows);
         argmax(y, predicted);
         for (Index row = 0; row < rows; ++row)

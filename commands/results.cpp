@@ -50,6 +50,7 @@ std::string toJson(const Machine& machine, const std::vector<Comparison>& result
              {"peer_spread", result.peer().spread},
              {"ratio", result.ratio()},
              {"share_of_limit", result.shareOfLimit > 0 ? Object(result.shareOfLimit) : Object()},
+             {"error", result.error > 0 ? Object(result.error) : Object()},
              {"peers_us", peers}});
     }
     return dump({{"machine", facts}, {"results", list}});

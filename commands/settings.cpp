@@ -5,6 +5,7 @@
 
 #include "bench/timing.h"
 #include "fast/threads.h"
+#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -49,12 +50,10 @@ bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sampl
     return onGpu < onCpu && gpu::available();  // in this order: even asking starts CUDA
 }
 
-void requireFinite(const Tensorf<2>& outputs, const Settings& settings) {
-    for (Index row = 0; row < outputs.shape(0); ++row)
-        for (Index i = 0; i < outputs.shape(1); ++i)
-            if (!std::isfinite(outputs(row, i)))
-                fail(chosenModelPath(settings), ": the network's outputs overflow: one is ",
-                     outputs(row, i));
+void requireNoOverflow(const Tensorf<2>& outputs, const Settings& settings) {
+    if (findNonFinite(outputs))
+        fail(chosenModelPath(settings),
+             ": the network's outputs overflow; --check-finite names the layer");
 }
 
 }  // namespace tensorf::inline linked::detail

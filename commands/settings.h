@@ -3,9 +3,15 @@
 
 #include <string>
 
-#include "io/model.h"
+#include "options.h"
+
+namespace tensorf::inline linked {
+class Mlp;
+}
 
 namespace tensorf::inline linked::detail {
+
+struct Model;
 
 enum class Device { Auto, Cpu, Cuda };
 
@@ -31,6 +37,6 @@ void applySettings(const Settings& settings);
 bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows);
 
 /// Throws, naming the model, if its outputs (on the CPU) have overflowed.
-void requireFinite(const Tensorf<2>& outputs, const Settings& settings);
+void requireNoOverflow(const Tensorf<2>& outputs, const Settings& settings);
 
 }  // namespace tensorf::inline linked::detail

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdarg>
 #include <cstdio>
 
@@ -38,20 +39,19 @@ void complain(const std::string& message) {
     std::cerr << "tensorf: " << printable(message) << '\n';
 }
 
-std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities,
-                      const Model& model) {
+std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities) {
     constexpr std::string_view kShades = " .:-=+*#%@";
     constexpr Index kSide = 28, kLines = kSide / 2;  // a character is twice as tall as it is wide
     const Tensorf<3> pixels = input.reshape(kLines, 2, kSide);
     const Index classes = probabilities.size(), top = std::max<Index>(0, (kLines - classes) / 2);
+    const auto [least, most] = std::minmax_element(input.data(), input.data() + input.size());
     std::string drawing;
     for (Index line = 0; line < std::max(kLines, classes); ++line) {
         std::string cells(kSide, ' ');
         for (Index i = 0; i < kSide && line < kLines; ++i) {
             const float mean = (pixels(line, 0, i) + pixels(line, 1, i)) / 2;
-            const float ink =
-                std::clamp((mean - model.pixelOffset) / model.pixelScale, 0.0f, 255.0f);
-            cells[i] = kShades[std::size_t(ink / 256 * kShades.size())];
+            const float ink = *most > *least ? (mean - *least) / (*most - *least) : 0;
+            cells[i] = kShades[std::min(std::size_t(ink * kShades.size()), kShades.size() - 1)];
         }
         drawing += "  |" + cells + "|";
         if (const Index label = line - top; label >= 0 && label < classes)

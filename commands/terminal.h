@@ -4,7 +4,7 @@
 #include <chrono>
 #include <string>
 
-#include "io/model.h"
+#include "tensor.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -17,7 +17,7 @@ std::string printable(std::string words);
 
 /// What the network saw, 28 × 28, with a bar for each class beside it.
 ///   input (784)   probabilities (classes)
-std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities, const Model& model);
+std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities);
 
 /// A bar on standard error. It shows only at a terminal, and only once the work has lasted.
 class Progress {

@@ -90,6 +90,7 @@ void PackedMlp::append(Matrix weight, Vector bias, Activation activation) {
     layers_.push_back(layer);
     rowSize_ = std::max({rowSize_, paddedRow(inputs), paddedRow(width)});
     weightCount_ += inputs * width;
+    canRun_ = canRun_ && (activation == Activation::None || activation == Activation::Relu);
 }
 
 PackedMlp::Split PackedMlp::split(Index batch) const {

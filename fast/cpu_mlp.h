@@ -19,6 +19,9 @@ class PackedMlp {
 public:
     void append(Matrix weight, Vector bias, Activation activation);
 
+    /// The fused kernels, here and on the GPU, have no activation but ReLU.
+    bool canRun() const { return canRun_; }
+
     /// Floats for one row of any layer's inputs or outputs.
     Index rowSize() const { return rowSize_; }
 
@@ -37,6 +40,7 @@ private:
 
     std::vector<PackedLayer> layers_;
     Index rowSize_ = 0, weightCount_ = 0;
+    bool canRun_ = true;
 };
 
 }  // namespace tensorf::inline linked::detail

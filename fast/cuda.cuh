@@ -1,14 +1,13 @@
-// What every .cu file needs: checked calls, one way to launch a kernel, and libraries' handles.
+// What every .cu file needs: checked calls, owned handles, and one way to launch a kernel.
 #pragma once
 
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 
-#include <map>
 #include <utility>
 
-#include "options.h"
-#include "tensor.h"
+#include "fast/gpu.h"
+#include "fast/per_thread.h"
 
 /// Throws an Error that names the call, the file and the line, if a CUDA or cuBLAS call fails.
 #define CHECKED(call) ::tensorf::detail::gpu::check((call), #call, __FILE__, __LINE__)
@@ -56,17 +55,10 @@ struct Owned {
     operator Handle() const { return handle; }
 };
 
-inline int currentDevice() {
-    int device = 0;
-    CHECKED(cudaGetDevice(&device));
-    return device;
-}
-
-/// The calling thread's own T for its current GPU. Nothing is shared, so nothing needs a lock.
+/// The calling thread's own T for its current GPU.
 template <class T>
 T& perThreadAndDevice() {
-    thread_local std::map<int, T> objects;
-    return objects[currentDevice()];
+    return perThread<T>(currentDevice());
 }
 
 struct Grid {
@@ -108,14 +100,5 @@ __device__ inline Index itemStep() { return Index{gridDim.x} * blockDim.x; }
 
 constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
-
-/// cuBLAS uses TF32 only if the compute type says so: nothing here sets a handle's math mode.
-inline cublasComputeType_t computeType(Precision precision) {
-    return precision == Precision::TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-}
-
-inline cublasOperation_t operation(bool transposed) {
-    return transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-}
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fast/blas.h"
+#include "fast/products.h"
 #include "options.h"
 #include "tensor.h"
 
@@ -12,16 +13,27 @@ namespace tensorf::inline linked::detail::gpu {
 const std::string& whyUnavailable();
 inline bool available() { return whyUnavailable().empty(); }
 
-// ---- Memory. The copies are queued on the stream; a null `from` means zeros ----
+/// The calling thread's GPU, which cudaSetDevice chooses.
+int currentDevice();
+
+// ---- Memory. Copies are queued on the stream ----
+
+/// In bytes.
+struct Rows {
+    Index width, count, toStep, fromStep;
+};
 
 Storage::Buffer allocate(Index bytes, Place place);
 void copy(void* to, const void* from, Index bytes, Stream stream);
-void copyStrided(const Strided& to, const Strided* from, Stream stream);  // device to device
+void setBytes(void* to, int value, Index bytes, Stream stream);
+void copyRows(void* to, const void* from, const Rows& rows, Stream stream);
+void copyStrided(const Strided& to, const Strided& from, Stream stream);  // device to device
+void fillStrided(const Strided& to, std::span<const std::byte> element, Stream stream);
 void wait(Stream stream);
 
 // ---- The operations of ops.h, on operands that it has checked ----
 
-void gemm(const Gemm& product, const MatmulOptions& options);
+void gemm(const Gemm<float>& product, const MatmulOptions& options);
 void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options);
 void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream);
 void softmax(Matrix x, Matrix y, Stream stream);
@@ -29,10 +41,13 @@ void argmax(Matrix x, View<Index, 1> labels, Stream stream);
 void correlate(Samples x, ComplexView c, const RadioOptions& options);
 void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options);
 
+/// Those of matmul.h (fast/gpu_products.cu).
+void products(const AnyProducts& products, const MatmulOptions& options);
+
 // ---- The tuned paths. They return false, having done nothing, for a case they do not take ----
 
 /// A layer in one cuBLASLt call (fast/gpu_affine.cu).
-bool fusedAffine(Matrix x, Matrix w, Vector bias, Matrix y, const AffineOptions& options);
+bool fusedAffine(const AnyProducts& layer, const MatmulOptions& options);
 
 /// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }

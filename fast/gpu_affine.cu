@@ -1,5 +1,5 @@
-// A layer in one cuBLASLt call. Choosing an algorithm takes longer than a small layer does, so
-// the choice is remembered for each shape.
+// A layer in one cuBLASLt call. Describing it and choosing an algorithm take longer than a small
+// layer does, so each thread remembers them for the shapes that it used last.
 #include "fast/cublaslt.cuh"
 #include "fast/gpu.h"
 
@@ -7,19 +7,20 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-struct Plan {
-    LtLayer layer;
-    std::vector<LtAlgorithm> best;  // empty if cuBLASLt cannot do it
-};
+template <class T>
+class Plans {
+public:
+    struct Plan {
+        LtLayer<T> layer;
+        std::vector<LtAlgorithm> best;  // empty if cuBLASLt cannot do it
+        Index lastUse;
+    };
 
-using PlanKey = std::array<Index, 14>;
-using Plans = std::map<PlanKey, Plan>;
-
-constexpr std::size_t kMostPlans = 256;
-
-Plan& planFor(const Gemm& product, const float* bias, const AffineOptions& options) {
-    const auto& [a, b, c, m, n, k] = product;
-    const PlanKey key{m,
+    Plan& find(const Gemm<T>& product, const T* bias, Activation activation,
+               const MatmulOptions& options) {
+        const auto& [a, b, c, m, n, k] = product;
+        // Everything that the choice of an algorithm may depend on.
+        const Key key{m,
                       n,
                       k,
                       a.leading,
@@ -31,29 +32,68 @@ Plan& planFor(const Gemm& product, const float* bias, const AffineOptions& optio
                       alignmentOf(b.data),
                       alignmentOf(c.data),
                       alignmentOf(bias),
-                      Index(options.activation),
-                      Index(options.precision)};
-    Plans& plans = perThreadAndDevice<Plans>();
-    if (const auto known = plans.find(key); known != plans.end()) return known->second;
+                      Index(activation),
+                      Index(options.precision),
+                      Index(options.workspace.size())};
+        auto found = plans_.find(key);
+        if (found == plans_.end()) {
+            if (plans_.size() == kMostPlans) forgetOldest();
+            Plan plan{LtLayer<T>(product, activation, options.precision), {}, 0};
+            plan.best = plan.layer.algorithms(product, bias, options.workspace.size(), 1);
+            found = plans_.emplace(key, std::move(plan)).first;
+        }
+        found->second.lastUse = ++uses_;
+        return found->second;
+    }
 
-    if (plans.size() == kMostPlans) plans.clear();
-    Plan plan{LtLayer(product, options.activation, options.precision), {}};
-    plan.best = plan.layer.algorithms(product, bias, 0, 1);
-    return plans.emplace(key, std::move(plan)).first->second;
+private:
+    using Key = std::array<Index, 15>;
+    static constexpr std::size_t kMostPlans = 256;
+
+    void forgetOldest() {
+        plans_.erase(std::min_element(
+            plans_.begin(), plans_.end(),
+            [](const auto& a, const auto& b) { return a.second.lastUse < b.second.lastUse; }));
+    }
+
+    std::map<Key, Plan> plans_;
+    Index uses_ = 0;
+};
+
+template <class T>
+bool runOnLt(const Products<T>& layer, MatmulOptions options) {
+    if (leadingDimension(layer.c) == 0) return false;  // the epilogue adds the bias along rows
+    // cuBLASLt's GELU is only as good as a float, whatever the type.
+    if (std::is_same_v<T, double> && layer.activation == Activation::GeluTanh) return false;
+    const std::optional<Gemm<T>> product = asGemm(layer.a, layer.b, layer.c);
+    if (!product || !epilogueOf(layer.activation)) return false;
+
+    // The epilogue reads the bias with loads of up to 16 bytes, so an awkward one is copied.
+    T* bias = layer.bias.data;
+    std::optional<Scratch> copied;
+    if (layer.bias.stride[0] != 1 || alignmentOf(bias) < 16) {
+        bias = static_cast<T*>(copied.emplace(layer.bias.shape[0] * sizeof(T), options).data());
+        const std::array<Index, 1> contiguous{1};
+        copyStrided(
+            {nullptr, reinterpret_cast<std::byte*>(bias), sizeof(T), layer.bias.shape, contiguous},
+            {nullptr, reinterpret_cast<std::byte*>(layer.bias.data), sizeof(T), layer.bias.shape,
+             layer.bias.stride},
+            options.stream);
+    }
+    // Workspaces of nearly the same size share a plan.
+    const std::span workspace = alignedPart(options.workspace);
+    options.workspace = workspace.first(std::bit_floor(workspace.size()));
+
+    auto& plan = perThreadAndDevice<Plans<T>>().find(*product, bias, layer.activation, options);
+    if (plan.best.empty()) return false;
+    plan.layer.run(*product, bias, plan.best.front(), options);
+    return true;
 }
 
 }  // namespace
 
-bool fusedAffine(Matrix x, Matrix w, Vector bias, Matrix y, const AffineOptions& options) {
-    // The epilogue adds the bias along y's contiguous axis, with loads of up to 16 bytes.
-    if (leadingDimension(y) == 0 || bias.stride[0] != 1 || alignmentOf(bias.data) < 16)
-        return false;
-    const std::optional<Gemm> product = asGemm(x, transposed(w), y);
-    if (!product) return false;
-    Plan& plan = planFor(*product, bias.data, options);
-    if (plan.best.empty()) return false;
-    plan.layer.run(*product, bias.data, plan.best.front(), {}, options.stream);
-    return true;
+bool fusedAffine(const AnyProducts& layer, const MatmulOptions& options) {
+    return std::visit([&](const auto& typed) { return runOnLt(typed, options); }, layer);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

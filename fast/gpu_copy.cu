@@ -1,4 +1,4 @@
-// Copying between two views on the GPU, whatever their rank, strides and element type.
+// Copying and filling views on the GPU, whatever their rank, strides and element type.
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
 
@@ -14,9 +14,20 @@ struct Axis {
 };
 
 struct Walk {
-    Axis axes[kMostAxes];  // the fastest first
+    Axis axes[kMostAxes] = {};  // the fastest first
     int count = 0;
-    Index words = 1;
+    Index words = 1, wordBytes = 1;
+
+    /// An element moves as words of four bytes where its size and both addresses allow that.
+    Walk(const Strided& to, const void* from, Sizes fromStrides) {
+        const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(to.data) |
+                                    reinterpret_cast<std::uintptr_t>(from) | to.elementBytes;
+        wordBytes = bits % 4 == 0 ? 4 : 1;
+        add({to.elementBytes / wordBytes, wordBytes, wordBytes});
+        for (std::size_t axis = to.shape.size(); axis-- > 0;)
+            add({to.shape[axis], to.strides[axis] * to.elementBytes,
+                 fromStrides.empty() ? 0 : fromStrides[axis] * to.elementBytes});
+    }
 
     void add(Axis axis) {
         if (axis.length > 1) axes[count++] = axis;
@@ -24,9 +35,7 @@ struct Walk {
     }
 };
 
-template <class Word>
-__global__ void copyKernel(std::byte* to, const std::byte* from,
-                           const __grid_constant__ Walk walk) {
+__device__ void copyWords(std::byte* to, const std::byte* from, const Walk& walk) {
     for (Index item = firstItem(); item < walk.words; item += itemStep()) {
         Index rest = item, toOffset = 0, fromOffset = 0;
         for (int i = 0; i < walk.count; ++i) {
@@ -35,27 +44,48 @@ __global__ void copyKernel(std::byte* to, const std::byte* from,
             fromOffset += rest % axis.length * axis.fromStep;
             rest /= axis.length;
         }
-        *reinterpret_cast<Word*>(to + toOffset) =
-            from == nullptr ? Word{} : *reinterpret_cast<const Word*>(from + fromOffset);
+        if (walk.wordBytes == 4)
+            *reinterpret_cast<int*>(to + toOffset) =
+                *reinterpret_cast<const int*>(from + fromOffset);
+        else
+            to[toOffset] = from[fromOffset];
     }
+}
+
+__global__ void copyKernel(std::byte* to, const std::byte* from,
+                           const __grid_constant__ Walk walk) {
+    copyWords(to, from, walk);
+}
+
+/// The value travels among the kernel's arguments, so a fill needs no memory and no copy.
+struct alignas(4) Element {
+    std::byte bytes[256];
+};
+
+__global__ void fillKernel(std::byte* to, const __grid_constant__ Element value,
+                           const __grid_constant__ Walk walk) {
+    copyWords(to, value.bytes, walk);
 }
 
 }  // namespace
 
-void copyStrided(const Strided& to, const Strided* from, Stream stream) {
-    const std::byte* source = from == nullptr ? nullptr : from->data;
-    // An element moves as words of four bytes where its size and both addresses allow that.
-    const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(to.data) |
-                                reinterpret_cast<std::uintptr_t>(source) | to.elementBytes;
-    const Index wordBytes = bits % 4 == 0 ? 4 : 1;
+void copyRows(void* to, const void* from, const Rows& rows, Stream stream) {
+    CHECKED(cudaMemcpy2DAsync(to, rows.toStep, from, rows.fromStep, rows.width, rows.count,
+                              cudaMemcpyDefault, stream));
+}
 
-    Walk walk{};
-    walk.add({to.elementBytes / wordBytes, wordBytes, wordBytes});
-    for (std::size_t axis = to.shape.size(); axis-- > 0;)
-        walk.add({to.shape[axis], to.strides[axis] * to.elementBytes,
-                  from == nullptr ? 0 : from->strides[axis] * to.elementBytes});
-    const auto kernel = wordBytes == 4 ? copyKernel<std::uint32_t> : copyKernel<std::uint8_t>;
-    CHECKED(launch(kernel, threadPerItem(walk.words, stream), to.data, source, walk));
+void copyStrided(const Strided& to, const Strided& from, Stream stream) {
+    const Walk walk(to, from.data, from.strides);
+    CHECKED(launch(copyKernel, threadPerItem(walk.words, stream), to.data, from.data, walk));
+}
+
+void fillStrided(const Strided& to, std::span<const std::byte> element, Stream stream) {
+    Element value{};
+    if (element.size() > sizeof value)
+        fail("fill: on the GPU an element may have ", sizeof value, " bytes at most");
+    std::copy(element.begin(), element.end(), value.bytes);
+    const Walk walk(to, nullptr, {});
+    CHECKED(launch(fillKernel, threadPerItem(walk.words, stream), to.data, value, walk));
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

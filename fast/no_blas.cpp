@@ -1,5 +1,6 @@
 // The twin of blas.cpp for the single header, which links no library: a matrix product from the
 // register tiles of cpu_dense.h.
+#include <numeric>
 #include <vector>
 
 #include "fast/blas.h"
@@ -16,9 +17,20 @@ constexpr Index kSharedRows = 512;
 /// Below this many rows, packing b takes longer than multiplying by it.
 constexpr Index kFewRows = 5;
 
-Matrix asMatrix(const BlasMatrix& a, Index rows, Index columns) {
+template <class T>
+View<T, 2> asMatrix(const BlasMatrix<T>& a, Index rows, Index columns) {
     if (a.transposed) return {a.data, {rows, columns}, {1, a.leading}};
     return {a.data, {rows, columns}, {a.leading, 1}};
+}
+
+template <class T>
+void scaleRows(View<T, 2> c, T beta) {
+    for (Index i = 0; i < c.shape[0]; ++i)
+        for (T& out : std::span(&c(i, 0), c.shape[1])) out = beta == 0 ? 0 : beta * out;
+}
+
+double dotProduct(const double* a, const double* b, Index count) {
+    return std::inner_product(a, a + count, b, 0.0);
 }
 
 float dotProduct(const float* a, const float* b, Index count) {
@@ -36,19 +48,20 @@ float dotProduct(const float* a, const float* b, Index count) {
     return sum;
 }
 
-/// c += alpha·a·b, reading b where it lies. The rows of a are contiguous.
-void addProductUnpacked(Matrix a, Matrix b, Matrix c, float alpha) {
+/// c += alpha·a·b, reading b where it lies.
+template <class T>
+void addProductUnpacked(View<T, 2> a, View<T, 2> b, View<T, 2> c, T alpha) {
     const Index depth = a.shape[1], columns = c.shape[1];
     for (Index i = 0; i < c.shape[0]; ++i) {
-        float* out = &c(i, 0);
-        if (b.stride[0] == 1) {
+        T* out = &c(i, 0);
+        if (a.stride[1] == 1 && b.stride[0] == 1) {
             for (Index j = 0; j < columns; ++j)
                 out[j] += alpha * dotProduct(&a(i, 0), &b(0, j), depth);
             continue;
         }
         for (Index k = 0; k < depth; ++k) {
-            const float factor = alpha * a(i, k), *row = &b(k, 0);
-            for (Index j = 0; j < columns; ++j) out[j] += factor * row[j];
+            const T factor = alpha * a(i, k), *row = &b(k, 0);
+            for (Index j = 0; j < columns; ++j) out[j] += factor * row[j * b.stride[1]];
         }
     }
 }
@@ -74,12 +87,18 @@ void addBlock(Matrix a, Matrix b, Matrix c, float alpha, float* spare) {
 
 }  // namespace
 
-void cpuGemm(const Gemm& product, float alpha, float beta) {
+/// The tiles are for floats, so doubles get only the loops.
+void cpuGemm(const Gemm<double>& product, double alpha, double beta) {
+    const auto& [a, b, c, m, n, k] = product;
+    scaleRows(asMatrix(c, m, n), beta);
+    addProductUnpacked(asMatrix(a, m, k), asMatrix(b, k, n), asMatrix(c, m, n), alpha);
+}
+
+void cpuGemm(const Gemm<float>& product, float alpha, float beta) {
     const Index m = product.m, n = product.n, k = product.k;
     const Matrix a = asMatrix(product.a, m, k), b = asMatrix(product.b, k, n),
                  c = asMatrix(product.c, m, n);
-    for (Index i = 0; i < m; ++i)
-        for (float& out : std::span(&c(i, 0), n)) out = beta == 0 ? 0 : beta * out;
+    scaleRows(c, beta);
     if (m < kFewRows && a.stride[1] == 1) return addProductUnpacked(a, b, c, alpha);
 
     const Index mostRows = std::min(m, kSharedRows);

@@ -2,8 +2,8 @@
 #include "fast/operands.h"
 
 #include <cstdlib>
-#include <functional>
-#include <map>
+
+#include "fast/gpu.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -20,23 +20,63 @@ std::pair<Index, Index> extent(const Strided& tensor) {
     return {low, high};
 }
 
-/// For each step size in bytes, largest first, how often it may be taken.
-using Steps = std::map<Index, Index, std::greater<>>;
+/// The distances in bytes between a view's elements, largest first, and how often each is taken.
+class Steps {
+public:
+    struct Step {
+        Index size, most;
+    };
 
-/// Whether the steps from `next` on, which add up to `reach` at most, can add up to `distance`.
-/// Ordinary views leave one or two choices for each step. The budget ends the search for
-/// contrived ones, with the safe answer.
-bool canWalk(Index distance, Steps::const_iterator next, Index reach, Index& budget) {
-    if (distance == 0 || --budget < 0) return true;
-    const auto [step, most] = *next;
-    const Index rest = reach - step * most;
-    for (Index taken = std::min(most, distance / step); taken >= 0; --taken) {
-        const Index left = distance - taken * step;
-        if (left > rest) break;
-        if (canWalk(left, std::next(next), rest, budget)) return true;
+    void add(const Strided& tensor) {
+        add({1, tensor.elementBytes - 1});
+        for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
+            add({std::abs(tensor.strides[axis]) * tensor.elementBytes, tensor.shape[axis] - 1});
     }
-    return false;
-}
+
+    /// Whether the steps from `next` on, which add up to `reach` at most, can add up to
+    /// `distance`. Ordinary views leave one or two choices for each step. The budget ends the
+    /// search for contrived ones, with the safe answer.
+    bool canWalk(Index distance, Index reach, int next = 0) {
+        if (distance == 0 || --budget_ < 0) return true;
+        const auto [size, most] = steps_[next];
+        const Index rest = reach - size * most;
+        for (Index taken = std::min(most, distance / size); taken >= 0; --taken) {
+            const Index left = distance - taken * size;
+            if (left > rest) break;
+            if (canWalk(left, rest, next + 1)) return true;
+        }
+        return false;
+    }
+
+    /// Whether each step is longer than all the smaller ones together, as in any view of a
+    /// tensor of ours. Then no two elements meet.
+    bool nest() const {
+        Index reach = 0;
+        for (int i = count_; i-- > 0; reach += steps_[i].size * steps_[i].most)
+            if (steps_[i].size <= reach) return false;
+        return distinct_;
+    }
+
+private:
+    void add(Step step) {
+        if (step.most <= 0) return;
+        Step* const end = steps_ + count_;
+        Step* const place =
+            std::find_if(steps_, end, [&](Step other) { return other.size <= step.size; });
+        if (step.size == 0 || (place != end && place->size == step.size)) {
+            distinct_ = false;
+            if (step.size != 0) place->most += step.most;
+            return;
+        }
+        std::copy_backward(place, end, end + 1);
+        *place = step;
+        ++count_;
+    }
+
+    Step steps_[128];  // for two views: 64 axes longer than 1 would overflow a view's size
+    int count_ = 0, budget_ = 1'000'000;
+    bool distinct_ = true;
+};
 
 bool sameView(const Strided& a, const Strided& b) {
     return a.data == b.data && std::equal(a.strides.begin(), a.strides.end(), b.strides.begin());
@@ -69,25 +109,29 @@ bool overlap(const Strided& a, const Strided& b) {
 
     // They share a byte if a walk up from a's first byte can meet a walk down from b's last.
     Steps steps;
-    for (const Strided* tensor : {&a, &b}) {
-        steps[1] += tensor->elementBytes - 1;
-        for (std::size_t axis = 0; axis < tensor->shape.size(); ++axis)
-            steps[std::abs(tensor->strides[axis]) * tensor->elementBytes] +=
-                tensor->shape[axis] - 1;
-    }
-    steps.erase(0);
-    Index budget = 1'000'000;
-    return canWalk(highB - lowA, steps.begin(), (highA - lowA) + (highB - lowB), budget);
+    steps.add(a);
+    steps.add(b);
+    return steps.canWalk(highB - lowA, (highA - lowA) + (highB - lowB));
+}
+
+void requireCurrentGpu(const char* operation, const Operand& operand) {
+    const Storage& storage = *operand.tensor.storage;
+    if (storage.onDevice && storage.gpuNumber >= 0 && storage.gpuNumber != gpu::currentDevice())
+        fail(operation, ": ", describe(operand), " is on GPU ", storage.gpuNumber,
+             ", but the current one is ", gpu::currentDevice(),
+             "; call cudaSetDevice, or go through copyFrom");
 }
 
 void requireWritable(const char* operation, const Operand& output) {
     const Strided& tensor = output.tensor;
     if (tensor.storage->readOnly)
         fail(operation, ": ", describe(output), " wraps const memory, so it cannot be written");
-    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
-        if (tensor.strides[axis] == 0 && tensor.shape[axis] > 1)
-            fail(operation, ": ", describe(output), " has the strides ", text(tensor.strides),
-                 ", so several of its elements share one address");
+    if (!tensor.storage->wrapped || elementCount(tensor.shape) == 0) return;
+    Steps steps;
+    steps.add(tensor);
+    if (!steps.nest())
+        fail(operation, ": ", describe(output), " has the strides ", text(tensor.strides),
+             ", so several of its elements may share one address");
 }
 
 bool prepareOperands(const char* operation, std::initializer_list<Operand> inputs,
@@ -98,6 +142,7 @@ bool prepareOperands(const char* operation, std::initializer_list<Operand> input
     requireWritable(operation, output);
     for (const Operand& input : inputs) {
         if (input.tensor.storage->onDevice != onDevice) failOnSides(operation, first, input);
+        requireCurrentGpu(operation, input);
         if (use == Output::InPlace && sameView(input.tensor, output.tensor)) continue;
         if (overlap(input.tensor, output.tensor))
             fail(operation, ": the output ", describe(output), " overlaps the input ",
@@ -109,6 +154,7 @@ bool prepareOperands(const char* operation, std::initializer_list<Operand> input
             failOnSides(operation, first, output);
         storage.moveTo(onDevice, false);
     }
+    requireCurrentGpu(operation, output);
     return onDevice;
 }
 

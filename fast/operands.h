@@ -14,6 +14,8 @@ enum class Output {
     Updated,      // reads some, or leaves some alone
 };
 
+inline Output outputUse(double beta) { return beta == 0 ? Output::Overwritten : Output::Updated; }
+
 struct Operand {
     const char* name;
     Strided tensor;
@@ -35,6 +37,9 @@ void requireShape(const char* operation, const char* name, const Tensor<T, N>& t
 /// them, then brings the output to that side if it may move. Returns whether that is the GPU.
 bool prepareOperands(const char* operation, std::initializer_list<Operand> inputs,
                      const Operand& output, Output use);
+
+/// Throws if the operand is known to be on another GPU than the calling thread's current one.
+void requireCurrentGpu(const char* operation, const Operand& operand);
 
 void requireWritable(const char* operation, const Operand& output);
 

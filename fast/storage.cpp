@@ -26,7 +26,8 @@ Storage::Buffer newBuffer(Index bytes, Place place) {
 Storage::Storage(Index size, Place place) : bytes(size), onDevice(place == Place::Device) {
     (onDevice ? device : host) = newBuffer(bytes, place);
     if (onDevice) {
-        gpu::copy(data(), nullptr, bytes, nullptr);
+        gpuNumber = gpu::currentDevice();
+        gpu::setBytes(data(), 0, bytes, nullptr);
         gpu::wait(nullptr);  // the caller may go on in a stream that does not wait for this one
     } else if (bytes > 0) {
         std::memset(data(), 0, bytes);
@@ -43,7 +44,13 @@ bool Storage::moveTo(bool toDevice, bool keepValues) {
     if (wrapped)
         fail(toDevice ? "copyToDevice" : "copyToCpu",
              ": wrapped memory cannot change side; make a tensor there and call its copyFrom");
+    if (lent > 0)
+        fail(toDevice ? "copyToDevice" : "copyToCpu",
+             ": another library holds this tensor through DLPack, so it cannot change side; make a "
+             "tensor there and call its copyFrom");
     if (!gpu::available()) return false;
+    if (toDevice && gpuNumber != gpu::currentDevice())
+        device.reset(), gpuNumber = gpu::currentDevice();
     Buffer& other = toDevice ? device : host;
     if (!other) other = newBuffer(bytes, toDevice ? Place::Device : Place::Cpu);
     if (keepValues) {

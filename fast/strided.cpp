@@ -44,18 +44,36 @@ void copyLine(const Strided& to, const Strided& from) {
         std::memcpy(to.data + i * toStep, from.data + i * fromStep, kBytes);
 }
 
-void copyOnCpu(const Strided& to, const Strided* from) {
-    if (isContiguous(to) && (from == nullptr || isContiguous(*from))) {
-        const Index bytes = elementCount(to.shape) * to.elementBytes;
-        from == nullptr ? std::memset(to.data, 0, bytes) : std::memcpy(to.data, from->data, bytes);
-    } else if (from != nullptr && to.shape.size() == 1 && to.elementBytes == sizeof(float)) {
-        copyLine<sizeof(float)>(to, *from);
+void copyOnCpu(const Strided& to, const Strided& from) {
+    const Index elementBytes = to.shape.size() == 1 ? to.elementBytes : 0;
+    if (isContiguous(to) && isContiguous(from)) {
+        std::memcpy(to.data, from.data, elementCount(to.shape) * to.elementBytes);
+    } else if (elementBytes == 2 || elementBytes == 4 || elementBytes == 8) {
+        (elementBytes == 2 ? copyLine<2> : elementBytes == 4 ? copyLine<4> : copyLine<8>)(to, from);
     } else {
-        for (Index i = 0; i < to.shape[0]; ++i) {
-            const Strided source = from == nullptr ? Strided{} : entry(*from, i);
-            copyOnCpu(entry(to, i), from == nullptr ? nullptr : &source);
-        }
+        for (Index i = 0; i < to.shape[0]; ++i) copyOnCpu(entry(to, i), entry(from, i));
     }
+}
+
+/// The two views as rows of contiguous bytes, evenly spaced, if they are that.
+std::optional<gpu::Rows> asRows(const Strided& to, const Strided& from) {
+    gpu::Rows rows{.width = to.elementBytes, .count = 1, .toStep = 0, .fromStep = 0};
+    for (std::size_t axis = to.shape.size(); axis-- > 0;) {
+        if (to.shape[axis] == 1) continue;
+        const Index toStep = to.strides[axis] * to.elementBytes,
+                    fromStep = from.strides[axis] * to.elementBytes;
+        if (rows.count == 1 && toStep == rows.width && fromStep == rows.width) {
+            rows.width *= to.shape[axis];
+            continue;
+        }
+        if (rows.count == 1) rows.toStep = toStep, rows.fromStep = fromStep;
+        if (toStep != rows.count * rows.toStep || fromStep != rows.count * rows.fromStep ||
+            std::min(rows.toStep, rows.fromStep) < rows.width ||
+            std::max(rows.toStep, rows.fromStep) > INT_MAX)
+            return std::nullopt;
+        rows.count *= to.shape[axis];
+    }
+    return rows;
 }
 
 /// Replaces a -1 in the shape by whatever makes `count` elements.
@@ -145,30 +163,54 @@ void reshapeStrides(const Strided& from, std::span<Index> shape, std::span<Index
     }
 }
 
-void copyElements(const Strided& to, const Strided* from, Stream stream) {
-    requireWritable(from == nullptr ? "zero" : "copyFrom", {"the destination", to});
-    if (from != nullptr && !std::equal(to.shape.begin(), to.shape.end(), from->shape.begin()))
+void copyElements(const Strided& to, const Strided& from, Stream stream) {
+    requireWritable("copyFrom", {"the destination", to});
+    if (!std::equal(to.shape.begin(), to.shape.end(), from.shape.begin()))
         fail("copyFrom: the destination is ", text(to.shape), ", but the source is ",
-             text(from->shape));
+             text(from.shape));
     if (elementCount(to.shape) == 0) return;
 
-    const bool toDevice = to.storage->onDevice;
-    const bool fromDevice = from == nullptr ? toDevice : from->storage->onDevice;
-    const bool flat = isContiguous(to) && (from == nullptr || isContiguous(*from));
-    if (from != nullptr && (toDevice == fromDevice ? overlap(to, *from) : !flat)) {
-        // Go through a contiguous copy: only those cross between the sides.
-        const Staging staging(to, isContiguous(*from) ? toDevice : fromDevice);
+    const bool toDevice = to.storage->onDevice, fromDevice = from.storage->onDevice;
+    const std::optional<gpu::Rows> rows = asRows(to, from);
+    if (toDevice == fromDevice ? overlap(to, from) : !rows) {
+        // Go through a contiguous copy: only rows can cross between the sides.
+        const Staging staging(to, isContiguous(from) ? toDevice : fromDevice);
         if (toDevice || fromDevice) gpu::wait(stream);
         copyElements(staging.tensor(), from, nullptr);
-        return copyElements(to, &staging.tensor(), nullptr);
+        return copyElements(to, staging.tensor(), nullptr);
     }
     if (!toDevice && !fromDevice) return copyOnCpu(to, from);
-    if (flat)
-        gpu::copy(to.data, from == nullptr ? nullptr : from->data,
-                  elementCount(to.shape) * to.elementBytes, stream);
-    else
+    if (rows && rows->count == 1) {
+        gpu::copy(to.data, from.data, rows->width, stream);
+    } else if (toDevice != fromDevice) {
+        gpu::copyRows(to.data, from.data, *rows, stream);
+    } else {
+        requireCurrentGpu("copyFrom", {"the destination", to});
+        requireCurrentGpu("copyFrom", {"the source", from});
         gpu::copyStrided(to, from, stream);
+    }
     if (stream == nullptr) gpu::wait(stream);
+}
+
+void fillElements(const Strided& to, const void* value, Stream stream) {
+    requireWritable("fill", {"the tensor", to});
+    requireCurrentGpu("fill", {"the tensor", to});
+    const Index bytes = elementCount(to.shape) * to.elementBytes;
+    if (bytes == 0) return;
+    const auto* first = static_cast<const std::byte*>(value);
+    std::vector element(first, first + to.elementBytes);  // a copy: it may be one of the tensor's
+    const bool oneByte =
+        isContiguous(to) && std::count(element.begin(), element.end(), *first) == to.elementBytes;
+    if (to.storage->onDevice) {
+        oneByte ? gpu::setBytes(to.data, int(*first), bytes, stream)
+                : gpu::fillStrided(to, element, stream);
+        if (stream == nullptr) gpu::wait(stream);
+    } else if (oneByte) {
+        std::memset(to.data, int(*first), bytes);
+    } else {
+        const std::vector<Index> standStill(to.shape.size());
+        copyOnCpu(to, {nullptr, element.data(), to.elementBytes, to.shape, standStill});
+    }
 }
 
 void print(std::ostream& out, const Strided& tensor, void (*printOne)(std::ostream&, const void*)) {
@@ -180,7 +222,7 @@ void print(std::ostream& out, const Strided& tensor, void (*printOne)(std::ostre
         out << "[]";
     } else if (tensor.storage->onDevice) {
         const Staging onCpu(tensor, false);
-        copyElements(onCpu.tensor(), &tensor, nullptr);
+        copyElements(onCpu.tensor(), tensor, nullptr);
         printAxis(out, onCpu.tensor(), 0, shorten, printOne);
     } else {
         printAxis(out, tensor, 0, shorten, printOne);

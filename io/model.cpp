@@ -99,14 +99,6 @@ Mlp readNetwork(const Safetensors& file, std::size_t fileSize) {
     return net;
 }
 
-/// Calls read(), and puts the file's name before any error.
-template <class Read>
-auto naming(const std::string& name, const Read& read) try {
-    return read();
-} catch (const Error& error) {
-    fail(name, ": ", error.what());
-}
-
 }  // namespace
 
 Model loadModel(const std::string& path) {

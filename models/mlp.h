@@ -4,8 +4,10 @@
 
 #include <vector>
 
+#include "debug.h"
 #include "fast/cpu_mlp.h"
 #include "fast/gpu.h"
+#include "fast/per_thread.h"
 #include "ops.h"
 
 namespace tensorf::inline linked {
@@ -16,21 +18,10 @@ struct Layer {
     Activation activation = Activation::None;
 };
 
-enum class Kernel {
-    Auto,    // whichever of the two is faster
-    Layers,  // one call of affine for each layer
-    Fused,   // the whole network in one kernel from fast/; Layers on a GPU that cannot run it
-};
-
-struct ForwardOptions {
-    Kernel kernel = Kernel::Auto;
-    Precision precision = Precision::F32;
-};
-
 /// What one forward pass at a time needs for itself. With it, forward allocates no tensor and
 /// waits for nothing, so it can be captured in a CUDA graph.
 struct Workspace {
-    Tensorf<1> memory;  // contiguous, beside the input, at least Mlp::workspaceSize(batch) long
+    Tensorf<1> memory;  // contiguous and beside the input; cuBLAS gets what workspaceSize leaves
     Stream stream = nullptr;
 };
 
@@ -76,27 +67,29 @@ public:
     ///   x (batch, inputs)   y (batch, outputs)
     void forward(const Tensorf<2>& x, Tensorf<2> y, const ForwardOptions& options = {}) const {
         const bool fused = prepare(x, y, options);
-        // Each thread keeps its own memory on each side, and replaces it only to grow.
-        thread_local Workspace onCpu, onGpu;
-        Workspace& workspace = x.onDevice() ? onGpu : onCpu;
-        const Index size =
-            fused && !x.onDevice() ? packed_.scratchSize(x.shape(0)) : workspaceSize(x.shape(0));
+        // Each thread keeps its own memory for each processor, and replaces it only to grow.
+        constexpr Index kForCublas = 1 << 20;  // lets it split a long sum among blocks
+        auto& workspace =
+            detail::perThread<Workspace>(x.onDevice() ? detail::gpu::currentDevice() : -1);
+        Index size = workspaceSize(x.shape(0)) + (x.onDevice() ? kForCublas : 0);
+        if (fused && !x.onDevice()) size = packed_.scratchSize(x.shape(0));
         if (workspace.memory.size() < size)
             workspace.memory = Tensorf<1>({size}, x.onDevice() ? Place::Device : Place::Cpu);
-        run(x, y, workspace, fused, options.precision);
+        run(x, y, workspace, fused, options);
     }
 
     void forward(const Tensorf<2>& x, Tensorf<2> y, const Workspace& workspace,
                  const ForwardOptions& options = {}) const {
-        const bool fused = prepare(x, y, options);
         const Tensorf<1>& memory = workspace.memory;
         if (memory.size() < workspaceSize(x.shape(0)) || memory.stride(0) != 1)
             detail::fail("forward: a batch of ", x.shape(0), " needs a workspace of ",
                          workspaceSize(x.shape(0)), " contiguous floats, but this one has ",
                          memory.size(), " with stride ", memory.stride(0));
-        detail::prepareOperands("forward", {{"x", x}, {"y", y}}, {"workspace.memory", memory},
+        detail::prepareOperands("forward", {{"x", x}}, {"workspace.memory", memory},
                                 detail::Output::Overwritten);
-        run(x, y, workspace, fused, options.precision);
+        if (detail::overlap(strided(y), strided(memory)))
+            detail::fail("forward: y overlaps the workspace");
+        run(x, y, workspace, prepare(x, y, options), options);
     }
 
     /// In floats: two rows for each input, because a layer reads one and writes the other.
@@ -105,9 +98,12 @@ public:
 private:
     /// The network as its definition reads.
     void layerByLayer(const Tensorf<2>& x, const Tensorf<2>& y, const Workspace& workspace,
-                      Precision precision) const {
+                      const ForwardOptions& options) const {
         const std::vector<Layer>& layers = x.onDevice() ? deviceLayers_ : layers_;
         const Index batch = x.shape(0), half = workspaceSize(batch) / 2;
+        const std::span spare =
+            std::span(workspace.memory.data(), workspace.memory.size()).subspan(2 * half);
+        if (options.checkFinite) detail::requireFinite(x, "forward: the input", workspace.stream);
         Tensorf<2> in = x;
         for (Index i = 0, last = std::ssize(layers) - 1; i <= last; ++i) {
             const auto& [weight, bias, activation] = layers[i];
@@ -117,19 +113,26 @@ private:
                 i == last
                     ? y
                     : workspace.memory.range(0, start, start + batch * width).reshape(batch, width);
-            affine(in, weight, bias, out, {activation, precision, workspace.stream});
+            affine(in, weight, bias, out,
+                   {.activation = activation,
+                    .precision = options.precision,
+                    .stream = workspace.stream,
+                    .workspace = std::as_writable_bytes(spare)});
+            if (options.checkFinite)
+                detail::requireFinite(out, "forward: the output of layer " + std::to_string(i),
+                                      workspace.stream);
             in = out;
         }
     }
 
     void run(const Tensorf<2>& x, const Tensorf<2>& y, const Workspace& workspace, bool fused,
-             Precision precision) const {
+             const ForwardOptions& options) const {
         using namespace detail;
         if (x.shape(0) == 0) return;
         if (fused && !x.onDevice())
             return packed_.forward(view(x), view(y), view(workspace.memory));
         if (fused && gpu::fusedMlp(devicePointers_, view(x), view(y), workspace.stream)) return;
-        layerByLayer(x, y, workspace, precision);
+        layerByLayer(x, y, workspace, options);
     }
 
     /// Checks the operands, and returns whether to run the fused kernel.
@@ -144,6 +147,9 @@ private:
             fail(
                 "forward: x is on the GPU, but the weights are not; call net.copyToDevice() first");
         prepareOperands("forward", {{"x", x}}, {"y", y}, Output::Overwritten);
+        if (x.onDevice())
+            requireCurrentGpu("forward", {"the first weight", deviceLayers_[0].weight});
+        if (options.checkFinite || !packed_.canRun()) return false;
         if (options.kernel != Kernel::Auto) return options.kernel == Kernel::Fused;
         return !x.onDevice() || gpu::fusedMlpIsFaster(devicePointers_, batch, options.precision);
     }

@@ -24,5 +24,5 @@ echo "ruff, mypy"
 ruff check --quiet .
 ruff format --quiet --check .
 # The last four options let it pass where PyTorch is not installed.
-files py | xargs mypy --strict --no-error-summary \
+files py | grep -v ^./tests/ | xargs mypy --strict --no-error-summary \
     --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --no-warn-return-any

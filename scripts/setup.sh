@@ -18,6 +18,7 @@ stb_image.h libstb-dev stb-devel
 nlohmann/json.hpp nlohmann-json3-dev json-devel
 zlib.h zlib1g-dev zlib-devel
 CLI/CLI.hpp libcli11-dev cli11-devel
+dlpack/dlpack.h libdlpack-dev dlpack-devel
 doctest/doctest.h doctest-dev doctest-devel"
 
 present() {

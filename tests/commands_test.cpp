@@ -78,7 +78,7 @@ TEST_CASE("classify --show draws the digit and a bar for each class, and keeps J
 TEST_ON_BOTH_SIDES("eval counts what a network worked by hand gets right") {
     const TinyTask task;
     const std::string call = "eval" + task.images + task.labels + task.model + device(place);
-    const Json all = Json::parse(run(call + " --json").out);
+    const Json all = Json::parse(run(call + " --json --limit 09").out);
     CHECK(all.at("count") == 3);
     CHECK(all.at("correct") == 2);
     CHECK(all.at("accuracy") == 2 / 3.0);
@@ -121,6 +121,8 @@ TEST_CASE("bad input gets one line that names the file and the cause, and status
     const std::string huge = task.write("huge", ModelFile().set(0, 3e37f).set(8, 1.5e38f).bytes());
     checkOneLineError("eval" + task.images + task.labels + " --model " + huge,
                       "huge: the network's outputs overflow");
+    checkOneLineError("eval --check-finite" + task.images + task.labels + " --model " + huge,
+                      "the output of layer 0 is not finite at (0, 0)");
 }
 
 TEST_CASE("without a GPU, --device cuda is an error and auto runs on the CPU") {
@@ -141,7 +143,7 @@ TEST_CASE("a wrong call gets status 2, and --help and --version get 0") {
         CHECK(outcome.status == 2);
         CHECK(outcome.out == "");
     }
-    for (const char* call : {"--help", "eval --help", "--version"}) {
+    for (const char* call : {"--help", "eval --help", "--version", "classify --version"}) {
         const Outcome outcome = run(call);
         CHECK(outcome.status == 0);
         CHECK_CONTAINS(outcome.out, "tensorf");
@@ -151,11 +153,11 @@ TEST_CASE("a wrong call gets status 2, and --help and --version get 0") {
 TEST_SUITE_BEGIN("bench");
 
 TEST_ON_BOTH_SIDES("bench checks its contestants and reports the peer's time over ours") {
-    const Outcome outcome = run("bench mlp --json --seconds 0" + device(place));
+    const Outcome outcome = run("bench --json --seconds 0" + device(place));
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
     const Json report = Json::parse(outcome.out);
     CHECK(report.at("machine").contains(place == Place::Device ? "gpu" : "cpu"));
-    CHECK(report.at("results").size() >= 12);
+    CHECK(report.at("results").size() >= 20);
     for (const Json& result : report.at("results")) {
         CHECK(result.at("case").is_string());
         CHECK(result.at("peer").is_string());

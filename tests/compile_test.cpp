@@ -5,11 +5,6 @@
 
 namespace {
 
-std::string textOf(const std::string& path) {
-    const detail::Bytes bytes = detail::readFile(path);
-    return {bytes.begin(), bytes.end()};
-}
-
 /// Builds a program and runs it from the root of the source tree.
 Outcome buildAndRun(const std::string& compile, const std::string& runner = "") {
     const TempFolder folder;
@@ -97,7 +92,7 @@ TEST_CASE("the kernels are right with 16 lanes, on any processor") {
 #ifdef __x86_64__
 
 TEST_CASE("the kernels are right with SSE2") {
-    checkKernels(fromMake("TENSORF_CXX") + " -march=x86-64", 4);
+    checkKernels(fromMake("TENSORF_CXX") + " -march=x86-64 -DEVERY_TYPE", 4);
 }
 
 TEST_CASE("the kernels are right with AVX2") {

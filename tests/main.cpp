@@ -49,15 +49,15 @@ struct Counter : doctest::IReporter {
     void test_case_skipped(const doctest::TestCaseData&) override {}
 };
 
-std::string contentOf(const std::string& path) {
+}  // namespace
+
+REGISTER_LISTENER("counter", 1, Counter);
+
+std::string textOf(const std::string& path) {
     std::ostringstream content;
     content << std::ifstream(path, std::ios::binary).rdbuf();
     return content.str();
 }
-
-}  // namespace
-
-REGISTER_LISTENER("counter", 1, Counter);
 
 void skip(const std::string& reason) { skipReason = reason; }
 
@@ -112,7 +112,7 @@ Outcome shell(const std::string& command) {
     const std::string out = folder.path("out"), err = folder.path("err");
     const std::string line = "(" + command + ") >" + shellWord(out) + " 2>" + shellWord(err);
     const int status = std::system(line.c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contentOf(out), contentOf(err)};
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, textOf(out), textOf(err)};
 }
 
 int main(int argc, char** argv) {

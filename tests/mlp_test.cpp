@@ -134,6 +134,43 @@ TEST_ON_BOTH_SIDES("forward stays inside the caller's workspace, and refuses one
     }
 }
 
+TEST_ON_BOTH_SIDES("a thread can still run a network while its own objects are being destroyed") {
+    const Layer layer{Tensorf<2>(1, 1), Tensorf<1>(1)};
+    layer.bias[0] = 3;
+    const Mlp net = networkOn(place, {layer, layer});
+    const Tensorf<2> x({1, 1}, place), y(1, 1);
+    const auto forward = [&](const void*) { net.forward(x, y, {.kernel = Kernel::Layers}); };
+    std::thread([&] {
+        thread_local const std::shared_ptr<void> madeFirstAndDestroyedLast(nullptr, forward);
+        forward(nullptr);
+        y.zero();
+    }).join();
+    CHECK(on(Place::Cpu, y)(0, 0) == 3);
+}
+
+TEST_ON_BOTH_SIDES("an activation that the fused kernels lack runs layer by layer") {
+    Random random(9);
+    std::vector<Layer> layers = randomLayers({8, 16, 4}, random);
+    layers[0].activation = Activation::GeluTanh;
+    const Tensorf<2> x = random.tensor(3, 8), y(3, 4);
+    networkOn(place, layers).forward(on(place, x), y, {.kernel = Kernel::Fused});
+    CHECK(network(layers, x).mismatch(y) == "");
+}
+
+TEST_ON_BOTH_SIDES("checkFinite names the first layer whose output is not finite") {
+    const Layer layer{Tensorf<2>(2, 2), Tensorf<1>(2)};
+    layer.weight(0, 0) = 1, layer.weight(1, 1) = 1e15f;
+    const Mlp net = networkOn(place, {layer, layer, layer, layer});
+    const Tensorf<2> x({3, 2}, place), y(3, 2);
+    CHECK_NOTHROW(net.forward(x, y, {.checkFinite = true}));
+    x.slice(2).fill(1);
+    CHECK_NOTHROW(net.forward(x, y));
+    CHECK_FAILS(net.forward(x, y, {.checkFinite = true}),
+                "the output of layer 2 is not finite at (2, 1)");
+    x.slice(1).fill(kNan);
+    CHECK_FAILS(net.forward(x, y, {.checkFinite = true}), "the input is not finite at (1, 0)");
+}
+
 TEST_CASE("a network keeps its own weights") {
     const Layer layer{Tensorf<2>(1, 1), Tensorf<1>(1)};
     layer.weight(0, 0) = 3;

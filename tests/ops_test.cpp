@@ -1,3 +1,4 @@
+#include "matmul.h"
 #include "models/mlp.h"
 #include "tests/reference.h"
 #include "tests/support.h"
@@ -35,6 +36,14 @@ TEST_ON_BOTH_SIDES("matmul takes empty operands, and an empty sum leaves beta ti
     matmul(b, c.transpose(), Tensorf<2>({0, 1}, place));
     CHECK(on(Place::Cpu, c)(0, 1) == 2);
     CHECK(on(Place::Cpu, poison)(0, 1) == 0);
+}
+
+TEST_ON_BOTH_SIDES("with alpha 0 the factors are not read") {
+    const Tensorf<2> a = on(place, poisoned(2, 2)), c = matrix(2, {2, 4, 6, 8}, place);
+    matmul(a, a, c, {.alpha = 0, .beta = 0.5});
+    matmul(a, a.reshape(1, 2, 2), c.reshape(1, 2, 2), {.alpha = 0, .beta = 0.5});
+    affine(a, a, Tensorf<1>({2}, place), c, {.alpha = 0, .beta = 0.5});
+    CHECK(on(Place::Cpu, c)(1, 1) == 1);
 }
 
 TEST_CASE("TF32 is used only when it is asked for, and only for that call [GPU]") {

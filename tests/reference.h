@@ -127,6 +127,14 @@ inline Expected product(const Tensorf<2>& a, const Tensorf<2>& b, const Tensorf<
     return result;
 }
 
+inline double activated(Activation activation, double x) {
+    if (activation == Activation::Relu) return std::max(x, 0.0);
+    if (activation == Activation::None) return x;
+    // GELU's tanh form, written with the logistic function: (1 + tanh u) / 2 = 1 / (1 + e^-2u).
+    return x /
+           (1 + std::exp(-2 * std::sqrt(2 / std::acos(-1.0)) * (x + 0.044715 * std::pow(x, 3))));
+}
+
 /// The errors that a layer inherits are independent, so they add in squares.
 inline Expected network(const std::vector<Layer>& layers, const Tensorf<2>& x) {
     Expected in(x.shape(0), x.shape(1));
@@ -147,8 +155,11 @@ inline Expected network(const std::vector<Layer>& layers, const Tensorf<2>& x) {
                     magnitude += std::abs(term);
                     inherited += error * error;
                 }
-                out.value(row, j) = layer.activation == Activation::Relu && sum < 0 ? 0 : sum;
+                out.value(row, j) = activated(layer.activation, sum);
                 out.tolerance(row, j) = sumTolerance(inputs) * magnitude + std::sqrt(inherited);
+                // cuBLASLt's GELU uses the GPU's approximate tanh.
+                if (layer.activation == Activation::GeluTanh)
+                    out.tolerance(row, j) += 0x1p-16 * std::abs(sum);
             }
         in = out;
     }

@@ -27,6 +27,9 @@ std::string sourcePath(const std::string& name);
 /// One of the variables that `make test` sets: TENSORF_BUILD, TENSORF_CXX or TENSORF_LINK.
 std::string fromMake(const char* name);
 
+/// A file's bytes; none if it is missing.
+std::string textOf(const std::string& path);
+
 /// A folder that lasts as long as this object.
 class TempFolder {
 public:

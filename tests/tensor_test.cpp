@@ -54,6 +54,7 @@ static_assert(std::is_assignable_v<Tensorf<1>&, Tensorf<1>> &&
 TEST_CASE("a new tensor is row-major and aligned to 64 bytes") {
     const Tensorf<5> x(2, 3, 1, 4, 5);
     CHECK(x.size() == 120);
+    CHECK(Tensorf<2>({3, 4}).size() == 12);
     CHECK(x.strides() == Tensorf<5>::Shape{60, 20, 20, 5, 1});
     CHECK(&x(1, 2, 0, 3, 4) == x.data() + 119);
     for (const Place place : {Place::Cpu, Place::Pinned})
@@ -154,6 +155,20 @@ TEST_ON_BOTH_SIDES("copyFrom and zero touch only the view's elements, from eithe
     }
 }
 
+TEST_ON_BOTH_SIDES("fill writes one value to every element of a view") {
+    const Tensorf<2> x = counting<2>({2, 3}, place);
+    x.range(1, 0, 2).transpose().fill(1.5f);
+    CHECK(valuesOf(x) == Values{1.5, 1.5, 2, 1.5, 1.5, 5});
+    x.slice(1).fill(-7);
+    CHECK(valuesOf(x) == Values{1.5, 1.5, 2, -7, -7, -7});
+    const Tensor<std::int16_t, 1> shorts({3}, place), result(3);
+    shorts.fill(0x0101);
+    shorts.range(0, 1, 2).fill(0x0102);
+    result.copyFrom(shorts);
+    CHECK(std::vector(result.data(), result.data() + 3) ==
+          std::vector<std::int16_t>{257, 258, 257});
+}
+
 TEST_ON_BOTH_SIDES("strided copies move elements of any size") {
     using Triple = std::array<char, 3>;
     const Tensor<Triple, 2> source(2, 2), x({2, 2}, place), result(2, 2);
@@ -199,6 +214,7 @@ TEST_CASE("wrap uses the caller's memory, with any strides, and never moves it")
     CHECK(valuesOf(Tensorf<1>::wrap(values + 4, {3}, {-2})) == Values{5, 3, 1});
     CHECK_FAILS(x.copyToDevice(), "copyFrom");
     CHECK_FAILS(Tensorf<1>::wrap(values, {3}, Tensorf<1>::Shape{0}).zero(), "share one address");
+    CHECK_FAILS(Tensorf<2>::wrap(values, {2, 2}, {1, 1}).zero(), "share one address");
     CHECK_FAILS(Tensorf<1>::wrap(static_cast<float*>(nullptr), {3}), "null pointer");
 }
 

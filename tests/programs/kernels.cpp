@@ -3,7 +3,7 @@
 #define TENSORF_NO_LOADER
 #include "tensorf.h"
 // The engine comes first.
-#include "tests/reference.h"
+#include "tests/products.h"
 
 int main() try {
     using namespace tensorf;
@@ -11,6 +11,13 @@ int main() try {
         for (const std::string& problem : {reference::tryMatmul(seed, Place::Cpu),
                                            reference::tryForward(seed, Kernel::Fused, Place::Cpu)})
             if (!problem.empty()) detail::fail("seed ", seed, ": ", problem);
+
+#ifdef EVERY_TYPE  // these do not depend on the vector width, and take long to compile
+    for (unsigned seed = 0; seed < 60; ++seed)
+        for (const std::string& problem : {reference::tryBatch<double>(seed, Place::Cpu),
+                                           reference::tryBatch<F16>(seed, Place::Cpu)})
+            if (!problem.empty()) detail::fail("seed ", seed, ": ", problem);
+#endif
 
     // Each width has its own instruction for finding zeros, and none may take a NaN for one.
     reference::Random random(1);

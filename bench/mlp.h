@@ -1,0 +1,43 @@
+// What the MLP benchmarks share: networks, inputs and peers.
+#pragma once
+
+#include "bench/bench.h"
+#include "models/mlp.h"
+
+namespace tensorf::inline linked::detail {
+
+constexpr Index kPoolRows = 10'000;
+
+/// A network and a pool of inputs. Calls walk through the pool, so that none meets the rows, or
+/// the pattern of zeros, of the call before.
+struct Workload {
+    std::string name;
+    Mlp net;
+    Tensorf<2> pool;  // (kPoolRows, inputs)
+
+    double operationsPerRow() const;
+
+    /// Throws unless y is the network's result for the first rows of the pool.
+    void check(const std::string& contestant, const Tensorf<2>& y) const;
+};
+
+/// The first row of each batch in turn.
+struct Rotation {
+    Index batch, first = 0;
+    Index next() { return first = first + 2 * batch <= kPoolRows ? first + batch : 0; }
+};
+
+/// The shipped network on digits (if there are any) and on noise, and two other networks.
+std::vector<Workload> mlpWorkloads(const Mlp& shipped, const Tensorf<2>& digits);
+
+void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads);
+void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads);
+
+/// A forward pass for one batch size, with everything prepared: from x to y, both contiguous.
+using CpuForward = std::function<void(const float* x, float* y)>;
+
+/// ONNX Runtime's version, and its forward pass; both empty in a build without it.
+std::string onnxRuntimeVersion();
+CpuForward onnxRuntimeForward(const std::vector<Layer>& layers, Index batch, int threads);
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,84 @@
+"""Calls tensorf on NumPy arrays, or on PyTorch's CUDA tensors in PyTorch's stream, with no copy.
+
+    make examples
+    python3 examples/exchange.py build/libexchange.so numpy     (or: torch)
+
+Python passes a DLManagedTensor around in a capsule named "dltensor". The C++ is exchange.cpp.
+"""
+
+import ctypes
+import sys
+from ctypes import c_char_p, c_size_t, c_void_p, py_object
+from dataclasses import dataclass
+from typing import Any
+
+CAPSULE_NAME = b"dltensor"
+pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+capsule_of = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+@dataclass
+class Result:
+    """Give it to one from_dlpack, which takes it over and calls tensorf's deleter in the end."""
+
+    capsule: object
+    device: tuple[int, int]
+
+    def __dlpack__(self, **_: Any) -> object:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device
+
+
+def product(library: ctypes.CDLL, a: Any, b: Any, stream: int | None = None) -> Any:
+    # The protocol calls CUDA's default stream 1, where CUDA itself says 0.
+    options = {} if stream is None else {"stream": stream or 1}
+    capsules = [operand.__dlpack__(**options) for operand in (a, b)]
+    pointers = [pointer_in(capsule, CAPSULE_NAME) for capsule in capsules]
+    message = ctypes.create_string_buffer(500)
+    result = library.tensorf_product(*pointers, stream, message, len(message))
+    if result is None:
+        raise ValueError(message.value.decode())
+    return Result(capsule_of(result, CAPSULE_NAME, None), a.__dlpack_device__())
+
+
+def with_numpy(library: ctypes.CDLL) -> float:
+    import numpy as np
+
+    random = np.random.default_rng(1)
+    a = random.standard_normal((50, 80), dtype=np.float32)[:, 10:74]  # views need no copy either
+    b = random.standard_normal((30, 64), dtype=np.float32).T
+    ours = np.from_dlpack(product(library, a, b))
+    return float(np.abs(ours - a @ b).max())
+
+
+def with_torch(library: ctypes.CDLL) -> float:
+    import torch
+
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        a, b = torch.zeros(50, 64, device="cuda"), torch.randn(30, 64, device="cuda").T
+        torch.from_dlpack(product(library, a, b, stream.cuda_stream))  # loads cuBLAS's kernels
+        # a gets its values only after long work in this stream. In any other, we would read zeros.
+        busy = torch.ones(8192, 8192, device="cuda")
+        a += (busy @ busy @ busy)[:50, :64] / 8192**2
+        ours = torch.from_dlpack(product(library, a, b, stream.cuda_stream))
+        return float((ours - a @ b).abs().max())
+
+
+def main(path: str, framework: str) -> int:
+    library = ctypes.CDLL(path)
+    library.tensorf_product.restype = c_void_p
+    library.tensorf_product.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_size_t]
+    difference = {"numpy": with_numpy, "torch": with_torch}[framework](library)
+    print(f"tensorf's product is within {difference:.1e} of {framework}'s")
+    return 0 if difference < 1e-4 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

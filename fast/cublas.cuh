@@ -1,0 +1,130 @@
+// Our types and options in cuBLAS's terms, and the memory that its calls need.
+#pragma once
+
+#include <cstring>
+
+#include "fast/cuda.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+template <class T>
+constexpr cudaDataType dataType() {
+    if (std::is_same_v<T, double>) return CUDA_R_64F;
+    if (std::is_same_v<T, F16>) return CUDA_R_16F;
+    return std::is_same_v<T, Bf16> ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+/// Precision travels with each call, so no call leaves a mode behind for the next.
+template <class T>
+constexpr cublasComputeType_t computeType(Precision precision) {
+    if (std::is_same_v<T, double>) return CUBLAS_COMPUTE_64F;
+    if (std::is_same_v<T, F16> && precision == Precision::F16Sums) return CUBLAS_COMPUTE_16F;
+    if (!std::is_same_v<T, float> || precision == Precision::F32) return CUBLAS_COMPUTE_32F;
+    return precision == Precision::TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                        : CUBLAS_COMPUTE_32F_FAST_16F;
+}
+
+inline cublasOperation_t operation(bool transposed) {
+    return transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+/// alpha or beta, in the type that goes with the compute type.
+struct Scalar {
+    alignas(double) std::byte bytes[sizeof(double)] = {};
+    cudaDataType type;
+
+    Scalar(double value, cublasComputeType_t compute) {
+        compute == CUBLAS_COMPUTE_64F   ? set(value)
+        : compute == CUBLAS_COMPUTE_16F ? set(F16(value))
+                                        : set(float(value));
+    }
+
+    template <class T>
+    void set(T value) {
+        std::memcpy(bytes, &value, sizeof value);
+        type = dataType<T>();
+    }
+};
+
+constexpr std::size_t kCublasAlignment =
+    256;  // what it wants of a workspace, and likes of a matrix
+
+/// The largest power of two, up to kCublasAlignment, that divides a number or an address.
+inline std::uint32_t alignmentOf(std::uintptr_t bits) {
+    return std::uint32_t{1} << std::countr_zero(bits | kCublasAlignment);
+}
+inline std::uint32_t alignmentOf(const void* pointer) {
+    return alignmentOf(reinterpret_cast<std::uintptr_t>(pointer));
+}
+
+/// A workspace from its first aligned byte on.
+inline std::span<std::byte> alignedPart(std::span<std::byte> memory) {
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory.data()) % kCublasAlignment;
+    return skipped < memory.size() ? memory.subspan(skipped) : std::span<std::byte>();
+}
+
+/// The calling thread's handle, which takes milliseconds to make, set up for one call.
+inline cublasHandle_t cublasOn(Stream stream, std::span<std::byte> workspace) {
+    constexpr std::size_t kLeastWorkspace = 16 << 10;  // with less, a call may fail
+    struct Cublas {
+        Owned<cublasHandle_t, cublasDestroy> owned;
+        Stream stream = nullptr;
+        std::span<std::byte> workspace;
+    };
+    Cublas& cublas = perThreadAndDevice<Cublas>();
+    if (cublas.owned == nullptr) {
+        CHECKED(cublasCreate(&cublas.owned.handle));
+        // Otherwise it may round the parts of a long sum to a 16-bit output's type.
+        CHECKED(cublasSetMathMode(cublas.owned, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+    }
+    if (stream == cublas.stream && workspace.data() == cublas.workspace.data() &&
+        workspace.size() == cublas.workspace.size())
+        return cublas.owned;
+    CHECKED(cublasSetStream(cublas.owned, stream));  // this also forgets the last workspace
+    if (const std::span usable = alignedPart(workspace); usable.size() >= kLeastWorkspace)
+        CHECKED(cublasSetWorkspace(cublas.owned, usable.data(), usable.size()));
+    cublas.stream = stream, cublas.workspace = workspace;
+    return cublas.owned;
+}
+
+/// Device memory for the length of one call. It is cut from the front of the call's workspace if
+/// that is large enough. Otherwise it is taken and returned in the stream's order, which waits
+/// for nothing and can be captured in a graph.
+class Scratch {
+public:
+    Scratch(std::size_t bytes, MatmulOptions& options) : stream_(options.stream) {
+        if (const std::span memory = alignedPart(options.workspace); memory.size() >= bytes) {
+            data_ = memory.data();
+            options.workspace = memory.subspan(bytes);
+        } else {
+            CHECKED(cudaMallocFromPoolAsync(&data_, bytes, pool(), stream_));
+            pooled_ = true;
+        }
+    }
+    Scratch(const Scratch&) = delete;
+    ~Scratch() {
+        if (pooled_) CHECKED_CLEANUP(cudaFreeAsync(data_, stream_));
+    }
+    void* data() const { return data_; }
+
+private:
+    /// CUDA's default pool hands its memory back at every wait, and is the caller's to tune.
+    static cudaMemPool_t pool() {
+        auto& pool = perThreadAndDevice<Owned<cudaMemPool_t, cudaMemPoolDestroy>>();
+        if (pool != nullptr) return pool;
+        cudaMemPoolProps properties{};
+        properties.allocType = cudaMemAllocationTypePinned;
+        properties.location.type = cudaMemLocationTypeDevice;
+        properties.location.id = currentDevice();
+        CHECKED(cudaMemPoolCreate(&pool.handle, &properties));
+        std::uint64_t kept = 64 << 20;
+        CHECKED(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));
+        return pool;
+    }
+
+    void* data_ = nullptr;
+    Stream stream_;
+    bool pooled_ = false;
+};
+
+}  // namespace tensorf::inline linked::detail::gpu

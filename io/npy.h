@@ -1,0 +1,48 @@
+// NumPy's .npy files, to and from tensors.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "io/number_type.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked {
+
+namespace detail {
+
+/// Calls makeRoom(shape) for memory of `rank` axes, and converts the file's values into it.
+void readNpy(const std::string& path, NumberType type, int rank,
+             const std::function<void*(Sizes)>& makeRoom);
+void writeNpy(const std::string& path, NumberType type, Sizes shape, const void* values);
+
+}  // namespace detail
+
+/// Reads a file of any ordinary number type, byte order and axis order, converting its values to T.
+/// Floats are rounded to fit; any other loss, such as 2.5 or 300 into a byte, is an error.
+template <class T, int N>
+Tensor<T, N> loadNpy(const std::string& path) {
+    Tensor<T, N> result;
+    detail::readNpy(path, detail::numberType<T>(), N, [&](detail::Sizes sizes) {
+        typename Tensor<T, N>::Shape shape{};
+        std::copy(sizes.begin(), sizes.end(), shape.begin());
+        return (result = Tensor<T, N>(shape)).data();
+    });
+    return result;
+}
+
+/// Writes any view, from either side. NumPy has no bfloat16, so Bf16 is written as float32.
+template <class T, int N>
+void saveNpy(const std::string& path, const Tensor<T, N>& tensor) {
+    const Tensor<T, N> onCpu(tensor.shape());
+    onCpu.copyFrom(tensor);
+    if constexpr (std::is_same_v<T, Bf16>) {
+        const Tensorf<N> widened(tensor.shape());
+        std::copy_n(onCpu.data(), onCpu.size(), widened.data());
+        saveNpy(path, widened);
+    } else {
+        detail::writeNpy(path, detail::numberType<T>(), onCpu.shape(), onCpu.data());
+    }
+}
+
+}  // namespace tensorf::inline linked

@@ -1,0 +1,29 @@
+// The header of a .npy file: "\x93NUMPY", two bytes of version, the length of the text that
+// follows (two bytes in version 1, else four), and that text, a Python dictionary such as
+//
+//     {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/number_type.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked::detail {
+
+struct NpyHeader {
+    NumberType type{};
+    bool bigEndian = false;
+    bool fortranOrder = false;  // the first axis is the fastest
+    std::vector<Index> shape;
+    Index dataStart = 0;
+};
+
+/// Errors name the cause, but not the file.
+NpyHeader parseNpyHeader(std::string_view file);
+
+/// Version 1, for little-endian values in row-major order.
+std::string npyHeaderText(NumberType type, Sizes shape);
+
+}  // namespace tensorf::inline linked::detail
