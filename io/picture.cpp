@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <functional>
 #include <string_view>
 
 #include "io/file.h"
@@ -128,6 +129,24 @@ int channelsToAskFor(const Format& format, const Dimensions& size) {
     return format.name == "JPEG" && size.channels == 3 ? 4 : kAsStored;
 }
 
+/// stb keeps the high byte of a 16-bit value. Some programs store 8-bit values in 16 bits without
+/// scaling them, and then the picture is in the low bytes.
+void useLowBytesIfBlack(Picture& picture, std::string_view file) {
+    const auto* data = reinterpret_cast<const stbi_uc*>(file.data());
+    const int size = int(std::min<std::size_t>(file.size(), INT_MAX));
+    const std::size_t count = std::size_t(picture.width) * picture.height * picture.channels;
+    if (!stbi_is_16_bit_from_memory(data, size)) return;
+    if (std::any_of(picture.pixels.get(), picture.pixels.get() + count, std::identity{})) return;
+
+    int width = 0, height = 0, stored = 0;
+    const std::shared_ptr<stbi_us> values(
+        stbi_load_16_from_memory(data, size, &width, &height, &stored, picture.channels),
+        stbi_image_free);
+    if (!values) return;
+    const auto bytes = std::make_shared<Bytes>(values.get(), values.get() + count);
+    picture.pixels = {bytes, bytes->data()};
+}
+
 Picture decode(const std::string& path, const Format& format, std::string_view file, int asked) {
     constexpr stbi_io_callbacks kCallbacks{Source::read, Source::skip, Source::atEnd};
     Source source{file};
@@ -163,6 +182,7 @@ Picture loadPicture(const std::string& path) {
     checkSize(path, size);
 
     Picture picture = decode(path, format, file, channelsToAskFor(format, size));
+    useLowBytesIfBlack(picture, file);
     picture.orientation = readOrientation(file);
     return picture;
 }

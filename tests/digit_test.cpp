@@ -10,6 +10,7 @@
 #include <functional>
 #include <random>
 
+#include "io/digit/plane.h"
 #include "io/model.h"
 #include "tests/support.h"
 
@@ -60,6 +61,24 @@ Scene written(const Scene& paper, Colour ink, Seven seven = {}) {
                    [=](float x, float y) { return seven.distanceTo(x, y) <= seven.pen / 2; });
 }
 
+/// A square about the middle of the picture, with a border of that width.
+Scene boxed(const Scene& paper, Colour colour, float halfSide, float border) {
+    return painted(paper, colour, [=](float x, float y) {
+        const float inset = halfSide - std::max(std::abs(x - 100), std::abs(y - 100));
+        return inset >= 0 && inset < border;
+    });
+}
+
+/// An ellipse about the middle of the picture, 170 high.
+Scene ringed(const Scene& paper, Colour colour, float width, float pen) {
+    return painted(paper, colour, [=](float x, float y) {
+        const auto within = [&](float inset) {
+            return std::hypot((x - 100) / (width / 2 - inset), (y - 100) / (85 - inset)) < 1;
+        };
+        return within(0) && !within(pen);
+    });
+}
+
 Scene squared(const Scene& paper) {
     return painted(paper, {160, 170, 190, 255}, [](float x, float y) {
         return std::fmod(y + 0.05f * x, 23.0f) < 1.5f ||
@@ -98,6 +117,16 @@ bool showsSeven(const std::optional<Tensorf<2>>& image) {
             if (distance > 3 && (*image)(y, x) > 64) return false;
         }
     return true;
+}
+
+/// Ink above, below and to both sides of the centre, as far out as a 0 that is 20 high has it.
+bool showsRing(const std::optional<Tensorf<2>>& image) {
+    if (!image) return false;
+    const auto inked = [&](int x, int y) { return (*image)(y, x) > 64; };
+    const auto wall = [&](int side) {
+        return inked(14 + 4 * side, 14) || inked(14 + 6 * side, 14);
+    };
+    return inked(14, 6) && inked(14, 22) && wall(-1) && wall(1);
 }
 
 struct Reading {
@@ -184,6 +213,38 @@ TEST_CASE("a stroke that stands apart belongs to the digit, and a speck does not
     CHECK(showsSeven(digitIn(painted(broken, kBlack, [](float x, float y) {
         return std::hypot(x - 160, y - 130) < 3 || std::hypot(x - 20, y - 20) < 3;
     }))));
+}
+
+TEST_CASE("a box or a circle around the digit is left out") {
+    const Scene seven = written(flat(kPaper), kPen, {75, 55, 90, 4});
+    CHECK(showsSeven(digitIn(boxed(seven, kBlack, 70, 3))));
+    CHECK(showsSeven(digitIn(boxed(seven, kPencil, 70, 3))));
+    CHECK(showsSeven(digitIn(boxed(boxed(seven, kBlack, 65, 3), kBlack, 80, 3))));
+    CHECK(showsSeven(digitIn(ringed(seven, kPen, 170, 4))));
+}
+
+TEST_CASE("a frame need not be closed, and may be much darker than the digit") {
+    const Scene pencil = written(flat(kPaper), {160, 160, 160, 255}, {75, 55, 90, 4});
+    const auto gap = [](float x, float y) { return x < 40 && std::abs(y - 100) < 6; };
+    CHECK(showsSeven(digitIn(boxed(pencil, kBlack, 70, 3))));
+    CHECK(showsSeven(digitIn(painted(ringed(pencil, kPen, 170, 4), kPaper, gap))));
+}
+
+TEST_CASE("a digit on a button is read without the button, light on dark or dark on light") {
+    const Seven seven{82, 70, 60, 8};
+    CHECK(showsSeven(digitIn(written(boxed(flat(kWhite), kPen, 50, 51), kWhite, seven))));
+    CHECK(showsSeven(digitIn(written(boxed(flat(kBlack), kPaper, 50, 51), kBlack, seven))));
+}
+
+TEST_CASE("a 0 is no frame for a speck, a dot or a dash inside it, nor a button for its hole") {
+    const Scene zero = ringed(flat(kPaper), kPen, 110, 6);
+    for (const Point half : {Point{2, 2}, Point{12, 12}, Point{14, 28}, Point{20, 2}}) {
+        const auto spot = [=](float x, float y) {
+            return std::hypot((x - 100) / float(half.x), (y - 100) / float(half.y)) <= 1;
+        };
+        CHECK(showsRing(digitIn(painted(zero, kPen, spot))));
+    }
+    CHECK(showsRing(digitIn(ringed(flat(kPaper), kPen, 110, 42))));
 }
 
 TEST_CASE("a picture in MNIST's form passes through unchanged, in either polarity") {

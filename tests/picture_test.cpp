@@ -58,6 +58,14 @@ std::string smallGif() {
     return "GIF89a\x01\0\x01\0\x80\0\0rgbxyz,\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0;"s;
 }
 
+/// Three grey pixels of 16 bits, stored without compression. stb does not check the checksums.
+std::string deepPng(const std::string& values) {
+    const std::string checksum(4, '\0');
+    return "\x89PNG\r\n\x1A\n\0\0\0\x0DIHDR\0\0\0\x03\0\0\0\x01\x10\0\0\0\0"s + checksum +
+           "\0\0\0\x12IDAT\x78\x01\x01\x07\0\xF8\xFF\0"s + values + checksum + checksum +
+           "\0\0\0\0IEND"s + checksum;
+}
+
 std::string firstPixel(const Picture& picture) {
     return {picture.pixels.get(), picture.pixels.get() + 3};
 }
@@ -81,6 +89,12 @@ TEST_CASE("PNG of every depth, palette, interlace and transparency decodes as in
         const std::string path = *folder + "/" + image.first + ".png";
         CHECK_MESSAGE(rgbaChecksum(loadPicture(path)) == image.second, path);
     }
+}
+
+TEST_CASE("a 16-bit PNG gives its high bytes, or its low bytes if no value is above 255") {
+    const TempFolder folder;
+    CHECK(firstPixel(loadPicture(folder.write("full.png", deepPng("\0xbycz"s)))) == "\0bc"s);
+    CHECK(firstPixel(loadPicture(folder.write("low.png", deepPng("\0x\0y\0z"s)))) == "xyz");
 }
 
 TEST_CASE("a colour JPEG has its size and its orientation, and is opaque") {

@@ -61,6 +61,21 @@ Blot describe(std::vector<Point> points, const std::vector<Edge>& edges, const P
     return blot;
 }
 
+/// Each row or column reaches as far as some before it and some after it do, which bridges a gap.
+std::vector<Box> bridged(const std::vector<Box>& extents, int gap) {
+    const int count = int(extents.size());
+    std::vector<Box> result;
+    for (int i = 0; i < count; ++i) {
+        Box before = extents[i], after = extents[i];
+        for (int step = 1; step <= gap; ++step) {
+            before = before.joined(extents[std::max(i - step, 0)]);
+            after = after.joined(extents[std::min(i + step, count - 1)]);
+        }
+        result.push_back(before.within(after));
+    }
+    return result;
+}
+
 }  // namespace
 
 void Blot::absorb(const Blot& other) {
@@ -84,6 +99,28 @@ std::vector<Blot> findBlots(const Plane& amount, int threshold, const Plane& gre
             blots.push_back(describe(std::move(points), edges, grey));
         }
     return blots;
+}
+
+Plane interiorOf(const Blot& blot, const Box& view) {
+    const Box none{view.width(), view.height(), 0, 0};
+    std::vector<Box> rows(view.height(), none), columns(view.width(), none);  // the blot's extents
+    Plane own(view.width(), view.height());
+    for (const auto [x, y] : blot.points) {
+        rows[y] = rows[y].joined({x, y, x + 1, y + 1});
+        columns[x] = columns[x].joined({x, y, x + 1, y + 1});
+        own.at(x, y) = 1;
+    }
+    const int gap = blot.box.longSide() / 8;  // the widest opening that still counts as closed
+    rows = bridged(rows, gap);
+    columns = bridged(columns, gap);
+    own = thicken(own, kEdgeBlur);  // with its soft rim, which would pass for faint writing
+
+    Plane interior(view.width(), view.height());
+    for (int y = 0; y < view.height(); ++y)
+        for (int x = rows[y].left; x < rows[y].right; ++x)
+            interior.at(x, y) = y >= columns[x].top && y < columns[x].bottom &&
+                                own.at(x + kEdgeBlur, y + kEdgeBlur) == 0;
+    return interior;
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -35,4 +35,8 @@ struct Blot {
 /// The patches in which the amount of ink reaches the threshold. `grey` is the picture itself.
 std::vector<Blot> findBlots(const Plane& amount, int threshold, const Plane& grey);
 
+/// 1 for each pixel of the view that has the blot above it, below it and on both sides, else 0.
+/// The blot need not be closed: a circle drawn by hand seldom is.
+Plane interiorOf(const Blot& blot, const Box& view);
+
 }  // namespace tensorf::inline linked::detail

@@ -1,9 +1,10 @@
 // Splits the ink into connected blots, takes the one that looks most like a pen stroke, and adds
-// the blots near it. See mark.h.
+// the blots near it, unless it is a frame with the digit inside. See mark.h.
 
 #include "io/digit/mark.h"
 
 #include <cmath>
+#include <functional>
 
 #include "io/digit/blot.h"
 
@@ -28,6 +29,12 @@ constexpr int kMinSide = 7;              // pixels in which a shape can be told
 constexpr float kMaxStrokeGap = 0.35f, kMinStrokeSide = 0.2f;  // such as the bar of a 5
 constexpr float kMaxCrumbGap = 0.1f;                           // where the pen skipped
 constexpr float kMinLikeness = 0.4f;  // of the digit's contrast, and of its stroke width
+
+// What tells a digit in a frame from a dot, a scratch or a ruled line in the loop of a 0.
+constexpr float kMaxFrameWidth = 0.12f;     // of its long side; wider, it is a button or a fat 0
+constexpr float kMinFramedHeight = 0.3f;    // of the frame's
+constexpr float kMinFramedElongation = 4;   // above an oval dot, below a bold 1
+constexpr float kMinFramedContrast = 0.2f;  // of the frame's: pencil in a printed box
 
 float square(float x) { return x * x; }
 
@@ -76,12 +83,21 @@ bool belongsTo(const Blot& digit, const Blot& blot) {
     });
 }
 
-/// Each blot that joins makes the digit larger, which may bring others within reach.
-Blot gatherDigit(std::vector<Blot> blots, const Box& frame) {
+/// The blots that could be writing, the likeliest first.
+std::vector<Blot> candidatesIn(const Ink& ink, const Plane& grey) {
     constexpr std::size_t kMaxBlots = 100;  // enough for a dotted digit; bounds the time on noise
-    std::ranges::stable_sort(blots, std::greater{}, [&](const Blot& b) { return score(b, frame); });
+    const int threshold =
+        std::max({int(kStrokeEdge * float(strongestInk(ink.amount))), ink.grain, kFaintestInk});
+    std::vector<Blot> blots = findBlots(ink.amount, threshold, grey);
+    std::erase_if(blots, [&](const Blot& blot) { return isBackground(blot, ink); });
+    std::ranges::stable_sort(blots, std::greater{},
+                             [&](const Blot& blot) { return score(blot, grey.frame()); });
     blots.resize(std::min(blots.size(), kMaxBlots));
+    return blots;
+}
 
+/// Each blot that joins makes the digit larger, which may bring others within reach.
+Blot gatherDigit(std::vector<Blot> blots) {
     Blot digit = std::move(blots.front());
     blots.erase(blots.begin());
     while (true) {
@@ -111,20 +127,73 @@ Plane cutOut(const Blot& digit, const Plane& amount, int full) {
     return ink;
 }
 
-}  // namespace
-
-std::optional<Mark> findMark(const Ink& ink, const Plane& grey) {
-    const int threshold =
-        std::max({int(kStrokeEdge * float(strongestInk(ink.amount))), ink.grain, kFaintestInk});
-    std::vector<Blot> blots = findBlots(ink.amount, threshold, grey);
-    std::erase_if(blots, [&](const Blot& blot) { return isBackground(blot, ink); });
-    if (blots.empty()) return std::nullopt;
-
-    const Blot digit = gatherDigit(std::move(blots), ink.amount.frame());
+std::optional<Mark> asMark(const Blot& digit, const Ink& ink) {
     const int full = fullInk(digit, ink.amount);
     if (!looksWritten(digit) || full < kClearOfGrain * float(ink.grain)) return std::nullopt;
-    return Mark{digit.box, cutOut(digit, ink.amount, full), digit.width(),
-                score(digit, ink.amount.frame())};
+    return Mark{.box = digit.box,
+                .ink = cutOut(digit, ink.amount, full),
+                .strokeWidth = digit.width(),
+                .area = float(digit.points.size()),
+                .elongation = digit.elongation(),
+                .score = score(digit, ink.amount.frame())};
+}
+
+std::optional<Mark> framedMarkAmong(const std::vector<Blot>& blots, const Ink& ink,
+                                    const Plane& grey);
+
+/// The writing inside a blot, if that is a frame: a box on a form, or a circle round an answer.
+std::optional<Mark> markWithin(const Blot& frame, const Ink& ink, const Plane& grey) {
+    if (frame.width() > kMaxFrameWidth * float(frame.box.longSide())) return std::nullopt;
+    const Plane interior = interiorOf(frame, grey.frame());
+    Ink inside = ink;
+    std::ranges::transform(ink.amount.pixels, interior.pixels, inside.amount.pixels.begin(),
+                           std::multiplies{});
+
+    // What runs on to the frame is a ruled line, or a faint part of the same stroke.
+    const Plane clear = thin(interior, 1);
+    const auto touchesFrame = [&](Point point) { return clear.at(point.x, point.y) == 0; };
+    std::vector<Blot> blots = candidatesIn(inside, grey);
+    std::erase_if(blots, [&](const Blot& blot) {
+        return blot.contrast() < kMinFramedContrast * frame.contrast() ||
+               fullInk(blot, ink.amount) < ink.ruling ||
+               std::ranges::any_of(blot.points, touchesFrame);
+    });
+    if (blots.empty()) return std::nullopt;
+
+    std::optional<Mark> mark = framedMarkAmong(blots, inside, grey);  // a frame may be double
+    if (!mark) mark = asMark(gatherDigit(std::move(blots)), inside);
+    if (!mark || !couldBeFramedBy(*mark, frame.box)) return std::nullopt;
+
+    // Another reading may have kept the frame as writing, and must not win by that.
+    mark->score += score(frame, grey.frame());
+    return mark;
+}
+
+/// A frame is the likeliest blot itself, or lies around it.
+std::optional<Mark> framedMarkAmong(const std::vector<Blot>& blots, const Ink& ink,
+                                    const Plane& grey) {
+    for (const Blot& blot : blots)
+        if (blot.box.joined(blots.front().box) == blot.box)
+            if (std::optional<Mark> mark = markWithin(blot, ink, grey)) return mark;
+    return std::nullopt;
+}
+
+}  // namespace
+
+bool couldBeFramedBy(const Mark& mark, const Box& frame) {
+    return frame.joined(mark.box) == frame && mark.elongation >= kMinFramedElongation &&
+           float(mark.box.height()) >= kMinFramedHeight * float(frame.height());
+}
+
+std::optional<Mark> findFramedMark(const Ink& ink, const Plane& grey) {
+    return framedMarkAmong(candidatesIn(ink, grey), ink, grey);
+}
+
+std::optional<Mark> findMark(const Ink& ink, const Plane& grey) {
+    std::vector<Blot> blots = candidatesIn(ink, grey);
+    if (blots.empty()) return std::nullopt;
+    if (std::optional<Mark> mark = framedMarkAmong(blots, ink, grey)) return mark;
+    return asMark(gatherDigit(std::move(blots)), ink);
 }
 
 }  // namespace tensorf::inline linked::detail

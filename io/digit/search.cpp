@@ -34,7 +34,9 @@ std::optional<Mark> better(std::optional<Mark> a, std::optional<Mark> b) {
 std::optional<Mark> findDarkMark(const std::vector<Plane>& colours) {
     const Plane grey = meanOf(colours);
     Ink thinInk = searchForInk(colours, kNarrowSearch);
-    const Ruling ruling = findRuling(thinInk);
+    Ruling ruling = findRuling(thinInk);
+    // The sides of a box and the straight strokes inside it can add up to what looks like ruling.
+    if (ruling.amount > 0 && findFramedMark(thinInk, grey)) ruling = {};
     const auto markIn = [&](Ink ink) {
         eraseRuling(ruling, ink);
         return findMark(ink, grey);
@@ -55,11 +57,25 @@ bool isSheetAround(const Mark& light, const Mark& dark) {
            light.strokeWidth > kMuchWider * dark.strokeWidth;
 }
 
+/// A button with a digit on it looks like a fat 0 too. But it is not narrow, it fills its box as
+/// no 4 or 8 does, and its hole is much thinner than its wall.
+bool isButtonAround(const Mark& button, const Mark& digit) {
+    constexpr float kWider = 2, kMinSquareness = 0.75f;
+    constexpr float kMinFill = 0.7f;  // a disc fills 0.79 of its box
+    const auto width = float(button.box.width()), height = float(button.box.height());
+    return couldBeFramedBy(digit, button.box) && width >= kMinSquareness * height &&
+           button.area + digit.area >= kMinFill * width * height &&
+           button.strokeWidth > kWider * digit.strokeWidth;
+}
+
 std::optional<Mark> findDarkOrLightMark(std::vector<Plane> colours) {
     std::optional<Mark> dark = findDarkMark(colours);
     for (Plane& colour : colours) colour = invert(std::move(colour));
     std::optional<Mark> light = findDarkMark(colours);
-    if (dark && light && isSheetAround(*light, *dark)) return dark;
+    if (dark && light) {
+        if (isSheetAround(*light, *dark) || isButtonAround(*light, *dark)) return dark;
+        if (isButtonAround(*dark, *light)) return light;
+    }
     return better(std::move(dark), std::move(light));
 }
 
