@@ -26,7 +26,8 @@ template <int kRows, int kVectors>
         for (Index i = 0; i < kRows * kVectors; ++i) {
             const Index r = kRows < kVectors ? i % kRows : i / kVectors;
             const Index v = kRows < kVectors ? i / kRows : i % kVectors;
-            sums[r][v] += x[r * block.xStride + k] * load(weights + v * kLanes);
+            sums[r][v] =
+                multiplyAdd(x[r * block.xStride + k], load(weights + v * kLanes), sums[r][v]);
         }
     }
 #pragma GCC unroll 8

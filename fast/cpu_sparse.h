@@ -32,7 +32,8 @@ void sparseRows(const Block block, Index rows, const Mask* masks) {
             const Index k = std::countr_zero(left);
             const float* weights = block.weights + k * kVectors * kLanes;
 #pragma GCC unroll 8
-            for (Index v = 0; v < kVectors; ++v) sums[v] += x[k] * load(weights + v * kLanes);
+            for (Index v = 0; v < kVectors; ++v)
+                sums[v] = multiplyAdd(x[k], load(weights + v * kLanes), sums[v]);
         }
         finishRow(block, row, 0, sums);
     }

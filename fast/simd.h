@@ -42,6 +42,19 @@ inline Vec load(const float* from) {
 
 inline void store(float* to, Vec value) { std::memcpy(to, &value, sizeof value); }
 
+/// x·w + sum, rounded once where the processor can. Left to itself, a compiler fuses the two in
+/// some loops and not in others, and results would differ in their last bit.
+inline Vec multiplyAdd(float x, Vec w, Vec sum) {
+    const Vec all = x - Vec{};  // x in every lane
+#if defined(__AVX512F__) && !defined(TENSORF_LANES)
+    return _mm512_fmadd_ps(all, w, sum);
+#elif defined(__FMA__) && !defined(TENSORF_LANES)
+    return _mm256_fmadd_ps(all, w, sum);
+#else
+    return all * w + sum;
+#endif
+}
+
 /// Bit i is set if lane i is not zero; a NaN is not zero. Vector types have no operator for it.
 inline std::uint64_t nonZeroLanes(Vec x) {
 #if defined(__AVX512F__) && !defined(TENSORF_LANES)

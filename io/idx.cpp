@@ -1,104 +1,59 @@
-// Reading IDX files. zlib's gzread passes a file that is not gzipped through as it is.
+// Reading IDX files.
 #include "io/idx.h"
 
-#include <zlib.h>
-
-#include <cerrno>
-#include <system_error>
-
-#include "io/file.h"
+#include "io/gzip.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr Index kMostIdxBytes = Index{1} << 33;  // 180 times MNIST's training set
+constexpr Index kMostIdxBytes = Index{1} << 32;  // 90 times MNIST's training set
 
-class IdxReader {
-public:
-    explicit IdxReader(const std::string& path)
-        : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
-        if (!file_) fail(path, ": cannot open the file: ", std::generic_category().message(errno));
-    }
+std::vector<Index> idxShape(const Bytes& file) {
+    const Bytes header = gunzip(file, 4 + 4 * 255);
+    if (header.size() < 4 || header[0] != 0 || header[1] != 0 || header[2] < 8 || header[2] > 14 ||
+        header[3] == 0)
+        fail("this is not an IDX file, such as MNIST's t10k-images-idx3-ubyte.gz");
+    if (header[2] != 8) fail("its values are not unsigned bytes (IDX type 8)");
+    std::vector<Index> shape(header[3]);
+    if (header.size() < 4 + 4 * shape.size()) fail("the header is cut short");
+    for (std::size_t i = 0; i < 4 * shape.size(); ++i)
+        shape[i / 4] = shape[i / 4] << 8 | header[4 + i];
+    double bytes = 1;
+    for (const Index size : shape) bytes *= double(std::max<Index>(size, 1));
+    if (bytes > kMostIdxBytes) fail(text(shape), " exceeds the limit of 4 GiB");
+    return shape;
+}
 
-    /// Reads the header and returns the shape.
-    std::vector<Index> shape() {
-        const Bytes magic = readUpTo(4);
-        if (magic.empty()) fail(path_, ": the file is empty");
-        if (magic.size() < 4 || magic[0] != 0 || magic[1] != 0 || magic[2] < 8 || magic[2] > 14 ||
-            magic[3] == 0)
-            fail(path_, ": this is not an IDX file, such as MNIST's t10k-images-idx3-ubyte.gz");
-        if (magic[2] != 8) fail(path_, ": its values are not unsigned bytes (IDX type 8)");
-        const Bytes sizes = readUpTo(Index{4} * magic[3]);
-        if (std::ssize(sizes) < Index{4} * magic[3]) fail(path_, ": the header is cut short");
-        std::vector<Index> shape(magic[3]);
-        for (std::size_t i = 0; i < sizes.size(); ++i) shape[i / 4] = shape[i / 4] << 8 | sizes[i];
-        double bytes = 1;
-        for (const Index size : shape) bytes *= double(std::max<Index>(size, 1));
-        if (bytes > kMostIdxBytes) fail(path_, ": ", text(shape), " exceeds the limit of 8 GiB");
-        return shape;
-    }
+/// (entries, bytes in each)
+Tensor<std::uint8_t, 2> loadIdx(const std::string& path, bool labels) {
+    const Bytes file = readFile(path);
+    return naming(path, [&] {
+        const std::vector<Index> shape = idxShape(file);
+        if (labels && shape.size() != 1)
+            fail("this file holds images of ", text(shape), ", not labels");
+        if (!labels && shape.size() == 1)
+            fail("this file holds labels, not images; images come first");
+        Index width = 1;
+        for (const Index size : std::span(shape).subspan(1)) width *= size;
+        const Index count = shape[0], start = 4 + 4 * std::ssize(shape),
+                    end = start + count * width;
 
-    /// The rest of the file: `count` entries of `width` bytes each.
-    Tensor<std::uint8_t, 2> entries(Index count, Index width) {
-        const Bytes bytes = readUpTo(count * width);
-        if (std::ssize(bytes) < count * width)
-            fail(path_, ": the file is cut short: it promises ", count, " entries, but holds ",
-                 std::ssize(bytes) / width);
-        requireEnd(count);
-        return Tensor<std::uint8_t, 2>::wrap(bytes.data(), {count, width}).clone();
-    }
-
-private:
-    /// The buffer grows with what is really there, never by what a header promises.
-    Bytes readUpTo(Index count) {
-        constexpr Index kChunk = 1 << 20;
-        Bytes bytes;
-        for (int got = 1; got > 0 && std::ssize(bytes) < count;) {
-            const Index start = std::ssize(bytes), wanted = std::min(kChunk, count - start);
-            bytes.resize(start + wanted);
-            got = gzread(file_.get(), bytes.data() + start, unsigned(wanted));
-            if (got < 0 && status() == Z_ERRNO)
-                fail(path_, ": cannot read the file: ", std::generic_category().message(errno));
-            if (got < 0) fail(path_, ": the gzip data is damaged");
-            bytes.resize(start + got);
-        }
-        return bytes;
-    }
-
-    /// Reading on to the end also makes zlib compare its checksum.
-    void requireEnd(Index count) {
-        if (!readUpTo(1).empty())
-            fail(path_, ": the file holds more than the ", count, " entries that it promises");
-        if (status() != Z_OK) fail(path_, ": the file is cut short: gzip's checksum is missing");
-    }
-
-    int status() {
-        int code = Z_OK;
-        gzerror(file_.get(), &code);
-        return code;
-    }
-
-    std::string path_;
-    std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
+        const Bytes bytes = gunzip(file, end + 1);
+        if (std::ssize(bytes) > end)
+            fail("the file holds more than the ", count, " entries that it promises");
+        if (std::ssize(bytes) < end)
+            fail("the file is cut short: it promises ", count, " entries, but holds ",
+                 (std::ssize(bytes) - start) / width);
+        return Tensor<std::uint8_t, 2>::wrap(bytes.data() + start, {count, width}).clone();
+    });
+}
 
 }  // namespace
 
-Tensor<std::uint8_t, 2> loadIdxImages(const std::string& path) {
-    IdxReader reader(path);
-    const std::vector<Index> shape = reader.shape();
-    if (shape.size() == 1) fail(path, ": this file holds labels, not images; images come first");
-    Index pixels = 1;
-    for (const Index size : std::span(shape).subspan(1)) pixels *= size;
-    return reader.entries(shape[0], pixels);
-}
-
+Tensor<std::uint8_t, 2> loadIdxImages(const std::string& path) { return loadIdx(path, false); }
 Tensor<std::uint8_t, 1> loadIdxLabels(const std::string& path) {
-    IdxReader reader(path);
-    const std::vector<Index> shape = reader.shape();
-    if (shape.size() != 1) fail(path, ": this file holds images of ", text(shape), ", not labels");
-    return reader.entries(shape[0], 1).reshape(-1);
+    return loadIdx(path, true).reshape(-1);
 }
 
 }  // namespace tensorf::inline linked::detail

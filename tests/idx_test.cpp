@@ -9,7 +9,9 @@ TEST_CASE("an IDX file reads the same plain and gzipped, whatever its name") {
     const TempFolder folder;
     const std::string plain = folder.write("a.gz", idxFile({2, 1, 3}, "\x01\x02\x03\x04\x05\xff"));
     const std::string zipped = folder.write("b.idx", shell("gzip -c <" + plain).out);
-    for (const std::string& path : {plain, zipped}) {
+    const std::string joined = folder.write(
+        "c.gz", shell("head -c 9 " + plain + " | gzip; tail -c +10 " + plain + " | gzip").out);
+    for (const std::string& path : {plain, zipped, joined}) {
         const auto images = loadIdxImages(path);
         CHECK(images.shape() == std::array<Index, 2>{2, 3});
         CHECK(images(0, 1) == 2);
@@ -24,7 +26,7 @@ TEST_CASE("a wrong IDX file is refused with its name and the cause") {
         return loadIdxImages(folder.write("x", content));
     };
     CHECK_FAILS(loadIdxImages(folder.path("none")), "none: cannot open the file: No such file");
-    CHECK_FAILS(loadIdxImages(folder.path("")), "Is a directory");
+    CHECK_FAILS(loadIdxImages(folder.path("")), "is a folder");
     CHECK_FAILS(images(""), "x: the file is empty");
     CHECK_FAILS(images("label,pixel0\n"), "x: this is not an IDX file");
     CHECK_FAILS(images(idxFile({1, 1}, "abcd", 13)), "not unsigned bytes");
