@@ -77,7 +77,7 @@ OBJECTS_OF = $(1:%=$(BUILD)/objects/%.o)
 
 # ---- Flags ----
 
-SANITIZERS := $(if $(SANITIZE),-g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Position-independent, so that the library can go into a shared one, such as a Python module.
 ALL_CXXFLAGS = -std=c++20 $(OPTIMISE) $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.

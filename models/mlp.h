@@ -100,29 +100,32 @@ private:
     void layerByLayer(const Tensorf<2>& x, const Tensorf<2>& y, const Workspace& workspace,
                       const ForwardOptions& options) const {
         const std::vector<Layer>& layers = x.onDevice() ? deviceLayers_ : layers_;
-        const Index batch = x.shape(0), half = workspaceSize(batch) / 2;
-        const std::span spare =
-            std::span(workspace.memory.data(), workspace.memory.size()).subspan(2 * half);
         if (options.checkFinite) detail::requireFinite(x, "forward: the input", workspace.stream);
+        AffineOptions step{.precision = options.precision,
+                           .stream = workspace.stream,
+                           .workspace = spareBytes(workspace, x.shape(0))};
         Tensorf<2> in = x;
-        for (Index i = 0, last = std::ssize(layers) - 1; i <= last; ++i) {
-            const auto& [weight, bias, activation] = layers[i];
-            // Hidden values go to the two halves of the workspace in turn.
-            const Index width = weight.shape(0), start = i % 2 * half;
-            const Tensorf<2> out =
-                i == last
-                    ? y
-                    : workspace.memory.range(0, start, start + batch * width).reshape(batch, width);
-            affine(in, weight, bias, out,
-                   {.activation = activation,
-                    .precision = options.precision,
-                    .stream = workspace.stream,
-                    .workspace = std::as_writable_bytes(spare)});
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            const Tensorf<2> out = i + 1 == layers.size() ? y : hidden(workspace, x.shape(0), i);
+            step.activation = layers[i].activation;
+            affine(in, layers[i].weight, layers[i].bias, out, step);
             if (options.checkFinite)
                 detail::requireFinite(out, "forward: the output of layer " + std::to_string(i),
                                       workspace.stream);
             in = out;
         }
+    }
+
+    /// A workspace is │ outputs of even layers │ outputs of odd layers │ spare, for cuBLAS │
+    Tensorf<2> hidden(const Workspace& workspace, Index batch, std::size_t layer) const {
+        const Index width = layers_[layer].bias.size(),
+                    start = layer % 2 == 0 ? 0 : workspaceSize(batch) / 2;
+        return workspace.memory.range(0, start, start + batch * width).reshape(batch, width);
+    }
+
+    std::span<std::byte> spareBytes(const Workspace& workspace, Index batch) const {
+        const std::span all(workspace.memory.data(), workspace.memory.size());
+        return std::as_writable_bytes(all.subspan(workspaceSize(batch)));
     }
 
     void run(const Tensorf<2>& x, const Tensorf<2>& y, const Workspace& workspace, bool fused,
