@@ -89,9 +89,9 @@ Tensor<T, N> fromDlpack(DLManagedTensor* managed) {
     if (source.strides != nullptr) std::copy_n(source.strides, N, strides.begin());
     void* data = static_cast<std::byte*>(source.data) + source.byte_offset;
     const Place place = placeOf(source.device.device_type);
-    if (reinterpret_cast<std::uintptr_t>(data) %
-            (place == Place::Device ? sizeof(T) : alignof(T)) !=
-        0)
+    std::size_t alignment = alignof(T);
+    if (place == Place::Device) alignment = sizeof(T);  // a GPU loads a complex number whole
+    if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0)
         fail("fromDlpack: the data is not aligned for ", numberType<T>().name());
 
     Tensor<T, N> tensor = Tensor<T, N>::wrap(static_cast<T*>(data), shape, strides, place);
