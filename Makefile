@@ -88,12 +88,17 @@ NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-supp
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
+# Most of a file's compile time goes into the standard headers, so g++ gets them precompiled.
+STANDARD_HEADERS := algorithm array atomic chrono cmath complex filesystem functional iostream map \
+    memory optional span sstream string variant vector
+PRECOMPILED := $(if $(findstring clang,$(shell $(CXX) --version)),,$(BUILD)/standard.h)
+
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
 RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
     $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/onnx%,$(PROGRAM))
 $(call OBJECTS_OF,$(RUN_ONCE) $(TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
-$(call OBJECTS_OF,io/stb.cpp): OPTIMISE = -O2
+$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
@@ -101,7 +106,8 @@ $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='
 
 # Each of three files records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
-COMPILE_OPTIONS := $(CXX) $(ALL_CXXFLAGS) $(CUDA_ARCHS)
+PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
+COMPILE_OPTIONS := $(CXX) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
 LINK_OPTIONS := $(LIBS) $(PEER_LIBS) $(LDFLAGS)
 RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
@@ -160,9 +166,13 @@ $(BUILD)/libexchange.so: $(call OBJECTS_OF,examples/exchange.cpp) $(BUILD)/libte
 $(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
 	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options
+$(BUILD)/standard.h: $(BUILD)/compile-options
+	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
+	@$(CXX) $(PLAIN_CXXFLAGS) -x c++-header $@ -o $@.gch
+
+$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
 	@mkdir -p $(@D) && echo "compile $<"
-	@$(CXX) $(ALL_CXXFLAGS) -MMD -MP -c $< -o $@
+	@$(CXX) $(ALL_CXXFLAGS) $(PRECOMPILED:%=-include %) -MMD -MP -c $< -o $@
 
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"

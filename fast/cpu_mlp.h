@@ -22,6 +22,10 @@ public:
     /// The fused kernels, here and on the GPU, have no activation but ReLU.
     bool canRun() const { return canRun_; }
 
+    /// One row through more than 4 MB of weights is bound by memory, which BLAS reads faster, and
+    /// on every core.
+    bool isFaster(Index batch) const { return batch > 1 || weightCount_ <= 1 << 20; }
+
     /// Floats for one row of any layer's inputs or outputs.
     Index rowSize() const { return rowSize_; }
 

@@ -102,6 +102,7 @@ std::string describe(const Operand& operand) {
 }  // namespace
 
 bool overlap(const Strided& a, const Strided& b) {
+    if (a.storage != b.storage && !a.storage->wrapped && !b.storage->wrapped) return false;
     if (elementCount(a.shape) == 0 || elementCount(b.shape) == 0) return false;
     const auto [lowA, highA] = extent(a);
     const auto [lowB, highB] = extent(b);
@@ -142,7 +143,7 @@ bool prepareOperands(const char* operation, std::initializer_list<Operand> input
     requireWritable(operation, output);
     for (const Operand& input : inputs) {
         if (input.tensor.storage->onDevice != onDevice) failOnSides(operation, first, input);
-        requireCurrentGpu(operation, input);
+        if (onDevice) requireCurrentGpu(operation, input);
         if (use == Output::InPlace && sameView(input.tensor, output.tensor)) continue;
         if (overlap(input.tensor, output.tensor))
             fail(operation, ": the output ", describe(output), " overlaps the input ",
@@ -154,7 +155,7 @@ bool prepareOperands(const char* operation, std::initializer_list<Operand> input
             failOnSides(operation, first, output);
         storage.moveTo(onDevice, false);
     }
-    requireCurrentGpu(operation, output);
+    if (onDevice) requireCurrentGpu(operation, output);
     return onDevice;
 }
 

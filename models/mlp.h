@@ -154,7 +154,8 @@ private:
             requireCurrentGpu("forward", {"the first weight", deviceLayers_[0].weight});
         if (options.checkFinite || !packed_.canRun()) return false;
         if (options.kernel != Kernel::Auto) return options.kernel == Kernel::Fused;
-        return !x.onDevice() || gpu::fusedMlpIsFaster(devicePointers_, batch, options.precision);
+        if (!x.onDevice()) return packed_.isFaster(batch);
+        return gpu::fusedMlpIsFaster(devicePointers_, batch, options.precision);
     }
 
     static Layer copyOf(const Layer& layer, Place place) {
