@@ -98,7 +98,7 @@ RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
     $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/onnx%,$(PROGRAM))
 $(call OBJECTS_OF,$(RUN_ONCE) $(TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
-$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
+$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)

@@ -1,7 +1,6 @@
 // `classify` on a 12-megapixel JPEG, as a whole process, against stb's decoding alone.
 #include <fcntl.h>
 #include <spawn.h>
-#include <stb_image.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,7 +8,12 @@
 #include <filesystem>
 #include <random>
 
+// The peer is stb as it comes, not io/stb.cpp with its own allocator.
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_ONLY_JPEG
 #define STB_IMAGE_WRITE_IMPLEMENTATION
+#include <stb_image.h>
 #include <stb_image_write.h>
 
 #include "bench/bench.h"

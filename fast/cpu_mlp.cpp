@@ -25,8 +25,15 @@ constexpr Index kLineFloats = 16;  // in a cache line
 constexpr Index kWorkPerThread = 1'000'000;
 
 /// The sparse kernel loads a weight for every multiply-add, so it wins only below this share of
-/// non-zero inputs. A single row has no tile to share weights in, and always takes it.
+/// non-zero inputs.
 constexpr double kSparseShare = 0.75;
+
+/// On a narrow panel the dense kernel gets faster, but the sparse one only waits for its few sums.
+/// A single row has no tile to share weights in, and is always sparse.
+bool sparseIsFaster(Index nonZeros, Index rows, const Block& block) {
+    const double share = kSparseShare * double(block.vectors) / kPanelVectors;
+    return rows == 1 || double(nonZeros) < share * double(rows * block.depth);
+}
 
 /// y = activation(x·wᵀ + bias) for a group of rows.
 void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y, Index yStride,
@@ -48,7 +55,6 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
             masks[row] = nonZeroMask(values + input, depth);
             nonZeros += std::popcount(masks[row]);
         }
-        const bool sparse = rows == 1 || double(nonZeros) < kSparseShare * double(rows * depth);
 
         for (Index output = 0; output < width; output += kPanelWidth) {
             const Index panel = std::min(kPanelWidth, width - output);
@@ -62,7 +68,10 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
                               .y = y + output,
                               .yStride = yStride,
                               .relu = last && layer.activation == Activation::Relu};
-            sparse ? sparseBlock(block, rows, masks) : denseBlock(block, rows);
+            if (sparseIsFaster(nonZeros, rows, block))
+                sparseBlock(block, rows, masks);
+            else
+                denseBlock(block, rows);
             weights += depth * panel;
         }
     }

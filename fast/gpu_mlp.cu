@@ -174,6 +174,7 @@ __device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
             const float4 value = outputQuad<kRows, kPaddedRows>(stage, part, quad);
             if (row >= kRows) continue;
             if (last && copy == 0) storeQuad(y, firstRow(kRows) + row, part.first + quad, value);
+#pragma unroll 1
             for (int block = copy; !last && block < kBlocks; block += kCopies)
                 deliver(block, out + quad, value, &mailboxes[i + 1]);
         }
