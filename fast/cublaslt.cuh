@@ -100,6 +100,7 @@ private:
 
     template <class Value>
     void set(cublasLtMatmulDescAttributes_t name, Value value) {
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): the bias attribute is itself a pointer
         CHECKED(cublasLtMatmulDescSetAttribute(operation_, name, &value, sizeof value));
     }
 

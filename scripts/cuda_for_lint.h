@@ -15,8 +15,12 @@ float __shfl_xor_sync(unsigned lanes, float value, int distance);
 float __ldg(const float* address);
 size_t __cvta_generic_to_shared(const void* address);
 template <class Kernel>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* kernel);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*) {
+    return cudaSuccess;
+}
 template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int value);
+cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute, int) {
+    return cudaSuccess;
+}
 int min(int a, int b);
 int max(int a, int b);

@@ -15,7 +15,8 @@ echo "clang-tidy"
 if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not bench/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
 files cpp | grep -v "$unchecked" | tidy -fopenmp -DTENSORF_SOURCE_DIR='"."' "$@"
 if [ -n "${CUDA_ROOT:-}" ]; then
-    files cu | tidy -isystem "$CUDA_ROOT/include" -isystem scripts -include cuda_for_lint.h -Wno-unknown-pragmas "$@"
+    files cu | tidy -isystem "$CUDA_ROOT/include" -isystem scripts -include cuda_for_lint.h \
+        -Wno-unknown-pragmas -Wno-undefined-internal "$@"
 else
     echo "  not the .cu files: there is no CUDA toolkit"
 fi

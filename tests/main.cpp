@@ -52,7 +52,6 @@ struct Counter : doctest::IReporter {
 }  // namespace
 
 // Clang's OpenMP runtime loses a few blocks of its own when the number of threads changes.
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer looks for this name
 extern "C" const char* __lsan_default_suppressions() { return "leak:libomp.so"; }
 
 REGISTER_LISTENER("counter", 1, Counter);
