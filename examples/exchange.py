@@ -10,7 +10,9 @@ import ctypes
 import sys
 from ctypes import c_char_p, c_size_t, c_void_p, py_object
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any  # whatever has __dlpack__; each framework types it in its own way
 
 CAPSULE_NAME = b"dltensor"
 pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
@@ -28,14 +30,14 @@ class Result:
     capsule: object
     device: tuple[int, int]
 
-    def __dlpack__(self, **_: Any) -> object:
+    def __dlpack__(self, **_: object) -> object:
         return self.capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device
 
 
-def product(library: ctypes.CDLL, a: Any, b: Any, stream: int | None = None) -> Any:
+def product(library: ctypes.CDLL, a: Array, b: Array, stream: int | None = None) -> Array:
     # The protocol calls CUDA's default stream 1, where CUDA itself says 0.
     options = {} if stream is None else {"stream": stream or 1}
     capsules = [operand.__dlpack__(**options) for operand in (a, b)]

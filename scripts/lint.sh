@@ -23,7 +23,7 @@ fi
 
 echo "ruff, mypy"
 ruff check --quiet .
-ruff format --quiet --check .
+files py | xargs ruff format --quiet --check
 # The last four options let it pass where PyTorch is not installed.
 files py | grep -v ^./tests/ | xargs mypy --strict --no-error-summary \
     --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --no-warn-return-any
