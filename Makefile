@@ -48,21 +48,27 @@ LIBS := $(BLAS_LIBS) -lz -pthread
 
 # ---- Sources. A file whose name starts with no_ stands in for a library that is absent ----
 
-SOURCES_IN = $(filter-out $(1)/no_% bench/onnxruntime.cpp,$(wildcard $(1)/*.cpp $(if $(filter 1,$(CUDA)),$(1)/*.cu)))
-LIBRARY := $(call SOURCES_IN,fast) $(call SOURCES_IN,io) $(call SOURCES_IN,io/digit)
-PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench)
+SOURCES_IN = $(foreach folder,$(1),$(filter-out $(folder)/no_% bench/onnxruntime.cpp, \
+    $(wildcard $(folder)/*.cpp $(if $(filter 0,$(CUDA)),,$(folder)/*.cu))))
+LIBRARY := $(call SOURCES_IN,fast io io/digit)
+CHECKER := $(call SOURCES_IN,commands/check)
+PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER)
 TESTS := $(call SOURCES_IN,tests)
 
 ifeq ($(CUDA),1)
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 CUDA_LIBDIR := $(firstword $(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
-LIBRARY += kernels.cu
+LIBRARY += kernels.cu $(call SOURCES_IN,fast/hopper) emulator/no_emulator.cpp
 LIBS += -L$(CUDA_LIBDIR) -Wl,-rpath,$(CUDA_LIBDIR) -lcublasLt -lcublas -lcudart_static -ldl -lrt
+else ifeq ($(CUDA),emulated)
+$(if $(SANITIZE),$(error CUDA=emulated brings a sanitizer of its own, so it cannot have SANITIZE))
+LIBRARY := $(filter-out fast/gpu_affine.cu,$(LIBRARY)) kernels.cu $(call SOURCES_IN,emulator)
+PROGRAM := $(filter-out bench/%.cu,$(PROGRAM)) bench/no_cuda.cpp
 else ifeq ($(CUDA),0)
-LIBRARY += no_cuda.cpp
+LIBRARY += no_cuda.cpp emulator/no_emulator.cpp
 PROGRAM += bench/no_cuda.cpp
 else
-$(error CUDA must be 0 or 1, not '$(CUDA)')
+$(error CUDA must be 0, 1 or emulated, not '$(CUDA)')
 endif
 
 ifdef ONNXRUNTIME
@@ -73,7 +79,8 @@ else
 PROGRAM += bench/no_onnxruntime.cpp
 endif
 
-OBJECTS_OF = $(1:%=$(BUILD)/objects/%.o)
+CU_OBJECT := $(if $(filter emulated,$(CUDA)),.cu.emulated.o,.cu.o)
+OBJECTS_OF = $(patsubst %.cu.o,%$(CU_OBJECT),$(1:%=$(BUILD)/objects/%.o))
 
 # ---- Flags ----
 
@@ -102,13 +109,15 @@ $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp com
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
+# The emulator finds a kernel's line by walking up the stack.
+$(call OBJECTS_OF,$(wildcard emulator/*.cpp)): ALL_CXXFLAGS += -fno-omit-frame-pointer
 $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 
 # Each of three files records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
 PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
 COMPILE_OPTIONS := $(CXX) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
-LINK_OPTIONS := $(LIBS) $(PEER_LIBS) $(LDFLAGS)
+LINK_OPTIONS := $(CUDA) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
 RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
 # ---- Targets ----
@@ -151,7 +160,7 @@ $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
 
-$(BUILD)/tests: $(call OBJECTS_OF,$(TESTS)) $(BUILD)/libtensorf.a
+$(BUILD)/tests: $(call OBJECTS_OF,$(TESTS) $(CHECKER)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -177,6 +186,10 @@ $(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/objects/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile
+	@mkdir -p $(@D) && echo "compile $< for the emulator"
+	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 
 $(BLAS_USERS): $(BUILD)/blas-options
 

@@ -24,6 +24,8 @@ const std::string& whyUnavailable() {
     return kReason;
 }
 
+bool emulated() { return CUDART_VERSION == 0; }  // the emulator's <cuda_runtime.h> is no release
+
 int currentDevice() {
     static const int kCount = [] {
         int count = 0;

@@ -1,5 +1,5 @@
 // The twin of kernels.cu for builds without CUDA. No tensor gets onto a device in such a build,
-// so all but the first function are reached only by wrapping a pointer as Place::Device.
+// so all but the first two functions are reached only by wrapping a pointer as Place::Device.
 #include "fast/gpu.h"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -8,6 +8,8 @@ const std::string& whyUnavailable() {
     static const std::string kReason = "this build has no CUDA";
     return kReason;
 }
+
+bool emulated() { return false; }
 
 namespace {
 

@@ -13,6 +13,9 @@ namespace tensorf::inline linked::detail::gpu {
 const std::string& whyUnavailable();
 inline bool available() { return whyUnavailable().empty(); }
 
+/// Whether the "GPU" is the emulator (make CUDA=emulated), whose times say nothing of a real one.
+bool emulated();
+
 /// The calling thread's GPU, which cudaSetDevice chooses.
 int currentDevice();
 
@@ -59,7 +62,7 @@ struct DeviceLayer {
     Activation activation;
 };
 
-/// A whole network in one launch (fast/gpu_mlp.cu).
+/// A whole network in one launch (fast/hopper/mlp.cu).
 bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream stream);
 bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision precision);
 

@@ -11,7 +11,7 @@
 // Everything moves in fours, as float4s: "quads" below.
 #include <bit>
 
-#include "fast/cluster.cuh"
+#include "fast/hopper/cluster.cuh"
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
 
