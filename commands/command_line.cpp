@@ -7,8 +7,6 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr int kWrongCall = 2;
-
 template <class Value>
 void addChoice(CLI::App& app, const std::string& name, Value& value,
                const std::vector<std::pair<std::string, Value>>& choices, const std::string& help) {
@@ -91,6 +89,16 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
         ->check(CLI::Range(Index{1}, limit).description("POSITIVE"));
     addNetworkOptions(evaluating, settings);
 
+    std::vector<std::string> kernels;
+    Index seed = 0;
+    CLI::App& checking = addCommand(app, "check", "Test kernels on awkward shapes", settings);
+    checking.add_option("KERNEL", kernels,
+                        "Names of kernels, or their source files (default: all)");
+    checking.add_option("--seed", seed, "Chooses the inputs' values")
+        ->transform(withoutLeadingZeros)
+        ->check(CLI::Range(Index{0}, Index{UINT32_MAX}))
+        ->capture_default_str();
+
     std::string workload;
     double seconds = 1;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
@@ -109,6 +117,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     applySettings(settings);
     if (classifying.parsed()) return classify(pictures, show, settings);
     if (evaluating.parsed()) return eval(images, labels, limit, settings);
+    if (checking.parsed()) return check(kernels, unsigned(seed), settings);
     if (benchmarking.parsed()) return bench(workload, images, seconds, settings);
     return demo(settings);
 }

@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "commands/check/checker.h"
+
 namespace tensorf::inline linked::detail {
 
 namespace {
@@ -12,6 +14,30 @@ using Object = nlohmann::ordered_json;
 /// A file's name need not be UTF-8, but JSON must be: a stray byte becomes U+FFFD.
 std::string dump(const Object& value) {
     return value.dump(-1, ' ', false, Object::error_handler_t::replace) + "\n";
+}
+
+Object problemsOf(const Verdict& verdict) {
+    Object list = Object::array();
+    for (const auto& [kind, where, block, thread, message] : verdict.problems) {
+        Object problem{{"kind", kind}, {"case", verdict.cases.back()}, {"message", message}};
+        if (!where.file.empty()) problem["file"] = where.file, problem["line"] = where.line;
+        if (verdict.foundByEmulator && kind != "launch")
+            problem["block"] = block, problem["thread"] = thread;
+        list.push_back(problem);
+    }
+    return list;
+}
+
+Object trafficOf(const Verdict& verdict) {
+    Object list = Object::array();
+    for (const auto& [where, what, requests, cost, least] : verdict.traffic)
+        list.push_back({{"file", where.file},
+                        {"line", where.line},
+                        {"what", what},
+                        {"requests", requests},
+                        {"cost", cost},
+                        {"least", least}});
+    return list;
 }
 
 }  // namespace
@@ -33,6 +59,22 @@ std::string toJson(const Evaluation& result) {
                  {"confusion", result.confusion},
                  {"images_per_second", double(result.count) / result.seconds},
                  {"device", result.onGpu ? "cuda" : "cpu"}});
+}
+
+std::string toJson(const std::vector<Verdict>& verdicts) {
+    Object list = Object::array();
+    for (const Verdict& verdict : verdicts)
+        list.push_back({{"kernel", verdict.kernel.name},
+                        {"passed", verdict.skipped() ? Object() : Object(verdict.passed())},
+                        {"problems", problemsOf(verdict)},
+                        {"skipped", verdict.skipped() ? Object(verdict.whySkipped) : Object()},
+                        {"file", verdict.kernel.file},
+                        {"device", verdict.kernel.side == Side::Gpu ? "cuda" : "cpu"},
+                        {"emulated", verdict.emulated},
+                        {"cases", verdict.cases.size()},
+                        {"map", verdict.map},
+                        {"traffic", trafficOf(verdict)}});
+    return dump(list);
 }
 
 std::string toJson(const Machine& machine, const std::vector<Comparison>& results) {

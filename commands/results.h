@@ -9,6 +9,8 @@
 
 namespace tensorf::inline linked::detail {
 
+struct Verdict;  // commands/check/checker.h
+
 struct Classification {
     std::string file;
     std::string error;  // if it is not empty, the rest means nothing
@@ -25,6 +27,7 @@ struct Evaluation {
 
 std::string toJson(const std::vector<Classification>& results);
 std::string toJson(const Evaluation& result);
+std::string toJson(const std::vector<Verdict>& verdicts);
 std::string toJson(const Machine& machine, const std::vector<Comparison>& results);
 
 }  // namespace tensorf::inline linked::detail

@@ -1,0 +1,29 @@
+// The check of a matmul kernel. As for every kind, the first case has whole tiles, and the next are
+// large enough to give a telling map.
+#pragma once
+
+#include "commands/check/rig.h"
+
+namespace tensorf::inline linked::detail::checking {
+
+inline void tryCases(MatmulFunction kernel, Rig& rig) {
+    std::vector<std::array<Index, 3>> shapes{{64, 64, 32},   // whole tiles
+                                             {37, 29, 67},   // primes
+                                             {20, 36, 68},   // whole float4s, but not whole tiles
+                                             {129, 131, 9},  // several blocks, even of 128
+                                             {3, 5, 521},    // a long sum
+                                             {15, 17, 33},  {33, 31, 17}, {63, 65, 7}, {127, 3, 31},
+                                             {1, 67, 15},   {67, 1, 3},   {13, 11, 1}, {1, 1, 1}};
+    if (!rig.emulated()) shapes.push_back({197, 263, 523});  // several of a cache's blocks
+
+    for (const auto& shape : shapes) {
+        const Index m = shape[0], n = shape[1], k = shape[2];
+        const Tensorf<2> a = rig.random.tensor(m, k), b = rig.random.tensor(k, n), c(m, n);
+        const Matrix left = rig.input("a", a), right = rig.input("b", b), out = rig.output("c", c);
+        if (!rig.passes("(m, n, k) = " + text(shape), product(a, b, c, 1, 0, rig.precision()),
+                        [&] { kernel(left.data, right.data, out.data, m, n, k); }))
+            return;
+    }
+}
+
+}  // namespace tensorf::inline linked::detail::checking

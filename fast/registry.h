@@ -1,0 +1,98 @@
+// Kernels by name. A kernel enters itself with one object in its own file,
+//
+//     const Registered kEntry("my-matmul", Side::Gpu, myMatmul);
+//
+// and any program that links the file can find it. docs/check.md is the manual.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "options.h"
+#include "tensor.h"
+
+namespace tensorf::inline linked::detail {
+
+/// Where a kernel's operands lie. A function for the GPU launches on the null stream.
+enum class Side { Cpu, Gpu };
+
+// ---- The kinds of work, told apart by their signatures. ops.h defines what each computes ----
+
+/// c (m, n) = a (m, k) · b (k, n), each contiguous and row-major.
+using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index m, Index n,
+                                Index k);
+
+struct LayerView {
+    Matrix weight;  // (outputs, inputs)
+    Vector bias;    // (outputs)
+    Activation activation;
+};
+
+/// y = activation(x·weightᵀ + bias)
+using LayerFunction = void (*)(const LayerView& layer, Matrix x, Matrix y);
+
+/// No activation is other than ReLU or none. Beyond the ends of its axes, every weight and bias
+/// is padded with zeros to a multiple of four.
+using MlpFunction = void (*)(std::span<const LayerView> layers, Matrix x, Matrix y);
+
+using SoftmaxFunction = void (*)(Matrix x, Matrix y);
+using ArgmaxFunction = void (*)(Matrix x, View<Index, 1> labels);
+using CorrelateFunction = void (*)(Samples x, ComplexView c, const RadioOptions& options);
+using BeamformFunction = void (*)(ComplexView w, Samples x, ComplexView y,
+                                  const RadioOptions& options);
+
+using KernelFunction = std::variant<MatmulFunction, LayerFunction, MlpFunction, SoftmaxFunction,
+                                    ArgmaxFunction, CorrelateFunction, BeamformFunction>;
+
+// ---- The list ----
+
+struct KernelTraits {
+    Precision precision = Precision::F32;       // what it multiplies in
+    std::string (*whyUnavailable)() = nullptr;  // returns "" where the kernel can run
+};
+
+struct KernelEntry {
+    std::string name;
+    Side side;
+    KernelFunction function;
+    KernelTraits traits{};
+    std::string file{};  // as the compiler was given it
+};
+
+/// Keeps a kernel in the list for as long as it lives.
+class Registered {
+public:
+    Registered(const char* name, Side side, KernelFunction function, KernelTraits traits = {},
+               const char* file = __builtin_FILE())
+        : entry_{name, side, function, traits, file} {
+        const auto later = std::find_if(list().begin(), list().end(), [&](const auto* other) {
+            return other->name > entry_.name;
+        });
+        list().insert(later, &entry_);
+    }
+    Registered(const Registered&) = delete;
+    ~Registered() { std::erase(list(), &entry_); }
+
+    /// In the order of their names. A name used twice is an error here and not in the constructor,
+    /// which runs before main, where nothing could catch it.
+    static const std::vector<const KernelEntry*>& all() {
+        const std::vector<const KernelEntry*>& entries = list();
+        for (std::size_t i = 1; i < entries.size(); ++i)
+            if (entries[i - 1]->name == entries[i]->name)
+                fail("two kernels are named ", entries[i]->name, ", in ", entries[i - 1]->file,
+                     " and in ", entries[i]->file, "; rename one");
+        return entries;
+    }
+
+private:
+    /// Made at its first use, because files' objects are constructed in no particular order.
+    static std::vector<const KernelEntry*>& list() {
+        static std::vector<const KernelEntry*> entries;
+        return entries;
+    }
+
+    KernelEntry entry_;
+};
+
+}  // namespace tensorf::inline linked::detail
