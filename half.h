@@ -9,6 +9,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "options.h"  // first, or g++ warns that its Precision::F16 hides our F16
+
 namespace tensorf::inline linked {
 
 template <int kMantissa>

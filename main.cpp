@@ -79,10 +79,14 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
             const float gap = std::abs(scores(row, i) - fusedScores(row, i));
             if (gap > difference || std::isnan(gap)) difference = gap;
         }
-    std::cout << format("\n%d pictures on the %s: %.1f us layer by layer, %.1f us fused (%.1fx).\n",
-                        int(batch), onGpu ? "GPU" : "CPU", layersTime, fusedTime,
-                        layersTime / fusedTime)
-              << format("The two differ by at most %.1e in any output.\n", difference);
+    if (onGpu && detail::gpu::emulated())
+        std::cout << format("\n%d pictures on the emulated GPU.\n", int(batch));
+    else
+        std::cout
+            << format("\n%d pictures on the %s: %.1f us layer by layer, %.1f us fused (%.1fx).\n",
+                      int(batch), onGpu ? "GPU" : "CPU", layersTime, fusedTime,
+                      layersTime / fusedTime)
+            << format("The two differ by at most %.1e in any output.\n", difference);
     return allRight;
 }
 

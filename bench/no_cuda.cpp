@@ -1,4 +1,4 @@
-// The twin of the .cu files in this folder, for builds without CUDA.
+// The twin of the .cu files in this folder, for builds without a real GPU.
 #include "bench/mlp.h"
 
 namespace tensorf::inline linked::detail {

@@ -53,6 +53,8 @@ void printComparison(const Comparison& result) {
 
 int bench(const std::string& workload, const std::string& images, double seconds,
           const Settings& settings) {
+    if (settings.device == Device::Cuda && gpu::emulated())
+        fail("bench: an emulated GPU has no speed to measure; use --device cpu");
     const bool mlp = workload != "matmul", products = workload != "mlp";
     std::vector<Workload> networks;
     if (mlp) {
@@ -75,7 +77,7 @@ int bench(const std::string& workload, const std::string& images, double seconds
         if (mlp) benchMlpOnCpu(bench, networks, threads);
         if (mlp) benchPhoto(bench, settings.program);
     }
-    if (settings.device != Device::Cpu && gpu::available()) {
+    if (settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
         if (products) benchMatmulOnGpu(bench);
         if (mlp) benchMlpOnGpu(bench, networks);
     }

@@ -64,7 +64,7 @@ Evaluation evaluate(const Examples& examples, Model& model, const Settings& sett
             result.onGpu = model.net.copyToDevice();
             deviceInputs = Tensorf<2>(inputs.shape(), Place::Device);
             deviceOutputs = Tensorf<2>(outputs.shape(), Place::Device);
-            run();  // the first pass loads kernels, which is start-up and not speed
+            if (!gpu::emulated()) run();  // the first pass loads kernels: start-up, and not speed
         }
         result.seconds += secondsOf(run);
 
@@ -82,10 +82,14 @@ Evaluation evaluate(const Examples& examples, Model& model, const Settings& sett
 
 void printEvaluation(const Evaluation& result) {
     std::cout << format("accuracy %.2f %% (", 100.0 * double(result.correct) / double(result.count))
-              << result.correct << " of " << result.count << ")\n"
-              << format("%.0f images a second on the %s\n", double(result.count) / result.seconds,
-                        result.onGpu ? "GPU, copies included" : "CPU")
-              << "\nconfusion (rows: true label, columns: predicted)\n    ";
+              << result.correct << " of " << result.count << ")\n";
+    if (result.onGpu && gpu::emulated())
+        std::cout << "on the emulated GPU\n";
+    else
+        std::cout << format("%.0f images a second on the %s\n",
+                            double(result.count) / result.seconds,
+                            result.onGpu ? "GPU, copies included" : "CPU");
+    std::cout << "\nconfusion (rows: true label, columns: predicted)\n    ";
     const int classes = int(result.confusion.size());
     const int width = int(std::to_string(std::max<Index>(result.count, classes)).size()) + 1;
     for (int label = 0; label < classes; ++label) std::cout << format("%*d", width, label);

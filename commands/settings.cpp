@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "bench/timing.h"
+#include "commands/terminal.h"
 #include "fast/threads.h"
 #include "io/model.h"
 
@@ -28,6 +29,8 @@ Model loadChosenModel(const Settings& settings) { return loadModel(chosenModelPa
 void applySettings(const Settings& settings) {
     if (settings.device == Device::Cuda && !gpu::available())
         fail("--device cuda: ", gpu::whyUnavailable(), "; use --device cpu");
+    if (settings.device == Device::Cuda && gpu::emulated())
+        complain("the GPU is emulated on the CPU, so no time is given for it");
     if (settings.threads == 0) return;
     setThreadCount(settings.threads);
     setBlasThreads(settings.threads);
@@ -40,6 +43,7 @@ bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sampl
     constexpr double kGpuOverCpu = 10;       // in arithmetic, for a modest GPU
     constexpr Index kTrialRows = 1024;
     if (rows <= kTrialRows) return false;  // the trial would be the whole job
+    if (gpu::emulated()) return false;
 
     const Tensorf<2> x = sample.range(0, 0, std::min(kTrialRows, sample.shape(0)));
     const Tensorf<2> y(x.shape(0), net.outputs());

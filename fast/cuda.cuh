@@ -4,6 +4,7 @@
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 
+#include <fast/instructions.cuh>  // by the include path, where the emulator puts its twin first
 #include <utility>
 
 #include "fast/gpu.h"
@@ -60,6 +61,15 @@ template <class T>
 T& perThreadAndDevice() {
     return perThread<T>(currentDevice());
 }
+
+inline int attributeOfGpu(cudaDeviceAttr attribute) {
+    int value = 0;
+    CHECKED(cudaDeviceGetAttribute(&value, attribute, currentDevice()));
+    return value;
+}
+
+/// 8 for sm_80 to sm_89 and for the emulator, 9 for Hopper.
+inline int generation() { return attributeOfGpu(cudaDevAttrComputeCapabilityMajor); }
 
 struct Grid {
     dim3 blocks, threads;

@@ -1,8 +1,8 @@
 // What needs CUDA's own calls to test: streams and graphs.
 #include <numeric>
 
-#include "bench/graph.cuh"
 #include "engine.h"
+#include "fast/stream.cuh"
 #include "tests/reference.h"
 #include "tests/support.h"
 

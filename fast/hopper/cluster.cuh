@@ -2,16 +2,12 @@
 // other's shared memory. One named function for each instruction that we use.
 #pragma once
 
-#include <cstdint>
+#include "fast/cuda.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
 /// A counter in shared memory that opens once a stated number of bytes has been delivered.
 using Mailbox = std::uint64_t;
-
-__device__ inline std::uint32_t sharedAddress(const void* pointer) {
-    return std::uint32_t(__cvta_generic_to_shared(pointer));
-}
 
 /// The address of the same shared variable in another block of the cluster.
 __device__ inline std::uint32_t addressInBlock(const void* pointer, int block) {

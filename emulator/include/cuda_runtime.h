@@ -1,0 +1,213 @@
+// CUDA's keywords, and the part of its runtime that this project and a first course use.
+#pragma once
+
+#include <cstdio>
+#include <span>
+
+#include "device_functions.h"
+
+#define CUDART_VERSION 0
+
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+
+// Blocks run one after the other, so one copy of a shared variable serves them all. The tag shows
+// the checks which variables these are, and the alignment leaves a gap after each.
+#define __shared__ static __attribute__((abi_tag("shared"), aligned(65536)))
+
+enum cudaError_t {
+    cudaSuccess = 0,
+    cudaErrorInvalidValue = 1,
+    cudaErrorMemoryAllocation = 2,
+    cudaErrorCudartUnloading = 4,
+    cudaErrorInvalidConfiguration = 9,
+    cudaErrorNoDevice = 100,
+    cudaErrorLaunchFailure = 719,
+    cudaErrorStreamCaptureUnsupported = 900,
+};
+
+/// After a launch that failed, this is the emulator's report.
+const char* cudaGetErrorString(cudaError_t error);
+cudaError_t cudaGetLastError();
+
+// ---- The one device (runtime.cpp) ----
+
+enum cudaDeviceAttr {
+    cudaDevAttrMultiProcessorCount,
+    cudaDevAttrComputeCapabilityMajor,
+    cudaDevAttrMaxSharedMemoryPerBlockOptin,
+};
+
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaDriverGetVersion(int* version);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+
+// ---- Streams, events and graphs (runtime.cpp). Work is done at once, unless it is captured ----
+
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
+using cudaGraph_t = struct CUgraph_st*;
+using cudaGraphExec_t = cudaGraph_t;
+using cudaGraphNode_t = struct CUgraphNode_st*;
+enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal };
+enum cudaGraphNodeType {
+    cudaGraphNodeTypeKernel,
+    cudaGraphNodeTypeMemcpy,
+    cudaGraphNodeTypeMemset,
+    cudaGraphNodeTypeMemAlloc,
+    cudaGraphNodeTypeMemFree,
+};
+constexpr unsigned cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2;
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+inline cudaError_t cudaStreamCreate(cudaStream_t* s) { return cudaStreamCreateWithFlags(s, 0); }
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+
+// Events order work that is in order anyway. There is no cudaEventElapsedTime: nothing to time.
+inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t*, unsigned) { return cudaSuccess; }
+inline cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t = nullptr) { return cudaSuccess; }
+inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t) { return cudaSuccess; }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, std::size_t* count);
+cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type);
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph, unsigned flags);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return cudaGraphDestroy(graph); }
+
+// ---- Memory (memory.cpp) ----
+
+enum cudaMemcpyKind {
+    cudaMemcpyHostToDevice,
+    cudaMemcpyDeviceToHost,
+    cudaMemcpyDeviceToDevice,
+    cudaMemcpyDefault,
+};
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes);
+cudaError_t cudaMallocHost(void** memory, std::size_t bytes);
+cudaError_t cudaFree(void* memory);
+cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream = nullptr);
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t toStep, const void* from, std::size_t fromStep,
+                              std::size_t width, std::size_t rows, cudaMemcpyKind kind,
+                              cudaStream_t stream = nullptr);
+
+template <class T>
+cudaError_t cudaMalloc(T** memory, std::size_t bytes) {
+    return cudaMalloc(reinterpret_cast<void**>(memory), bytes);
+}
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
+                                   cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
+    return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
+}
+inline cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
+    return cudaMemcpyAsync(to, from, bytes, kind);
+}
+inline cudaError_t cudaMemset(void* to, int value, std::size_t bytes) {
+    return cudaMemsetAsync(to, value, bytes);
+}
+
+// There is one pool, the device's memory, and it has no settings.
+using cudaMemPool_t = struct CUmemPoolHandle_st*;
+enum { cudaMemAllocationTypePinned, cudaMemLocationTypeDevice, cudaMemPoolAttrReleaseThreshold };
+struct cudaMemPoolProps {
+    int allocType;
+    struct {
+        int type, id;
+    } location;
+};
+inline cudaError_t cudaMemPoolCreate(cudaMemPool_t*, cudaMemPoolProps*) { return cudaSuccess; }
+inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void*) { return cudaSuccess; }
+inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return cudaSuccess; }
+cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t, cudaStream_t);
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream);
+
+// ---- Launches (launch.cpp) ----
+
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaLaunchAttributeID { cudaLaunchAttributeClusterDimension };
+struct cudaLaunchAttribute {
+    cudaLaunchAttributeID id;
+    struct {
+        uint3 clusterDim;
+    } val;
+};
+struct cudaLaunchConfig_t {
+    dim3 gridDim, blockDim;
+    std::size_t dynamicSmemBytes;
+    cudaStream_t stream;
+    cudaLaunchAttribute* attrs;
+    unsigned numAttrs;
+};
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// A kernel with its arguments, which are plain bytes, as they are on their way to a GPU.
+struct Call {
+    const void* kernel;
+    void (*run)(const void* arguments);
+    std::span<const std::byte> arguments;
+};
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
+cudaError_t allowSharedBytes(const void* kernel, int bytes);
+
+}  // namespace tensorf::inline linked::detail::emulator
+
+template <class... Parameters>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               std::type_identity_t<Parameters>... arguments) {
+    const auto bound = [=] { kernel(arguments...); };
+    const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
+    return tensorf::detail::emulator::launch(
+        *config, {reinterpret_cast<const void*>(kernel), run, std::as_bytes(std::span(&bound, 1))});
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int bytes) {
+    return tensorf::detail::emulator::allowSharedBytes(reinterpret_cast<const void*>(kernel),
+                                                       bytes);
+}
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// `kernel<<<blocks, threads>>>(x, y)` becomes `kernel ->* Chevrons(blocks, threads)(x, y)`.
+struct Chevrons {
+    cudaLaunchConfig_t config;
+
+    Chevrons(dim3 blocks, dim3 threads, std::size_t sharedBytes = 0, cudaStream_t stream = nullptr)
+        : config{blocks, threads, sharedBytes, stream, nullptr, 0} {}
+
+    template <class Launch>
+    struct Ready {
+        Launch launch;
+
+        template <class... Parameters>
+        friend void operator->*(void (*kernel)(Parameters...), const Ready& ready) {
+            ready.launch(kernel);
+        }
+    };
+
+    template <class... Arguments>
+    auto operator()(Arguments&&... arguments) const {
+        const auto launch = [&](auto kernel) { cudaLaunchKernelEx(&config, kernel, arguments...); };
+        return Ready<decltype(launch)>{launch};
+    }
+};
+
+}  // namespace tensorf::inline linked::detail::emulator

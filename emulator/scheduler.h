@@ -1,0 +1,60 @@
+// How a GPU runs a block. Start reading the emulator here, and go on in scheduler.cpp.
+#pragma once
+
+#include <vector>
+
+#include "emulator/fiber.h"
+#include "emulator/include/cuda_runtime.h"
+#include "emulator/source.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// A cp.async that has been started, and has not arrived.
+struct PendingCopy {
+    void* to;
+    std::array<std::byte, 16> bytes;
+    int size, group;
+};
+
+struct Thread {
+    enum class State { Ready, AtBarrier, AtWarpStep, Done };
+
+    Fiber fiber;
+    const void* outermostFrame = nullptr;
+    int number = 0;  // in its block, x fastest. Each 32 in a row are a warp
+    uint3 index{};
+    State state = State::Done;
+
+    // What it waits for.
+    Site site = 0;
+    unsigned mask = 0;
+    void* operands = nullptr;
+    void (*step)(const Lanes&) = nullptr;
+
+    std::vector<PendingCopy> copies;
+    int openGroup = 0;
+
+    explicit Thread(void (*body)()) : fiber(body) {}
+    int lane() const { return number % kLanesInWarp; }
+    int warp() const { return number / kLanesInWarp; }
+};
+
+/// The thread whose code is running; null in host code.
+extern constinit thread_local Thread* running;
+
+/// Runs every block of a launch, or stops early at a problem that would stop a GPU.
+void runGrid(const cudaLaunchConfig_t& config, const Call& call);
+
+/// For the running thread: lets the others have a turn.
+void giveWay();
+
+/// For the running thread: ends the launch, as a fault does on a GPU.
+[[noreturn]] void stopLaunch();
+
+/// Where the running thread is in its kernel. `tag` tells apart several events in one place.
+Site siteOfRunning(int tag = 0);
+
+/// (x, y, z) of a thread or block, from its number.
+uint3 indexOf(std::uint64_t number, dim3 size);
+
+}  // namespace tensorf::inline linked::detail::emulator
