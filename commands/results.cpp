@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "fast/gpu.h"
+
 #include "commands/check/checker.h"
 
 namespace tensorf::inline linked::detail {
@@ -53,12 +55,15 @@ std::string toJson(const std::vector<Classification>& results) {
 }
 
 std::string toJson(const Evaluation& result) {
-    return dump({{"count", result.count},
-                 {"correct", result.correct},
-                 {"accuracy", double(result.correct) / double(result.count)},
-                 {"confusion", result.confusion},
-                 {"images_per_second", double(result.count) / result.seconds},
-                 {"device", result.onGpu ? "cuda" : "cpu"}});
+    const bool emulated = result.onGpu && gpu::emulated();
+    return dump(
+        {{"count", result.count},
+         {"correct", result.correct},
+         {"accuracy", double(result.correct) / double(result.count)},
+         {"confusion", result.confusion},
+         {"images_per_second", emulated ? Object() : Object(double(result.count) / result.seconds)},
+         {"device", result.onGpu ? "cuda" : "cpu"},
+         {"emulated", emulated}});
 }
 
 std::string toJson(const std::vector<Verdict>& verdicts) {

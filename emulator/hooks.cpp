@@ -78,7 +78,11 @@ void* __tsan_memset(void* to, int value, std::size_t bytes) {
     return std::memset(to, value, bytes);
 }
 
-/// From -fsanitize=alignment, which knows the type where the calls above know only its size.
+/// The calls above know only a size. The alignment that a type needs comes through these two.
+void __tsan_aligned(Address address, std::size_t alignment) {
+    if (running != nullptr && checks != nullptr) checks->requireAligned(address, alignment);
+}
+
 struct TypeMismatch {
     const char* file;
     std::uint32_t line, column;
@@ -87,8 +91,7 @@ struct TypeMismatch {
 };
 
 void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, Address address) {
-    if (running != nullptr && checks != nullptr)
-        checks->requireAligned(address, std::size_t{1} << mismatch->logAlignment);
+    __tsan_aligned(address, std::size_t{1} << mismatch->logAlignment);
 }
 
 void __tsan_init() {}

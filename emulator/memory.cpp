@@ -19,9 +19,9 @@ constexpr std::size_t kGap = 1 << 16;  // a multiple of any page size
 
 class Arena {
 public:
-    Arena(const char* name, int protection) : name_(name) {
-        void* memory = mmap(nullptr, kCapacity, protection,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    explicit Arena(const char* name) : name_(name) {
+        void* memory =
+            mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (memory != MAP_FAILED) all_ = {Address(memory), Address(memory) + kCapacity};
     }
 
@@ -33,6 +33,7 @@ public:
         }
         if (!all_.holds(start, bytes)) return refuse(cudaErrorMemoryAllocation, "out of memory");
         taken_[start] = start + bytes;
+        open();
         *memory = std::memset(std::bit_cast<void*>(start), kPoison, bytes);
         return cudaSuccess;
     }
@@ -56,19 +57,26 @@ public:
         return {found->first, found->second, false, name_};
     }
 
-    void protect(int protection) const {
-        mprotect(std::bit_cast<void*>(all_.begin), all_.end - all_.begin, protection);
+    /// These take time for each page, so they leave out the end that has no allocations.
+    void open() {
+        openEnd_ = std::max(openEnd_, taken_.empty() ? all_.begin : taken_.rbegin()->second);
+        mprotect(std::bit_cast<void*>(all_.begin), openEnd_ - all_.begin, PROT_READ | PROT_WRITE);
+    }
+    void close() {
+        mprotect(std::bit_cast<void*>(all_.begin), openEnd_ - all_.begin, PROT_NONE);
+        openEnd_ = 0;
     }
 
 private:
     const char* name_;
     Region all_;
+    Address openEnd_ = 0;
     std::map<Address, Address> taken_;
 };
 
 struct Gpu {
-    Arena device{"a device allocation", PROT_NONE};
-    Arena pinned{"a pinned allocation", PROT_READ | PROT_WRITE};
+    Arena device{"a device allocation"};
+    Arena pinned{"a pinned allocation"};  // is never closed
     std::recursive_mutex mutex;
     int users = 0;
     struct sigaction earlierHandler {};
@@ -112,11 +120,11 @@ Region allocationNear(Address address) {
 }
 
 OnDevice::OnDevice() : lock_(gpu().mutex) {
-    if (gpu().users++ == 0) gpu().device.protect(PROT_READ | PROT_WRITE);
+    if (gpu().users++ == 0) gpu().device.open();
 }
 
 OnDevice::~OnDevice() {
-    if (--gpu().users == 0) gpu().device.protect(PROT_NONE);
+    if (--gpu().users == 0) gpu().device.close();
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

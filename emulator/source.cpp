@@ -58,7 +58,8 @@ SourceLine authorsLine(const std::string& function, const std::string& place) {
 
 /// "kernel(float*)::tile[abi:shared]" gives "tile".
 std::string sharedNameOf(const std::string& symbol) {
-    if (symbol.find("B6shared") == std::string::npos) return "";
+    const bool guard = symbol.starts_with("_ZGV");  // says whether the variable is set up
+    if (guard || symbol.find("B6shared") == std::string::npos) return "";
     const std::unique_ptr<char, void (*)(void*)> whole(
         abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
     std::string name = whole ? whole.get() : symbol;

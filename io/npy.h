@@ -25,7 +25,7 @@ Tensor<T, N> loadNpy(const std::string& path) {
     Tensor<T, N> result;
     detail::readNpy(path, detail::numberType<T>(), N, [&](detail::Sizes sizes) {
         typename Tensor<T, N>::Shape shape{};
-        std::copy(sizes.begin(), sizes.end(), shape.begin());
+        std::copy_n(sizes.begin(), N, shape.begin());
         return (result = Tensor<T, N>(shape)).data();
     });
     return result;

@@ -35,15 +35,18 @@ struct TinyTask : TempFolder {
     std::string labels = " " + write("labels", idxFile({3}, {"\0\1\0", 3}));
 };
 
+bool isEmulated(Place place) { return place == Place::Device && detail::gpu::emulated(); }
+
 }  // namespace
 
 TEST_ON_BOTH_SIDES("the demo reads every sample, times both kernels and finds the delay") {
     const Outcome demo = run(device(place));
     CHECK_MESSAGE(demo.status == 0, demo.out, demo.err);
     CHECK(!contains(demo.out, "WRONG"));
-    CHECK_CONTAINS(demo.out,
-                   place == Place::Device ? "10 pictures on the GPU" : "10 pictures on the CPU");
-    CHECK_CONTAINS(demo.out, "us fused");
+    const std::string gpu = isEmulated(place) ? "emulated GPU" : "GPU";
+    CHECK_CONTAINS(demo.out, "10 pictures on the " + (place == Place::Device ? gpu : "CPU"));
+    CHECK(contains(demo.out, "us fused") == !isEmulated(place));
+    CHECK(contains(demo.err, "emulated") == isEmulated(place));
     CHECK_CONTAINS(demo.out, "11 samples apart. The correlator finds 11.");
 }
 
@@ -53,7 +56,7 @@ TEST_ON_BOTH_SIDES("classify gives a label and probabilities, and one bad file s
     const Outcome outcome = run("classify --json" + device(place) + sample("3_ruled_paper.jpg") +
                                 " " + shellWord(odd) + sample("2_transparent.png"));
     CHECK(outcome.status == 1);
-    CHECK(std::count(outcome.err.begin(), outcome.err.end(), '\n') == 1);
+    CHECK(std::count(outcome.err.begin(), outcome.err.end(), '\n') == (isEmulated(place) ? 2 : 1));
     const Json results = Json::parse(outcome.out);
     REQUIRE(results.size() == 3);
     CHECK(results[0].at("label") == 3);
@@ -85,17 +88,26 @@ TEST_ON_BOTH_SIDES("eval counts what a network worked by hand gets right") {
     CHECK(all.at("confusion") == Json{{1, 1}, {0, 1}});
     const std::string limited = run(call + " --limit 2").out;
     CHECK_CONTAINS(limited, "accuracy 100.00 % (2 of 2)");
-    CHECK_CONTAINS(limited, "images a second");
+    CHECK(contains(limited, "images a second") == !isEmulated(place));
+    CHECK(all.at("images_per_second").is_null() == isEmulated(place));
+    CHECK(all.at("emulated") == isEmulated(place));
 }
 
 TEST_ON_BOTH_SIDES("the shipped model reads 99.2 % of MNIST's test set with every kernel") {
     const auto mnist = needData("mnist");
     if (!mnist) return;
     const std::string call = "eval --json " + shellWord(*mnist + "/t10k-images-idx3-ubyte.gz") +
-                             " " + shellWord(*mnist + "/t10k-labels-idx1-ubyte.gz") + device(place);
+                             " " + shellWord(*mnist + "/t10k-labels-idx1-ubyte.gz");
+    if (isEmulated(place)) {  // a part of it, which must give the very answers of the CPU
+        const Json part = Json::parse(run(call + " --limit 500 --device cuda").out);
+        CHECK(part.at("correct") >= 490);
+        CHECK(part.at("confusion") ==
+              Json::parse(run(call + " --limit 500 --device cpu").out).at("confusion"));
+        return;
+    }
     for (const char* options :
          {" --kernel layers", " --kernel fused", " --precision tf32 --threads 1"}) {
-        const Json result = Json::parse(run(call + options).out);
+        const Json result = Json::parse(run(call + device(place) + options).out);
         CHECK(result.at("count") == 10'000);
         CHECK(result.at("correct") >= 9920);
         CHECK(result.at("device") == (place == Place::Device ? "cuda" : "cpu"));
@@ -154,6 +166,10 @@ TEST_SUITE_BEGIN("bench");
 
 TEST_ON_BOTH_SIDES("bench checks its contestants and reports the peer's time over ours") {
     const Outcome outcome = run("bench --json --seconds 0" + device(place));
+    if (isEmulated(place)) {
+        CHECK_CONTAINS(outcome.err, "an emulated GPU has no speed to measure");
+        return;
+    }
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
     const Json report = Json::parse(outcome.out);
     CHECK(report.at("machine").contains(place == Place::Device ? "gpu" : "cpu"));

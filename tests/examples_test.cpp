@@ -27,5 +27,6 @@ TEST_ON_BOTH_SIDES("the recurrent network's states and gradient match PyTorch's"
 TEST_CASE("an operation runs on NumPy's arrays") { checkExchange("numpy"); }
 
 TEST_CASE("an operation runs on PyTorch's tensors, in its stream [GPU]") {
+    if (detail::gpu::emulated()) return skip("PyTorch needs a real GPU");
     if (needGpu()) checkExchange("torch");
 }

@@ -11,7 +11,7 @@
 using namespace reference;
 
 TEST_ON_BOTH_SIDES("batches of every type, layout and broadcast match their definition") {
-    for (unsigned seed = 0; seed < 200; ++seed) {
+    for (unsigned seed = 0; seed < tries(200, place); ++seed) {
         CAPTURE(seed);
         CHECK(tryBatch<float>(seed, place) == "");
         CHECK(tryBatch<double>(seed + 1000, place) == "");
@@ -21,7 +21,7 @@ TEST_ON_BOTH_SIDES("batches of every type, layout and broadcast match their defi
 }
 
 TEST_ON_BOTH_SIDES("affine of every type, layout and activation matches its definition") {
-    for (unsigned seed = 0; seed < 200; ++seed) {
+    for (unsigned seed = 0; seed < tries(200, place); ++seed) {
         CAPTURE(seed);
         CHECK(tryAffine<float>(seed, place) == "");
         CHECK(tryAffine<double>(seed + 1000, place) == "");
@@ -70,6 +70,8 @@ TEST_ON_BOTH_SIDES("a batch may be empty, or hold more products than a grid has 
 
 TEST_ON_BOTH_SIDES(
     "F16 is summed in float, past where F16 itself would stop counting or overflow") {
+    if (place == Place::Device && detail::gpu::emulated())
+        return skip("too large for the emulator");
     const Tensor<F16, 2> a({8, 1 << 17}, place), c(8, 8);
     a.fill(1);
     matmul(a, a.transpose(), c, {.alpha = 0.125});
@@ -87,6 +89,7 @@ TEST_ON_BOTH_SIDES(
 
 TEST_CASE("F16 is summed in F16 on request, for that call only [GPU]") {
     if (!needGpu()) return;
+    if (detail::gpu::emulated()) return skip("the emulator's cuBLAS takes no short cuts");
     const Tensor<F16, 2> a({256, 256}, Place::Device), c(256, 256);
     a.fill(32);  // the sum is 262,144
     matmul(a, a, c, {.alpha = 0.125, .precision = Precision::F16Sums});

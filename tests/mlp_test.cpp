@@ -22,7 +22,7 @@ Mlp networkOn(Place place, const std::vector<Layer>& layers) {
 
 TEST_ON_BOTH_SIDES("both kernels match double precision on any widths, depth and batch") {
     for (const Kernel kernel : kKernels)
-        for (unsigned seed = 0; seed < 100; ++seed) {
+        for (unsigned seed = 0; seed < tries(100, place); ++seed) {
             CAPTURE(int(kernel));
             CAPTURE(seed);
             CHECK(tryForward(seed, kernel, place) == "");
@@ -30,6 +30,8 @@ TEST_ON_BOTH_SIDES("both kernels match double precision on any widths, depth and
 }
 
 TEST_ON_BOTH_SIDES("very wide and very deep networks give the right result") {
+    if (place == Place::Device && detail::gpu::emulated())
+        return skip("too large for the emulator");
     Random random(1);
     const std::vector<std::vector<Index>> networks{{1023, 255, 3},
                                                    {1024, 256, 4},
@@ -49,6 +51,8 @@ TEST_ON_BOTH_SIDES("very wide and very deep networks give the right result") {
 }
 
 TEST_ON_BOTH_SIDES("the fused kernel is right for every batch up to 130") {
+    if (place == Place::Device && detail::gpu::emulated())
+        return skip("Hopper's own kernels are not emulated");
     Random random(8);
     for (Index batch = 1; batch <= 130; ++batch) {
         CAPTURE(batch);
@@ -107,7 +111,7 @@ TEST_ON_BOTH_SIDES("threads can share one network") {
     for (unsigned id = 0; id < problems.size(); ++id)
         threads.emplace_back([&, id] {
             Random own(id);
-            for (int pass = 0; pass < 30; ++pass) {
+            for (unsigned pass = 0; pass < tries(30, place); ++pass) {
                 const Tensorf<2> x = own.tensor(own.size(), 50), y(x.shape(0), 5);
                 net.forward(on(place, x), y, {.kernel = kKernels[pass % 2]});
                 problems[id] += network(layers, x).mismatch(y);

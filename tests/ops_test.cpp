@@ -22,7 +22,7 @@ TEST_ON_BOTH_SIDES("matmul gives a product worked by hand") {
 }
 
 TEST_ON_BOTH_SIDES("matmul matches double precision on any shape, layout, alpha and beta") {
-    for (unsigned seed = 0; seed < 300; ++seed) {
+    for (unsigned seed = 0; seed < tries(300, place); ++seed) {
         CAPTURE(seed);
         CHECK(tryMatmul(seed, place) == "");
     }
@@ -48,6 +48,7 @@ TEST_ON_BOTH_SIDES("with alpha 0 the factors are not read") {
 
 TEST_CASE("TF32 is used only when it is asked for, and only for that call [GPU]") {
     if (!needGpu()) return;
+    if (detail::gpu::emulated()) return skip("the emulator's cuBLAS takes no short cuts");
     Random random(1);
     const Tensorf<2> a = random.tensor(256, 256), c({256, 256}, Place::Device);
     const Tensorf<2> onGpu = on(Place::Device, a);
@@ -103,7 +104,8 @@ TEST_CASE("an output follows its inputs only if it is wholly overwritten [GPU]")
 }
 
 TEST_ON_BOTH_SIDES("affine matches double precision, also on slices that are not aligned") {
-    for (unsigned seed = 0; seed < 300; ++seed) {  // more shapes than the GPU's plans hold
+    for (unsigned seed = 0; seed < tries(300, place);
+         ++seed) {  // more shapes than the GPU's plans hold
         CAPTURE(seed);
         Random random(seed);
         const Index batch = random.size(), inputs = random.size(), outputs = random.size();

@@ -14,6 +14,11 @@ using namespace tensorf::detail::checking;
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
+/// How many random cases to try. The emulator checks every access, so it gets fewer.
+inline unsigned tries(unsigned count, Place place) {
+    return place == Place::Device && detail::gpu::emulated() ? count / 10 : count;
+}
+
 template <class T, int N>
 Tensor<T, N> on(Place place, const Tensor<T, N>& tensor) {
     const Tensor<T, N> copy(tensor.shape(), place);

@@ -273,6 +273,7 @@ TEST_CASE("a device pointer can be wrapped [GPU]") {
 
 TEST_CASE("device memory is freed: tensors add up to more than any GPU holds [GPU]") {
     if (!needGpu()) return;
+    if (detail::gpu::emulated()) return skip("too large for the emulator");
     for (int gibibytes = 0; gibibytes < 400; ++gibibytes)
         REQUIRE_NOTHROW(Tensorf<2>({1 << 14, 1 << 14}, Place::Device).slice(0));
 }
