@@ -148,32 +148,39 @@ void argmax(Matrix x, View<Index, 1> labels, Stream stream) {
 namespace {
 
 /// A thread for each (channel, i, j). Those above the diagonal, nearly half, have nothing to do.
-__global__ void correlateKernel(Samples x, ComplexView c, RadioOptions options) {
+template <class T>
+__global__ void correlateKernel(Samples<T> x, Results c) {
     const Index channels = x.shape[1], inputs = x.shape[2];
     for (Index item = firstItem(); item < channels * inputs * inputs; item += itemStep()) {
         const Index channel = item / inputs / inputs, i = item / inputs % inputs, j = item % inputs;
-        if (i >= j) plain::correlateAt(x, c, options, channel, i, j);
+        if (i >= j) plain::correlateAt(x, c, channel, i, j);
     }
 }
 
 /// A thread for each (channel, beam, time).
-__global__ void beamformKernel(ComplexView w, Samples x, ComplexView y, RadioOptions options) {
-    const Index channels = y.shape[0], beams = y.shape[1], times = y.shape[2];
-    for (Index item = firstItem(); item < channels * beams * times; item += itemStep())
-        plain::beamformAt(w, x, y, options, item / times / beams, item / times % beams,
-                          item % times);
+template <class T>
+__global__ void beamformKernel(Weights w, Samples<T> x, Results y) {
+    const Index times = x.shape[0];
+    for (Index item = firstItem(); item < x.shape[1] * w.beams * times; item += itemStep())
+        plain::beamformAt(w, x, y, item / times / w.beams, item / times % w.beams, item % times);
 }
 
 }  // namespace
 
-void correlate(Samples x, ComplexView c, const RadioOptions& options) {
-    const Grid grid = threadPerItem(c.shape[0] * c.shape[1] * c.shape[2], options.stream);
-    CHECKED(launch(correlateKernel, grid, x, c, options));
+void correlate(const AnySamples& samples, const Results& c, Stream stream) {
+    const auto run = [&]<class T>(Samples<T> x) {
+        const Grid grid = threadPerItem(x.shape[1] * x.shape[2] * x.shape[2], stream);
+        CHECKED(launch(correlateKernel<T>, grid, x, c));
+    };
+    std::visit(run, samples);
 }
 
-void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options) {
-    const Grid grid = threadPerItem(y.shape[0] * y.shape[1] * y.shape[2], options.stream);
-    CHECKED(launch(beamformKernel, grid, w, x, y, options));
+void beamform(const Weights& w, const AnySamples& samples, const Results& y, Stream stream) {
+    const auto run = [&]<class T>(Samples<T> x) {
+        const Grid grid = threadPerItem(x.shape[1] * w.beams * x.shape[0], stream);
+        CHECKED(launch(beamformKernel<T>, grid, w, x, y));
+    };
+    std::visit(run, samples);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

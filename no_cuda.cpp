@@ -31,11 +31,15 @@ void matmul(Matrix, Matrix, Matrix, const MatmulOptions&) { absent(); }
 void biasAndActivate(Matrix, Vector, Matrix, Activation, Stream) { absent(); }
 void softmax(Matrix, Matrix, Stream) { absent(); }
 void argmax(Matrix, View<Index, 1>, Stream) { absent(); }
-void correlate(Samples, ComplexView, const RadioOptions&) { absent(); }
-void beamform(ComplexView, Samples, ComplexView, const RadioOptions&) { absent(); }
+void correlate(const AnySamples&, const Results&, Stream) { absent(); }
+void beamform(const Weights&, const AnySamples&, const Results&, Stream) { absent(); }
+bool anyOverflowed(View<Ci64, 3>, Stream) { absent(); }
+void putSums(View<Ci64, 3>, const Results&, Stream) { absent(); }
 
 void products(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool fusedAffine(const AnyProducts&, const MatmulOptions&) { absent(); }
+bool tunedCorrelate(const AnySamples&, const Results&, Stream) { absent(); }
+bool tunedBeamform(const Weights&, const AnySamples&, const Results&, Stream) { absent(); }
 bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }
 bool fusedMlpIsFaster(std::span<const DeviceLayer>, Index, Precision) { absent(); }
 

@@ -10,7 +10,9 @@
 #include "fast/gpu.h"
 #include "fast/operands.h"
 #include "fast/products.h"
+#include "fast/radio.h"
 #include "options.h"
+#include "samples.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked {
@@ -19,17 +21,12 @@ namespace tensorf::inline linked {
 // (kernels.cu) from one thread for each output, so the two share one definition.
 namespace detail::plain {
 
-/// out = alpha·value + beta·out. With beta = 0, out is not read: 0·NaN would be NaN.
-template <class Real>
-constexpr void blend(float& out, Real value, double alpha, double beta) {
-    out = float(beta == 0 ? Real(alpha) * value : Real(alpha) * value + Real(beta) * out);
-}
-
 constexpr void matmulAt(Matrix a, Matrix b, Matrix c, const MatmulOptions& options, Index i,
                         Index j) {
     float sum = 0;
     for (Index k = 0; k < a.shape[1]; ++k) sum += a(i, k) * b(k, j);
-    blend(c(i, j), sum, options.alpha, options.beta);
+    // With beta = 0, c is not read: 0·NaN would be NaN.
+    c(i, j) = float(options.alpha) * sum + (options.beta == 0 ? 0 : float(options.beta) * c(i, j));
 }
 
 inline void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
@@ -69,45 +66,46 @@ constexpr Index argmaxOf(Matrix x, Index row) {
     return best;
 }
 
-/// How alike inputs i and j are in one channel. In 64-bit integers the sum is exact.
-constexpr void correlateAt(Samples x, ComplexView c, const RadioOptions& options, Index channel,
-                           Index i, Index j) {
-    std::int64_t re = 0, im = 0;
+/// How alike inputs i and j are in one channel. For integers the sum is exact.
+template <class T>
+constexpr void correlateAt(Samples<T> x, const Results& c, Index channel, Index i, Index j) {
+    decltype(widened(T{})) sum{};
     for (Index time = 0; time < x.shape[0]; ++time) {
-        const Ci8 a = x(time, channel, i), b = x(time, channel, j);
-        re += a.re * b.re + a.im * b.im;  // conj(a)·b
-        im += a.re * b.im - a.im * b.re;
+        const auto a = widened(x(time, channel, i)), b = widened(x(time, channel, j));
+        sum.re += a.re * b.re + a.im * b.im;  // conj(a)·b
+        sum.im += a.re * b.im - a.im * b.re;
     }
-    blend(c(channel, i, j, 0), double(re), options.alpha, options.beta);
-    blend(c(channel, i, j, 1), double(im), options.alpha, options.beta);
+    c.put(channel, i, j, sum);
 }
 
-inline void correlate(Samples x, ComplexView c, const RadioOptions& options) {
+template <class T>
+void correlate(Samples<T> x, const Results& c) {
     for (Index channel = 0; channel < x.shape[1]; ++channel)
         for (Index i = 0; i < x.shape[2]; ++i)
-            for (Index j = 0; j <= i; ++j) correlateAt(x, c, options, channel, i, j);
+            for (Index j = 0; j <= i; ++j) correlateAt(x, c, channel, i, j);
 }
 
 /// One sample of one beam: the weights turn each input's phase, so that a wave from the beam's
 /// direction adds up, and waves from elsewhere cancel.
-constexpr void beamformAt(ComplexView w, Samples x, ComplexView y, const RadioOptions& options,
-                          Index channel, Index beam, Index time) {
-    float re = 0, im = 0;
+template <class T>
+constexpr void beamformAt(const Weights& w, Samples<T> x, const Results& y, Index channel,
+                          Index beam, Index time) {
+    Complex<float> sum{};
     for (Index input = 0; input < x.shape[2]; ++input) {
-        const float wRe = w(beam, channel, input, 0), wIm = w(beam, channel, input, 1);
-        const Ci8 sample = x(time, channel, input);
-        re += wRe * float(sample.re) - wIm * float(sample.im);
-        im += wRe * float(sample.im) + wIm * float(sample.re);
+        const Complex<float> weight = w(beam, channel, input);
+        const auto sample = widened(x(time, channel, input));
+        sum.re += weight.re * float(sample.re) - weight.im * float(sample.im);
+        sum.im += weight.re * float(sample.im) + weight.im * float(sample.re);
     }
-    blend(y(channel, beam, time, 0), re, options.alpha, options.beta);
-    blend(y(channel, beam, time, 1), im, options.alpha, options.beta);
+    y.put(channel, beam, time, sum);
 }
 
-inline void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options) {
-    for (Index channel = 0; channel < y.shape[0]; ++channel)
-        for (Index beam = 0; beam < y.shape[1]; ++beam)
-            for (Index time = 0; time < y.shape[2]; ++time)
-                beamformAt(w, x, y, options, channel, beam, time);
+template <class T>
+void beamform(const Weights& w, Samples<T> x, const Results& y) {
+    for (Index channel = 0; channel < x.shape[1]; ++channel)
+        for (Index beam = 0; beam < w.beams; ++beam)
+            for (Index time = 0; time < x.shape[0]; ++time)
+                beamformAt(w, x, y, channel, beam, time);
 }
 
 }  // namespace detail::plain
@@ -191,26 +189,55 @@ inline void argmax(const Tensorf<2>& x, Tensor<Index, 1> labels, Stream stream =
 
 /// c[f][i][j] = alpha·Σt conj(x[t][f][i])·x[t][f][j] + beta·c[f][i][j], for i ≥ j.
 ///   x (times, channels, inputs)   c (channels, inputs, inputs)
-/// The upper triangle would be the conjugate of the lower one, and is left alone.
-inline void correlate(const Tensor<Ci8, 3>& x, Tensor<Cf32, 3> c,
-                      const RadioOptions& options = {}) {
+/// The upper triangle would be the conjugate of the lower one, and is left alone. Integers are
+/// summed exactly and rounded once; a c of Ci64 is not rounded, and with beta = 1 adds up calls.
+template <detail::OneOf<Ci4, Ci8, Ci16, Cf32> T, detail::OneOf<Cf32, Cf64, Ci64> Out>
+void correlate(const Tensor<T, 3>& x, Tensor<Out, 3> c, const RadioOptions& options = {}) {
     using namespace detail;
+    static_assert(!OneOf<T, Cf32> || !OneOf<Out, Ci64>, "floats have no exact sums: use Cf64");
     requireShape("correlate", "c", c, {x.shape(1), x.shape(2), x.shape(2)});
-    if (prepareOperands("correlate", {{"x", x}}, {"c", c}, Output::Updated))
-        return gpu::correlate(view(x), complexView(c), options);
-    plain::correlate(view(x), complexView(c), options);
+    const bool onGpu = prepareOperands("correlate", {{"x", x}}, {"c", c}, Output::Updated);
+    const auto samples = complexView(x);
+    const Results results = resultsIn(c, options);
+    requireExactSums(samples, results);
+    if (c.size() == 0) return;
+
+    if (onGpu && !gpu::tunedCorrelate(samples, results, options.stream))
+        gpu::correlate(samples, results, options.stream);
+    if (!onGpu && !tunedCorrelate(samples, results)) plain::correlate(samples, results);
+    // With a stream we may not wait to see an overflow. It stays marked, and roundSums throws.
+    if (OneOf<Out, Ci64> && options.beta != 0 && (!onGpu || options.stream == nullptr))
+        finishSums("correlate", results.exact, nullptr, onGpu, nullptr);
+}
+
+/// c = alpha·sums + beta·c in the lower triangles: the one rounding of an exact correlation.
+template <detail::OneOf<Cf32, Cf64> Out>
+void roundSums(const Tensor<Ci64, 3>& sums, Tensor<Out, 3> c, const RadioOptions& options = {}) {
+    using namespace detail;
+    requireShape("roundSums", "sums", sums, {sums.shape(0), sums.shape(1), sums.shape(1)});
+    requireShape("roundSums", "c", c, sums.shape());
+    const bool onGpu = prepareOperands("roundSums", {{"sums", sums}}, {"c", c}, Output::Updated);
+    const Results results = resultsIn(c, options);
+    finishSums("roundSums", view(sums), &results, onGpu, options.stream);
 }
 
 /// y[f][b][t] = alpha·Σn w[b][f][n]·x[t][f][n] + beta·y[f][b][t], with no conjugation.
 ///   w (beams, channels, inputs)   x (times, channels, inputs)   y (channels, beams, times)
-inline void beamform(const Tensor<Cf32, 3>& w, const Tensor<Ci8, 3>& x, Tensor<Cf32, 3> y,
-                     const RadioOptions& options = {}) {
+template <detail::OneOf<Ci16, Cf32> W, detail::OneOf<Ci4, Ci8, Ci16, Cf32> T>
+void beamform(const Tensor<W, 3>& w, const Tensor<T, 3>& x, Tensor<Cf32, 3> y,
+              const RadioOptions& options = {}) {
     using namespace detail;
     requireShape("beamform", "w", w, {w.shape(0), x.shape(1), x.shape(2)});
     requireShape("beamform", "y", y, {x.shape(1), w.shape(0), x.shape(0)});
-    if (prepareOperands("beamform", {{"x", x}, {"w", w}}, {"y", y}, outputUse(options.beta)))
-        return gpu::beamform(complexView(w), view(x), complexView(y), options);
-    plain::beamform(complexView(w), view(x), complexView(y), options);
+    const bool onGpu =
+        prepareOperands("beamform", {{"x", x}, {"w", w}}, {"y", y}, outputUse(options.beta));
+    if (y.size() == 0) return;
+    const Weights weights = complexView(w);
+    const auto samples = complexView(x);
+    const Results beams = resultsIn(y, options);
+    if (onGpu && !gpu::tunedBeamform(weights, samples, beams, options.stream))
+        gpu::beamform(weights, samples, beams, options.stream);
+    if (!onGpu && !tunedBeamform(weights, samples, beams)) plain::beamform(weights, samples, beams);
 }
 
 }  // namespace tensorf::inline linked

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cmath>
-#include <complex>
 
 #include "tensor.h"
 
@@ -65,35 +64,4 @@ struct ForwardOptions {
     bool checkFinite = false;  // go layer by layer, and throw at the first NaN or infinity
 };
 
-struct RadioOptions {
-    double alpha = 1;
-    double beta = 0;  // as for matmul
-    Stream stream = nullptr;
-};
-
-/// A radio sample: a complex number in two signed bytes.
-struct Ci8 {
-    std::int8_t re, im;
-
-    friend std::ostream& operator<<(std::ostream& out, Ci8 sample) {
-        return out << std::complex<float>(sample.re, sample.im);
-    }
-};
-
-using Cf32 = std::complex<float>;
-
-namespace detail {
-
-using Samples = View<Ci8, 3>;
-
-/// GPU code cannot use std::complex, so kernels see one more axis: 0 is real, 1 is imaginary.
-using ComplexView = View<float, 4>;
-
-inline ComplexView complexView(const Tensor<Cf32, 3>& z) {
-    return {reinterpret_cast<float*>(z.data()),
-            {z.shape(0), z.shape(1), z.shape(2), 2},
-            {2 * z.stride(0), 2 * z.stride(1), 2 * z.stride(2), 1}};
-}
-
-}  // namespace detail
 }  // namespace tensorf::inline linked

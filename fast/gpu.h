@@ -5,6 +5,7 @@
 #include "fast/blas.h"
 #include "fast/products.h"
 #include "options.h"
+#include "samples.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -41,8 +42,12 @@ void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options);
 void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream);
 void softmax(Matrix x, Matrix y, Stream stream);
 void argmax(Matrix x, View<Index, 1> labels, Stream stream);
-void correlate(Samples x, ComplexView c, const RadioOptions& options);
-void beamform(ComplexView w, Samples x, ComplexView y, const RadioOptions& options);
+void correlate(const AnySamples& x, const Results& c, Stream stream);
+void beamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
+
+/// For the lower triangles of exact correlations (fast/gpu_sums.cu). The first waits.
+bool anyOverflowed(View<Ci64, 3> sums, Stream stream);
+void putSums(View<Ci64, 3> sums, const Results& c, Stream stream);
 
 /// Those of matmul.h (fast/gpu_products.cu).
 void products(const AnyProducts& products, const MatmulOptions& options);
@@ -51,6 +56,10 @@ void products(const AnyProducts& products, const MatmulOptions& options);
 
 /// A layer in one cuBLASLt call (fast/gpu_affine.cu).
 bool fusedAffine(const AnyProducts& layer, const MatmulOptions& options);
+
+/// On the tensor cores, from sm_80 on (fast/gpu_correlate.cu, fast/gpu_beamform.cu).
+bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
+bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 
 /// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "options.h"
+#include "samples.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail {
@@ -38,9 +39,8 @@ using MlpFunction = void (*)(std::span<const LayerView> layers, Matrix x, Matrix
 
 using SoftmaxFunction = void (*)(Matrix x, Matrix y);
 using ArgmaxFunction = void (*)(Matrix x, View<Index, 1> labels);
-using CorrelateFunction = void (*)(Samples x, ComplexView c, const RadioOptions& options);
-using BeamformFunction = void (*)(ComplexView w, Samples x, ComplexView y,
-                                  const RadioOptions& options);
+using CorrelateFunction = void (*)(Samples<Ci8> x, const Results& c);
+using BeamformFunction = void (*)(const Weights& w, Samples<Ci8> x, const Results& y);
 
 using KernelFunction = std::variant<MatmulFunction, LayerFunction, MlpFunction, SoftmaxFunction,
                                     ArgmaxFunction, CorrelateFunction, BeamformFunction>;

@@ -169,32 +169,33 @@ TEST_CASE("the checker finds an argmax that takes the last of equals, or writes 
 }
 
 TEST_CASE("the checker finds a correlator that writes the upper triangle, or ignores beta") {
-    const auto wholeMatrix = [](Samples x, ComplexView c, const RadioOptions& options) {
+    const auto wholeMatrix = [](Samples<Ci8> x, const Results& c) {
         for (Index i = 0; i < x.shape[2]; ++i)
-            for (Index j = 0; j < x.shape[2]; ++j) plain::correlateAt(x, c, options, 0, i, j);
+            for (Index j = 0; j < x.shape[2]; ++j) plain::correlateAt(x, c, 0, i, j);
     };
     CHECK_CONTAINS(complaintOf(wholeMatrix), "\noverwritten: c(0, 0, 1, 0) ");
-    const auto noBeta = [](Samples x, ComplexView c, const RadioOptions& options) {
-        plain::correlate(x, c, {.alpha = options.alpha});
+    const auto noBeta = [](Samples<Ci8> x, const Results& c) {
+        plain::correlate(x, {.floats = c.floats, .alpha = c.alpha});
     };
     CHECK_CONTAINS(complaintOf(noBeta), "beta = 2\nwrong value: c(0, 0, 0, 0) ");
 }
 
 TEST_CASE("the checker finds a correlator that keeps a long sum in a float") {
-    const auto inFloat = [](Samples x, ComplexView c, const RadioOptions& options) {
-        Samples one = x;
+    const auto inFloat = [](Samples<Ci8> x, const Results& c) {
+        Samples<Ci8> one = x;
         one.shape[0] = 1;
-        if (options.beta != 0) return plain::correlate(x, c, options);
+        if (c.beta != 0) return plain::correlate(x, c);
         for (Index time = 0; time < x.shape[0]; ++time, one.data += x.stride[0])
-            plain::correlate(one, c, {.beta = time == 0 ? 0.0 : 1.0});
+            plain::correlate(one, {.floats = c.floats, .beta = time == 0 ? 0.0 : 1.0});
     };
     CHECK_CONTAINS(complaintOf(inFloat), "(4099, 1, 2), alpha = 1, beta = 0\nwrong value");
 }
 
 TEST_CASE("the checker finds a beamformer that stops at 16 beams") {
-    const auto sixteen = [](ComplexView w, Samples x, ComplexView y, const RadioOptions& options) {
-        y.shape[1] = std::min<Index>(y.shape[1], 16);
-        plain::beamform(w, x, y, options);
+    const auto sixteen = [](const Weights& w, Samples<Ci8> x, const Results& y) {
+        Weights first = w;
+        first.beams = std::min<Index>(w.beams, 16);
+        plain::beamform(first, x, y);
     };
     CHECK_CONTAINS(complaintOf(sixteen), "\nnever written: y(0, 16, 0, 0) ");
 }

@@ -6,7 +6,7 @@
 namespace tensorf::inline linked::detail::checking {
 
 /// A row for each channel and beam, with real and imaginary parts side by side.
-inline Expected beamsOf(ComplexView w, Samples x, ComplexView old, const RadioOptions& options,
+inline Expected beamsOf(Parts w, Samples<Ci8> x, Parts old, const RadioOptions& options,
                         Precision precision) {
     const auto [times, channels, inputs] = x.shape;
     const Index beams = w.shape[0];
@@ -40,12 +40,11 @@ inline void tryCases(BeamformFunction kernel, Rig& rig) {
         const Tensor<Ci8, 3> x = rig.random.samples(times, channels, inputs);
         const Tensorf<4> w = rig.random.tensor(beams, channels, inputs, 2),
                          y = rig.random.tensor(channels, beams, times, 2);
-        const Samples in = rig.input("x", x);
-        const ComplexView weights = rig.input("w", w),
-                          out = rig.output("y", y, one.options.beta != 0);
+        const Samples<Ci8> in = rig.input("x", x);
+        const Parts weights = rig.input("w", w), out = rig.output("y", y, one.options.beta != 0);
         if (!rig.passes("(times, channels, inputs, beams) = " + one.name(),
                         beamsOf(view(w), view(x), view(y), one.options, rig.precision()),
-                        [&] { kernel(weights, in, out, one.options); }))
+                        [&] { kernel(asComplex(weights), in, resultsIn(out, one.options)); }))
             return;
     }
 }

@@ -6,7 +6,7 @@
 namespace tensorf::inline linked::detail::checking {
 
 /// The channels' matrices one below the other, with real and imaginary parts side by side.
-inline Expected correlations(Samples x, ComplexView old, const RadioOptions& options) {
+inline Expected correlations(Samples<Ci8> x, Parts old, const RadioOptions& options) {
     const auto [times, channels, inputs] = x.shape;
     Expected result(channels * inputs, inputs * 2);
     double *value = result.value.data(), *tolerance = result.tolerance.data();
@@ -35,11 +35,11 @@ inline void tryCases(CorrelateFunction kernel, Rig& rig) {
         const auto [times, channels, inputs] = one.shape;
         const Tensor<Ci8, 3> x = rig.random.samples(times, channels, inputs);
         const Tensorf<4> c = rig.random.tensor(channels, inputs, inputs, 2);
-        const Samples in = rig.input("x", x);
-        const ComplexView out = rig.output("c", c, one.options.beta != 0);
+        const Samples<Ci8> in = rig.input("x", x);
+        const Parts out = rig.output("c", c, one.options.beta != 0);
         if (!rig.passes("(times, channels, inputs) = " + one.name(),
                         correlations(view(x), view(c), one.options),
-                        [&] { kernel(in, out, one.options); }))
+                        [&] { kernel(in, resultsIn(out, one.options)); }))
             return;
     }
 }

@@ -77,6 +77,18 @@ void argmaxOnCpu(Matrix x, View<Index, 1> labels) {
 
 void argmaxOnGpu(Matrix x, View<Index, 1> labels) { gpu::argmax(x, labels, nullptr); }
 
+// ---- Radio ----
+
+template <auto kCorrelate>
+void correlateOnGpu(Samples<Ci8> x, const Results& c) {
+    kCorrelate(x, c, nullptr);
+}
+
+template <auto kBeamform>
+void beamformOnGpu(const Weights& w, Samples<Ci8> x, const Results& y) {
+    kBeamform(w, x, y, nullptr);
+}
+
 const Registered kEntries[]{
     {"matmul-cpu-plain", Side::Cpu, onPointers<plain::matmul>},
     {"matmul-cpu-blas", Side::Cpu, onPointers<blas>},
@@ -91,10 +103,10 @@ const Registered kEntries[]{
     {"softmax-gpu-plain", Side::Gpu, softmaxOnGpu},
     {"argmax-cpu-plain", Side::Cpu, argmaxOnCpu},
     {"argmax-gpu-plain", Side::Gpu, argmaxOnGpu},
-    {"correlate-cpu-plain", Side::Cpu, plain::correlate},
-    {"correlate-gpu-plain", Side::Gpu, gpu::correlate},
-    {"beamform-cpu-plain", Side::Cpu, plain::beamform},
-    {"beamform-gpu-plain", Side::Gpu, gpu::beamform},
+    {"correlate-cpu-plain", Side::Cpu, plain::correlate<Ci8>},
+    {"correlate-gpu-plain", Side::Gpu, correlateOnGpu<gpu::correlate>},
+    {"beamform-cpu-plain", Side::Cpu, plain::beamform<Ci8>},
+    {"beamform-gpu-plain", Side::Gpu, beamformOnGpu<gpu::beamform>},
 };
 
 }  // namespace

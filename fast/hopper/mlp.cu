@@ -11,9 +11,9 @@
 // Everything moves in fours, as float4s: "quads" below.
 #include <bit>
 
-#include "fast/hopper/cluster.cuh"
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
+#include "fast/hopper/cluster.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
