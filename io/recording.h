@@ -1,0 +1,56 @@
+// A telescope's recording, opened for reading a piece at a time. docs/recordings.md has the
+// formats.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "samples.h"
+
+namespace tensorf::inline linked::detail {
+
+enum class SampleType { Ci4, Ci8, Ci16, Cf32 };
+
+/// Calls action(T{}) with the C++ type T that `type` stands for.
+template <class Action>
+auto withSampleType(SampleType type, const Action& action) {
+    if (type == SampleType::Ci4) return action(Ci4{});
+    if (type == SampleType::Ci8) return action(Ci8{});
+    if (type == SampleType::Ci16) return action(Ci16{});
+    return action(Cf32{});
+}
+
+Index sampleBytes(SampleType type);
+const char* sampleName(SampleType type);  // "ci8"
+
+/// A part of a recording: every input, at some times, in some channels.
+struct Window {
+    Index firstTime, times, firstChannel, channels;
+};
+
+struct Recording {
+    std::string path;
+    std::string format;  // "PSRDADA"
+    SampleType type = SampleType::Ci8;
+    Index times = 0, channels = 0, inputs = 0;
+    std::optional<double> firstHz, stepHz;  // channel c is centred on firstHz + c·stepHz
+    std::vector<std::string> warnings;      // they do not name the file
+
+    /// The format's own part of read(): fills (times, channels, inputs) samples, row-major.
+    std::function<void(const Window&, std::byte* samples)> fill;
+
+    /// Any window may be read; one after another in time is fastest.
+    ///   x (times, channels, inputs), contiguous, on the CPU
+    template <class T>
+    void read(Index firstTime, Index firstChannel, Tensor<T, 3> x) const {
+        read(firstTime, firstChannel, strided(x));
+    }
+    void read(Index firstTime, Index firstChannel, const Strided& x) const;
+};
+
+/// Knows the format by the file's content. Throws "PATH: CAUSE" for a file that it cannot read.
+Recording openRecording(const std::string& path);
+
+}  // namespace tensorf::inline linked::detail
