@@ -25,6 +25,7 @@ void copyRows(void*, const void*, const Rows&, Stream) { absent(); }
 void copyStrided(const Strided&, const Strided&, Stream) { absent(); }
 void fillStrided(const Strided&, std::span<const std::byte>, Stream) { absent(); }
 void wait(Stream) { absent(); }
+std::shared_ptr<CUstream_st> sharedStream() { absent(); }
 
 void gemm(const Gemm<float>&, const MatmulOptions&) { absent(); }
 void matmul(Matrix, Matrix, Matrix, const MatmulOptions&) { absent(); }

@@ -35,6 +35,9 @@ void copyStrided(const Strided& to, const Strided& from, Stream stream);  // dev
 void fillStrided(const Strided& to, std::span<const std::byte> element, Stream stream);
 void wait(Stream stream);
 
+/// A stream that waits for no other. Its last owner waits for its work (fast/gpu_stream.cu).
+std::shared_ptr<CUstream_st> sharedStream();
+
 // ---- The operations of ops.h, on operands that it has checked ----
 
 void gemm(const Gemm<float>& product, const MatmulOptions& options);
