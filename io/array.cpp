@@ -1,0 +1,87 @@
+// The function of io/array.h.
+#include "io/array.h"
+
+#include <cmath>
+#include <map>
+#include <optional>
+
+#include "io/csv.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+constexpr const char* kColumns =
+    "an array file needs the columns east_m, north_m, up_m and delay_ns, and may have input, pol "
+    "and good";
+
+/// "East (m)" and "east_m" are one name.
+std::string simplified(const std::string& name) {
+    std::string result;
+    for (const unsigned char c : name)
+        if (std::isalnum(c) != 0) result += char(std::tolower(c));
+    return result == "polarisation" || result == "polarization" ? "pol" : result;
+}
+
+double finite(CsvReader& table, Index column) {
+    const double value = table.number(column);
+    if (!std::isfinite(value)) table.reject(column, "'" + table.word(column) + "' is not finite");
+    return value;
+}
+
+bool yesOrNo(CsvReader& table, Index column) {
+    const std::string word = simplified(table.word(column));
+    if (word == "true" || word == "yes") return true;
+    if (word == "false" || word == "no") return false;
+    const double value = table.number(column);
+    if (value != 0 && value != 1)
+        table.reject(column, "'" + table.word(column) + "' is not 1 or 0");
+    return value == 1;
+}
+
+}  // namespace
+
+std::vector<Input> readArray(const std::string& path) {
+    CsvReader table(path);
+    if (table.header().empty()) fail(path, ": found no header; ", kColumns);
+    const auto find = [&](const char* name) {
+        std::optional<Index> found;
+        for (Index column = 0; column < table.columns(); ++column) {
+            if (simplified(table.header()[column]) != simplified(name)) continue;
+            if (found) fail(path, ": two columns are named ", name, "; remove or rename one");
+            found = column;
+        }
+        return found;
+    };
+    const auto need = [&](const char* name) {
+        if (const std::optional<Index> column = find(name)) return *column;
+        fail(path, ": no column is named ", name, "; ", kColumns);
+    };
+    const Index east = need("east_m"), north = need("north_m"), up = need("up_m"),
+                delay = need("delay_ns");
+    const std::optional<Index> number = find("input"), pol = find("pol"), good = find("good");
+
+    std::map<double, Input> numbered;
+    while (table.next()) {
+        const double key = number ? finite(table, *number) : double(numbered.size());
+        if (numbered.contains(key)) table.reject(*number, table.word(*number) + " comes twice");
+        numbered[key] = {finite(table, east),
+                         finite(table, north),
+                         finite(table, up),
+                         finite(table, delay) * 1e-9,
+                         pol ? simplified(table.word(*pol)) : "",
+                         !good || yesOrNo(table, *good)};
+    }
+
+    std::vector<Input> inputs;
+    const Index first = numbered.contains(0) ? 0 : 1;
+    for (const auto& [key, input] : numbered) {
+        if (key != double(first + std::ssize(inputs)))
+            fail(path, ": the column input must count up from 0 or 1, but has ", key, " where ",
+                 first + std::ssize(inputs), " is due");
+        inputs.push_back(input);
+    }
+    return inputs;
+}
+
+}  // namespace tensorf::inline linked::detail
