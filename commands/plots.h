@@ -1,10 +1,10 @@
-// The pictures that `correlate --plot` and `beamform --plot` draw, as PNG files.
+// The pictures of `correlate --plot`, `beamform --plot` and `sky`, as PNG files.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "tensor.h"
+#include "commands/imaging.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -25,5 +25,13 @@ void plotCorrelations(const std::string& path, const Integration& integration,
 
 /// Each beam's power: in all, by channel and by time.
 void plotBeams(const std::string& path, const BeamPower& power, const std::string& title);
+
+/// The sky with its horizon, and a ring around each of the peaks.
+void plotSky(const std::string& path, const SkyImage& image, const std::vector<Peak>& peaks,
+             const std::string& title, const std::string& subtitle);
+
+/// For captions: "1 input" or "2 inputs", and "312 channels from 52.06 to 59.5 MHz".
+std::string counted(Index count, const std::string& noun);
+std::string bandOf(Index channels, std::optional<double> firstHz, std::optional<double> stepHz);
 
 }  // namespace tensorf::inline linked::detail

@@ -1,10 +1,11 @@
-// tensorf sky: what it is asked, and what it finds.
+// tensorf sky: what it is asked, what it finds, and how a terminal shows it.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "commands/imaging.h"
 #include "commands/radio.h"
 #include "commands/settings.h"
 
@@ -20,18 +21,6 @@ struct SkyRequest {
     std::optional<double> stepHz;   // --step-hz: from one channel to the next; may be negative
 };
 
-/// A place in the sky: the east (l) and north (m) parts of a unit vector that points at it.
-struct Direction {
-    double l = 0, m = 0;
-};
-
-struct Peak {
-    double l = 0, m = 0;
-    double sigma = 0;  // its height above the image's mean, in the image's standard deviations
-};
-
-/// As JSON: {"peak": {l, m, sigma}}, and for a simulation "planted": [{l, m}] and
-/// "found": [{l, m, sigma}] too.
 struct SkyResult {
     Peak peak;
     std::vector<Direction> planted;  // both empty for a recording
@@ -40,5 +29,14 @@ struct SkyResult {
 
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
 int sky(const SkyRequest& request, const Settings& settings);
+
+/// The sky in 19 lines of ASCII, from m = 0.9 to -0.9. Beside each line stands a bar for the beam
+/// of `sweep` that points there, if there is one.
+std::string drawSky(const SkyImage& image, const std::vector<Direction>& sweep = {},
+                    const std::vector<double>& power = {});
+
+/// "(+0.35, +0.50) (-0.45, +0.10)", from north to south.
+std::string listed(std::vector<Direction> places);
+std::string listed(const std::vector<Peak>& peaks);
 
 }  // namespace tensorf::inline linked::detail
