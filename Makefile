@@ -2,7 +2,7 @@
 
 BUILD := build
 ARCH := $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
-OPTIMISE := -O3
+OPTIMISE := $(if $(SANITIZE),-O1,-O3)
 BLAS := openblas
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
@@ -86,7 +86,7 @@ OBJECTS_OF = $(patsubst %.cu.o,%$(CU_OBJECT),$(1:%=$(BUILD)/objects/%.o))
 
 SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Position-independent, so that the library can go into a shared one, such as a Python module.
-ALL_CXXFLAGS = -std=c++20 $(OPTIMISE) $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
+ALL_CXXFLAGS = -std=c++20 $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
 NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
@@ -95,17 +95,29 @@ NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-supp
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
-# Most of a file's compile time goes into the standard headers, so g++ gets them precompiled.
+# Most of a file's compile time goes into the standard headers, so they are precompiled: once for
+# -O0, and once for the other levels, among which only g++ can share the result.
 STANDARD_HEADERS := algorithm array atomic chrono cmath complex filesystem functional iostream map \
     memory optional span sstream string variant vector
-PRECOMPILED := $(if $(findstring clang,$(shell $(CXX) --version)),,$(BUILD)/standard.h)
+CLANG := $(findstring clang,$(shell $(CXX) --version))
+PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
+USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE)).h,$(PRECOMPILED)))
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
 RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
     $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/onnx%,$(PROGRAM))
-$(call OBJECTS_OF,$(RUN_ONCE) $(TESTS)): OPTIMISE = -O1
-$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp): OPTIMISE = -O0
+# These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
+BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,digit matmul mlp ops radio),$(TESTS))
+OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
+$(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
+$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp $(OTHER_TESTS)): OPTIMISE = -O0
+ifdef SANITIZE
+$(call OBJECTS_OF,$(filter-out $(CHECKER),$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
+else
 $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
+endif
+# nvcc reads a file once more for each GPU, and these hold no kernel.
+$(call OBJECTS_OF,fast/gpu_affine.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
@@ -116,7 +128,7 @@ $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='
 # Each of three files records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
 PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
-COMPILE_OPTIONS := $(CXX) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
+COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
 LINK_OPTIONS := $(CUDA) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
 RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
@@ -148,7 +160,8 @@ bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
 lint: $(BUILD)/tensorf.h ## run clang-format, clang-tidy, ruff and mypy
-	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) scripts/lint.sh $(INCLUDES) $(BLAS_INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
+	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) STANDARD_HEADERS='$(STANDARD_HEADERS)' \
+	    scripts/lint.sh $(INCLUDES) $(BLAS_INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
 
 clean: ## remove build/
 	rm -rf $(BUILD)
@@ -160,7 +173,8 @@ $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
 
-$(BUILD)/tests: $(call OBJECTS_OF,$(TESTS) $(CHECKER)) $(BUILD)/libtensorf.a
+# Of the copies of an inline function the linker keeps the first, so optimised objects lead.
+$(BUILD)/tests: $(call OBJECTS_OF,$(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -175,13 +189,16 @@ $(BUILD)/libexchange.so: $(call OBJECTS_OF,examples/exchange.cpp) $(BUILD)/libte
 $(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
 	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/standard.h: $(BUILD)/compile-options
+# g++ 12 can crash on a header that was precompiled at -O1 and is used at a higher level.
+$(BUILD)/standard.h: LEVEL := $(OPTIMISE)
+$(BUILD)/standard-O0.h: LEVEL := -O0
+$(PRECOMPILED): $(BUILD)/compile-options
 	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
-	@$(CXX) $(PLAIN_CXXFLAGS) -x c++-header $@ -o $@.gch
+	@$(CXX) $(LEVEL) $(PLAIN_CXXFLAGS) $(if $(CLANG),-fpch-instantiate-templates) -x c++-header $@ -o $@.gch
 
 $(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
 	@mkdir -p $(@D) && echo "compile $<"
-	@$(CXX) $(ALL_CXXFLAGS) $(PRECOMPILED:%=-include %) -MMD -MP -c $< -o $@
+	@$(CXX) $(OPTIMISE) $(ALL_CXXFLAGS) $(USE_PRECOMPILED) -MMD -MP -c $< -o $@
 
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
