@@ -64,9 +64,12 @@ TEST_CASE("the single header's own example builds as it says, beside a second un
     const TempFolder folder;
     const std::string second =
         "#include \"tensorf.h\"\ntensorf::Mlp other() { return tensorf::loadMlp(\"\"); }";
+    // The second unit is there for the linker, so it is not worth optimising.
+    const std::string compiler = withSingleHeader() + "-march=native ";
+    const std::string object = shellWord(folder.path("second.o"));
     const Outcome run =
-        buildAndRun(withSingleHeader() + "-O3 -march=native " + folder.write("app.cpp", example) +
-                    " " + folder.write("second.cpp", second));
+        buildAndRun(compiler + "-c " + folder.write("second.cpp", second) + " -o " + object +
+                    " && " + compiler + "-O3 " + folder.write("app.cpp", example) + " " + object);
     CHECK(run.status == 0);
     CHECK_CONTAINS(run.out, "Tensor (10)\n[");
 }

@@ -62,6 +62,13 @@ std::string textOf(const std::string& path) {
     return content.str();
 }
 
+void checkContains(std::string_view text, std::string_view part, const char* file, int line) {
+    if (contains(text, part))
+        CHECK(true);  // counted, because a test that checks nothing fails
+    else
+        ADD_FAIL_CHECK_AT(file, line, "no \"", std::string(part), "\" in: ", std::string(text));
+}
+
 void skip(const std::string& reason) { skipReason = reason; }
 
 bool needGpu() {
@@ -71,7 +78,7 @@ bool needGpu() {
 
 std::optional<std::string> needData(const std::string& name) {
     const char* root = std::getenv("TENSORF_DATA");
-    const std::string path = sourcePath(root != nullptr ? root : "data") + "/" + name;
+    std::string path = sourcePath(root != nullptr ? root : "data") + "/" + name;
     if (std::filesystem::exists(path)) return path;
     skip("no " + name + " under TENSORF_DATA");
     return std::nullopt;

@@ -1,6 +1,8 @@
 // What the tests share: skipping with a reason, files, and checking an error's words.
 #pragma once
 
+// Quicker to compile. An exception inside a CHECK ends the test, as it does anywhere else.
+#define DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 #include <doctest/doctest.h>
 
 #include <optional>
@@ -71,11 +73,9 @@ std::string errorOf(Action action) {
     return "(no error was thrown)";
 }
 
-#define CHECK_CONTAINS(text, part)                       \
-    do {                                                 \
-        const std::string found_ = (text);               \
-        CHECK_MESSAGE(contains(found_, (part)), found_); \
-    } while (false)
+void checkContains(std::string_view text, std::string_view part, const char* file, int line);
+
+#define CHECK_CONTAINS(text, part) checkContains((text), (part), __FILE__, __LINE__)
 
 /// Checks that the expression throws an Error whose message contains the words.
 #define CHECK_FAILS(expression, words) CHECK_CONTAINS(errorOf([&] { (void)(expression); }), words)
