@@ -6,14 +6,31 @@ cd "$(dirname "$0")/.."
 files() {
     find . \( -name '.?*' -o -name 'build*' -o -name data \) -prune -o -type f -print | grep -E "\.($1)\$" | sort
 }
-tidy() { xargs -P "$(getconf _NPROCESSORS_ONLN)" -I{} clang-tidy --quiet {} -- -x c++ -std=c++20 -Wall -Wextra -fno-caret-diagnostics "$@"; }
+clang_tidy=clang-tidy
+language="-std=c++20 -Wall -Wextra -fno-caret-diagnostics"
+# Debian installs the omp.h of one clang only, which may not be clang-tidy's.
+openmp="-fopenmp -idirafter $(clang++ -print-resource-dir 2>/dev/null || true)/include"
+precompiled=
+# Version 22 is much faster, because it does not search the system's headers for faults.
+if command -v clang-tidy-22 >/dev/null && command -v clang++-22 >/dev/null; then
+    clang_tidy=clang-tidy-22
+    scratch=$(mktemp -d)
+    trap 'rm -r "$scratch"' EXIT
+    # libstdc++ 12's stable_sort calls a function that the same library deprecates.
+    printf '[deprecated-declarations]\nsrc:*/bits/stl_tempbuf.h\n' >"$scratch/ignored"
+    language="$language --warning-suppression-mappings=$scratch/ignored"
+    printf '#include <%s>\n' ${STANDARD_HEADERS:-string} |
+        clang++-22 $language $openmp -fpch-instantiate-templates -x c++-header - -o "$scratch/standard.pch"
+    precompiled="-include-pch $scratch/standard.pch"
+fi
+tidy() { xargs -P "$(getconf _NPROCESSORS_ONLN)" -I{} "$clang_tidy" --quiet {} -- -x c++ $language "$@"; }
 
 echo "clang-format"
 files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror
 
 echo "clang-tidy"
 if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not bench/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
-files cpp | grep -v "$unchecked" | tidy -fopenmp -DTENSORF_SOURCE_DIR='"."' "$@"
+files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DIR='"."' "$@"
 if [ -n "${CUDA_ROOT:-}" ]; then
     files cu | tidy -isystem "$CUDA_ROOT/include" -isystem scripts -include cuda_for_lint.h \
         -Wno-unknown-pragmas -Wno-undefined-internal "$@"
