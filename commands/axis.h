@@ -84,15 +84,16 @@ inline Axis countingAxis(const std::string& label, double count, double first = 
     return {label, first - 0.5, first + count - 0.5, Scale::Whole};
 }
 
-/// An axis for amounts that cannot be negative: from zero, or logarithmic if they differ so much
-/// that the small ones would vanish. NaNs and infinities do not count.
-inline Axis amountAxis(const std::string& label, std::span<const double> amounts) {
-    constexpr double kLinearUpTo = 50, kWidest = 1e6, kHeadroom = 1.05;
+/// An axis for amounts that cannot be negative: from zero, or logarithmic if the largest is
+/// over `linearUpTo` times the smallest. Zeros, NaNs and infinities do not count.
+inline Axis amountAxis(const std::string& label, std::span<const double> amounts,
+                       double linearUpTo = 30) {
+    constexpr double kWidest = 1e6, kHeadroom = 1.05;
     double least = INFINITY, most = 0;
     for (const double amount : amounts)
         if (amount > 0 && std::isfinite(amount))
             least = std::min(least, amount), most = std::max(most, amount);
-    if (most <= kLinearUpTo * least) return {label, 0, most > 0 ? most * kHeadroom : 1};
+    if (most <= linearUpTo * least) return {label, 0, most > 0 ? most * kHeadroom : 1};
     return {label, std::max(least, most / kWidest) / 1.3, most * 1.3, Scale::Log};
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kWidth = 1360;
 constexpr int kMatrixSide = 400;
+constexpr const char* kAmplitude = "|C| per time sample";
 
 std::span<double> valuesOf(const Tensor<double, 2>& table) {  // which is contiguous
     return {table.data(), std::size_t(table.size())};
@@ -47,7 +48,31 @@ void drawRows(Canvas& canvas, const Panel& panel, const Tensor<double, 2>& table
     drawLines(canvas, panel, lines);
 }
 
+/// On a linear axis, since the eye compares bars by their length.
+void drawPowers(Canvas& canvas, Box box, const std::string& whose,
+                const std::vector<double>& power) {
+    const Axis across = countingAxis(whose, double(power.size()));
+    drawBars(canvas, {box, "Mean power of each " + whose, across, amountAxis("power", power, 1e30)},
+             power);
+}
+
+std::string noteOnGrey(std::span<const double> values) {
+    const bool finite =
+        std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
+    return finite ? "" : ". Grey, or a gap: NaN or infinity";
+}
+
 // ---- Correlations ----
+
+/// Of the finite values, so that one broken input does not hide the others.
+struct Mean {
+    double sum = 0, count = 0;
+
+    void add(double x) {
+        if (std::isfinite(x)) sum += x, ++count;
+    }
+    double value() const { return count > 0 ? sum / count : NAN; }
+};
 
 /// What the picture shows of a correlation, for one time sample.
 struct Summary {
@@ -59,30 +84,32 @@ struct Summary {
 
 Summary summarise(const Integration& integration) {
     const Tensor<Cf64, 3>& c = integration.matrix;
-    const Index channels = c.shape(0), inputs = c.shape(1), pairs = inputs * (inputs - 1) / 2;
+    const Index channels = c.shape(0), inputs = c.shape(1);
     const bool each = inputs < kLineColours;
     std::vector<std::string> names;
     for (Index i = 0; each && i < inputs; ++i) names.push_back("input " + std::to_string(i));
     if (!each) names = {"mean input", "strongest input"};
-    if (pairs > 0) names.emplace_back(pairs == 1 ? "the pair" : "mean pair");
+    if (inputs > 1) names.emplace_back(inputs == 2 ? "the pair" : "mean pair");
 
     Summary summary{Tensor<double, 2>(inputs, inputs), Tensor<double, 2>(names.size(), channels),
                     names};
     const Tensor<double, 2>& spectra = summary.spectra;
     double mostAlike = 0;
     for (Index f = 0; f < channels; ++f) {
-        double own = 0, strongest = 0, shared = 0;
+        Mean own, shared;
+        double strongest = NAN;
         for (Index i = 0; i < inputs; ++i)
             for (Index j = 0; j <= i; ++j) {
                 const double size = std::sqrt(std::norm(c(f, i, j))) / double(integration.times);
                 summary.amplitude(j, i) = summary.amplitude(i, j) += size / double(channels);
-                (i == j ? own : shared) += size;
-                if (i == j) strongest = std::max(strongest, size);
+                (i == j ? own : shared).add(size);
+                if (i == j) strongest = std::fmax(strongest, size);
                 if (i == j && each) spectra(i, f) = size;
             }
-        if (!each) spectra(0, f) = own / double(inputs), spectra(1, f) = strongest;
-        if (pairs > 0) spectra(spectra.shape(0) - 1, f) = shared / double(pairs);
-        if (shared > mostAlike * own) mostAlike = shared / own, summary.clearest = f;
+        if (!each) spectra(0, f) = own.value(), spectra(1, f) = strongest;
+        if (inputs > 1) spectra(spectra.shape(0) - 1, f) = shared.value();
+        const double alike = shared.value() / own.value();
+        if (alike > mostAlike) mostAlike = alike, summary.clearest = f;
     }
     return summary;
 }
@@ -142,22 +169,27 @@ void plotCorrelations(const std::string& path, const Integration& integration,
     Canvas canvas(kWidth, 950);
     drawHeading(canvas, title,
                 counted(inputs, "input") + ", " + bandOf(channels, firstHz, stepHz) + ", " +
-                    counted(times, "time"));
+                    counted(times, "time") + noteOnGrey(valuesOf(summary.amplitude)));
     const Axis across = countingAxis("input j", double(inputs)), down = rowAxis("input i", inputs);
+    const Box left{125, 140, kMatrixSide, kMatrixSide}, right{815, 140, kMatrixSide, kMatrixSide};
+    const Box below{125, 660, 1090, 210};
     drawHeatMap(
         canvas,
-        {{125, 140, kMatrixSide, kMatrixSide}, "Amplitude, mean of the channels", across, down},
-        summary.amplitude, amountAxis("|C| / times", valuesOf(summary.amplitude)));
+        {left, channels > 1 ? "Amplitude, mean of the channels" : "Amplitude", across, down},
+        summary.amplitude, amountAxis(kAmplitude, valuesOf(summary.amplitude), 10));
     const std::string shown = "Phase in channel " + std::to_string(firstChannel + summary.clearest);
-    drawHeatMap(canvas, {{815, 140, kMatrixSide, kMatrixSide}, shown, across, down},
-                phasesOf(c.slice(summary.clearest)), {"degrees", -180, 180, Scale::Linear, 90},
-                colourWheel);
-    drawRows(canvas,
-             {{125, 660, 1090, 210},
-              "Spectrum",
-              channelAxis(channels, firstChannel, firstHz, stepHz),
-              amountAxis("|C| / times", valuesOf(summary.spectra))},
-             summary.spectra, summary.names);
+    drawHeatMap(canvas, {right, shown, across, down}, phasesOf(c.slice(summary.clearest)),
+                {"degrees", -180, 180, Scale::Linear, 90}, colourWheel);
+    if (channels > 1) {
+        const Axis band = channelAxis(channels, firstChannel, firstHz, stepHz);
+        drawRows(canvas,
+                 {below, "Spectrum", band, amountAxis(kAmplitude, valuesOf(summary.spectra))},
+                 summary.spectra, summary.names);
+    } else {  // one channel makes no spectrum
+        std::vector<double> power(inputs);
+        for (Index i = 0; i < inputs; ++i) power[i] = summary.amplitude(i, i);
+        drawPowers(canvas, below, "input", power);
+    }
     canvas.save(path);
 }
 
@@ -170,13 +202,9 @@ void plotBeams(const std::string& path, const BeamPower& power, const std::strin
 
     Canvas canvas(kWidth, 1070);
     drawHeading(canvas, title,
-                counted(beams, "beam") + ", " + bandOf(channels, power.firstHz, power.stepHz));
-    drawBars(canvas,
-             {{125, 140, 1090, 200},
-              "Mean power of each beam",
-              countingAxis("beam", double(beams)),
-              amountAxis("power", means)},
-             means);
+                counted(beams, "beam") + ", " + bandOf(channels, power.firstHz, power.stepHz) +
+                    noteOnGrey(means));
+    drawPowers(canvas, {125, 140, 1090, 200}, "beam", means);
     drawBeams(canvas, {125, 465, 1090, 200}, "By channel",
               channelAxis(channels, power.firstChannel, power.firstHz, power.stepHz),
               power.byChannel);

@@ -55,7 +55,8 @@ std::vector<Input> readArray(const std::string& path) {
     };
     const auto need = [&](const char* name) {
         if (const std::optional<Index> column = find(name)) return *column;
-        fail(path, ": no column is named ", name, "; ", kColumns);
+        fail(path, ", line ", table.headerLine(), ": no column is named ", name, "; ", kColumns,
+             ". The header is the last line above the numbers");
     };
     const Index east = need("east_m"), north = need("north_m"), up = need("up_m"),
                 delay = need("delay_ns");

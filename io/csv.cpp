@@ -198,6 +198,7 @@ void CsvReader::findHeader() {
         header_.resize(widthOf(header_));
         if (isComment(lines[header]) && std::ssize(header_) != columns_) header_.clear();
         if (!header_.empty()) columns_ = std::ssize(header_);
+        headerLine_ = ahead_[header].number;
         start = header + 1;
     }
     while (header < 0 && start > 0 && asNumber(lines[start - 1].front())) --start;  // damaged rows
@@ -225,7 +226,8 @@ bool CsvReader::next() {
     } while (widthOf(cells_) == 0 || isComment(cells_));
 
     if (std::ssize(cells_) < columns_ || widthOf(cells_) > columns_)
-        fail(path_, ", line ", line_.number, ": ", widthOf(cells_), " values, but the ",
+        fail(path_, ", line ", line_.number, ": ", widthOf(cells_),
+             widthOf(cells_) == 1 ? " value" : " values", ", but the ",
              header_.empty() ? "first row" : "header", " has ", columns_);
     return true;
 }

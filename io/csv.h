@@ -20,6 +20,7 @@ public:
 
     /// The columns' names; none if the file starts with its numbers.
     const std::vector<std::string>& header() const { return header_; }
+    Index headerLine() const { return headerLine_; }
     Index columns() const { return columns_; }
 
     /// Moves to the next row, or returns false at the end. Throws if the row is ragged.
@@ -55,7 +56,7 @@ private:
     char delimiter_ = ',';
     char decimalMark_ = 0;  // 0: no cell has shown it yet
     std::vector<std::string> header_;
-    Index columns_ = 0;
+    Index headerLine_ = 0, columns_ = 0;
 
     Line line_;
     std::vector<std::string> cells_;
