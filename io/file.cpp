@@ -1,6 +1,7 @@
 // The functions of io/file.h. They work on pipes and devices too.
 #include "io/file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,6 +9,7 @@
 #include <filesystem>
 #include <random>
 #include <system_error>
+#include <utility>
 
 namespace tensorf::inline linked::detail {
 
@@ -35,29 +37,56 @@ Bytes readFile(const std::string& path) {
     return bytes;
 }
 
-void writeFile(const std::string& path, std::initializer_list<std::string_view> parts) {
+OutputFile::OutputFile(const std::string& path) : path_(path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
     const fs::file_status old = fs::status(path, ignored);
-    const bool direct = fs::exists(old) && !fs::is_regular_file(old);  // a pipe cannot be replaced
-    const fs::path target =
-        fs::is_regular_file(old) ? fs::canonical(path, ignored) : fs::path(path);
-    fs::path written = target;
-    if (!direct) written.replace_filename(".tensorf-" + std::to_string(std::random_device()()));
-
-    std::FILE* file = std::fopen(written.c_str(), direct ? "wb" : "wbx");
-    int cause = file == nullptr ? errno : 0;
-    const auto attempt = [&](bool succeeded) { cause = cause == 0 && !succeeded ? errno : cause; };
-    if (file != nullptr) {
-        for (const std::string_view part : parts)
-            attempt(part.empty() || std::fwrite(part.data(), 1, part.size(), file) == part.size());
-        attempt(std::fflush(file) == 0 && (direct || fsync(fileno(file)) == 0));
-        attempt(std::fclose(file) == 0);
-        if (!direct && fs::exists(old)) fs::permissions(written, old.permissions(), ignored);
-        if (!direct && cause == 0) attempt(std::rename(written.c_str(), target.c_str()) == 0);
-        if (!direct && cause != 0) fs::remove(written, ignored);
+    if (fs::exists(old) && !fs::is_regular_file(old)) {
+        descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    } else {
+        fs::path name = fs::exists(old) ? fs::canonical(path, ignored) : fs::path(path);
+        target_ = name;
+        temporary_ = name.replace_filename(".tensorf-" + std::to_string(std::random_device()()));
+        descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
     }
-    if (cause != 0) fail(path, ": cannot write the file: ", std::generic_category().message(cause));
+    require(descriptor_ >= 0);
+    if (fs::is_regular_file(old)) fs::permissions(temporary_, old.permissions(), ignored);
+}
+
+OutputFile::~OutputFile() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes, Index offset) {
+    constexpr std::size_t kMostAtOnce = 1 << 30;  // macOS refuses more than 2 GiB
+    while (!bytes.empty()) {
+        const std::size_t wanted = std::min(bytes.size(), kMostAtOnce);
+        const Index done = offset < 0 ? ::write(descriptor_, bytes.data(), wanted)
+                                      : ::pwrite(descriptor_, bytes.data(), wanted, offset);
+        if (done < 0 && errno == EINTR) continue;
+        require(done > 0);
+        bytes.remove_prefix(done);
+        if (offset >= 0) offset += done;
+    }
+}
+
+void OutputFile::commit() {
+    require(temporary_.empty() || ::fsync(descriptor_) == 0);
+    require(::close(std::exchange(descriptor_, -1)) == 0);
+    require(temporary_.empty() || std::rename(temporary_.c_str(), target_.c_str()) == 0);
+    temporary_.clear();
+}
+
+void OutputFile::require(bool succeeded) const {
+    if (!succeeded)
+        fail(path_, ": cannot write the file: ", std::generic_category().message(errno));
+}
+
+void writeFile(const std::string& path, std::initializer_list<std::string_view> parts) {
+    OutputFile file(path);
+    for (const std::string_view part : parts) file.append(part);
+    file.commit();
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,4 +1,4 @@
-// Reading and writing a file whole, with errors that name it.
+// Reading a file whole, and writing one safely, with errors that name it.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +22,30 @@ auto naming(const std::string& name, const Read& read) try {
     fail(name, ": ", error.what());
 }
 
-/// Writes the parts one after another, under a temporary name that becomes `path` only once all
-/// is on the disk. If anything fails, an earlier file of that name is still whole.
+/// A file that is written under a temporary name, and becomes `path` only once all is on the disk.
+/// Until then, and if anything fails, an earlier file of that name is still whole.
+class OutputFile {
+public:
+    explicit OutputFile(const std::string& path);
+    OutputFile(const OutputFile&) = delete;
+    ~OutputFile();
+
+    void append(std::string_view bytes) { write(bytes, -1); }
+    void writeAt(Index offset, std::string_view bytes) { write(bytes, offset); }  // not for pipes
+    void commit();
+
+    /// Empty for a pipe or a device, which cannot be replaced and so is written directly.
+    const std::string& temporaryName() const { return temporary_; }
+
+private:
+    void write(std::string_view bytes, Index offset);
+    void require(bool succeeded) const;
+
+    std::string path_, target_, temporary_;  // the target is the path, with links followed
+    int descriptor_;
+};
+
+/// Writes the parts one after another, through an OutputFile.
 void writeFile(const std::string& path, std::initializer_list<std::string_view> parts);
 
 }  // namespace tensorf::inline linked::detail

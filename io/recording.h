@@ -30,7 +30,8 @@ struct Window {
     Index firstTime, times, firstChannel, channels;
 };
 
-struct Recording {
+class Recording {
+public:
     std::string path;
     std::string format;  // "PSRDADA"
     SampleType type = SampleType::Ci8;
@@ -38,16 +39,21 @@ struct Recording {
     std::optional<double> firstHz, stepHz;  // channel c is centred on firstHz + c·stepHz
     std::vector<std::string> warnings;      // they do not name the file
 
-    /// The format's own part of read(): fills (times, channels, inputs) samples, row-major.
+    /// The format's own part of read(). Several threads may call it at once.
     std::function<void(const Window&, std::byte* samples)> fill;
 
-    /// Any window may be read; one after another in time is fastest.
+    /// Any window may be read, into (times, channels, inputs) samples in row-major order.
+    void read(const Window& window, std::byte* samples) const;
+
     ///   x (times, channels, inputs), contiguous, on the CPU
     template <class T>
     void read(Index firstTime, Index firstChannel, Tensor<T, 3> x) const {
-        read(firstTime, firstChannel, strided(x));
+        requireFit(strided(x));
+        read({firstTime, x.shape(0), firstChannel, x.shape(1)}, strided(x).data);
     }
-    void read(Index firstTime, Index firstChannel, const Strided& x) const;
+
+private:
+    void requireFit(const Strided& x) const;
 };
 
 /// Knows the format by the file's content. Throws "PATH: CAUSE" for a file that it cannot read.
