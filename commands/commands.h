@@ -9,11 +9,15 @@
 
 namespace tensorf::inline linked::detail {
 
+struct RadioRequest;  // commands/radio.h
+
 constexpr int kWrongCall = 2;
 
 int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings);
 int eval(const std::string& images, const std::string& labels, Index limit,
          const Settings& settings);
+int correlateRecording(const RadioRequest& request, const Settings& settings);
+int beamformRecording(const RadioRequest& request, const Settings& settings);
 int check(const std::vector<std::string>& arguments, unsigned seed, const Settings& settings);
 int bench(const std::string& workload, const std::string& images, double seconds,
           const Settings& settings);

@@ -3,9 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fast/gpu.h"
-
 #include "commands/check/checker.h"
+#include "commands/radio.h"
+#include "commands/sky.h"
+#include "fast/gpu.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -42,6 +43,26 @@ Object trafficOf(const Verdict& verdict) {
     return list;
 }
 
+Object orNull(std::optional<double> value) { return value ? Object(*value) : Object(); }
+
+Object factsOf(const RadioRun& run) {
+    return {{"file", run.file},
+            {"format", run.format},
+            {"sample_type", run.sampleType},
+            {"times", run.times},
+            {"first_channel", run.firstChannel},
+            {"channels", run.channels},
+            {"inputs", run.inputs},
+            {"first_hz", orNull(run.firstHz)},
+            {"step_hz", orNull(run.stepHz)},
+            {"warnings", run.warnings},
+            {"device", run.onGpu ? "cuda" : "cpu"},
+            {"emulated", run.emulated},
+            {"seconds", orNull(run.seconds)}};
+}
+
+Object peakOf(const Peak& peak) { return {{"l", peak.l}, {"m", peak.m}, {"sigma", peak.sigma}}; }
+
 }  // namespace
 
 std::string toJson(const std::vector<Classification>& results) {
@@ -64,6 +85,30 @@ std::string toJson(const Evaluation& result) {
          {"images_per_second", emulated ? Object() : Object(double(result.count) / result.seconds)},
          {"device", result.onGpu ? "cuda" : "cpu"},
          {"emulated", emulated}});
+}
+
+std::string toJson(const CorrelationSummary& summary) {
+    Object result = factsOf(summary.run);
+    result["power"] = summary.power;
+    result["most_alike"] = summary.coherence > 0
+                               ? Object{{"inputs", summary.pair}, {"coherence", summary.coherence}}
+                               : Object();
+    return dump(result);
+}
+
+std::string toJson(const BeamSummary& summary) {
+    Object result = factsOf(summary.run);
+    result["beams"] = summary.power.size();
+    result["power"] = summary.power;
+    return dump(result);
+}
+
+std::string toJson(const SkyResult& result) {
+    Object all{{"peak", peakOf(result.peak)}};
+    for (const auto& [l, m] : result.planted) all["planted"].push_back({{"l", l}, {"m", m}});
+    if (!result.planted.empty()) all["found"] = Object::array();
+    for (const Peak& peak : result.found) all["found"].push_back(peakOf(peak));
+    return dump(all);
 }
 
 std::string toJson(const std::vector<Verdict>& verdicts) {

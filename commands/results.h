@@ -9,7 +9,10 @@
 
 namespace tensorf::inline linked::detail {
 
-struct Verdict;  // commands/check/checker.h
+struct Verdict;             // commands/check/checker.h
+struct CorrelationSummary;  // commands/radio.h
+struct BeamSummary;
+struct SkyResult;  // commands/sky.h
 
 struct Classification {
     std::string file;
@@ -27,6 +30,9 @@ struct Evaluation {
 
 std::string toJson(const std::vector<Classification>& results);
 std::string toJson(const Evaluation& result);
+std::string toJson(const CorrelationSummary& summary);
+std::string toJson(const BeamSummary& summary);
+std::string toJson(const SkyResult& result);
 std::string toJson(const std::vector<Verdict>& verdicts);
 std::string toJson(const Machine& machine, const std::vector<Comparison>& results);
 

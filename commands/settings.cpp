@@ -38,9 +38,7 @@ void applySettings(const Settings& settings) {
 
 bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows) {
     if (settings.device != Device::Auto) return settings.device == Device::Cuda;
-    constexpr double kStartSeconds = 0.7;    // to start CUDA and load cuBLASLt's kernels
     constexpr double kBytesPerSecond = 6e9;  // from ordinary memory over PCI Express
-    constexpr double kGpuOverCpu = 10;       // in arithmetic, for a modest GPU
     constexpr Index kTrialRows = 1024;
     if (rows <= kTrialRows) return false;  // the trial would be the whole job
     if (gpu::emulated()) return false;
@@ -50,7 +48,7 @@ bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sampl
     const double onCpu =
         secondsOf([&] { net.forward(x, y, settings.forward); }) * double(rows) / double(x.shape(0));
     const double bytes = double(rows) * double(net.inputs() + net.outputs()) * sizeof(float);
-    const double onGpu = kStartSeconds + bytes / kBytesPerSecond + onCpu / kGpuOverCpu;
+    const double onGpu = kGpuStartSeconds + bytes / kBytesPerSecond + onCpu / kGpuOverCpu;
     return onGpu < onCpu && gpu::available();  // in this order: even asking starts CUDA
 }
 

@@ -19,6 +19,7 @@ struct Settings {
     Device device = Device::Auto;
     int threads = 0;  // 0: as many as OpenMP chooses
     ForwardOptions forward;
+    Index chunkTimes = 0;  // of a recording, in memory at once; 0: as the command chooses
     bool json = false;
     std::string model;    // empty: the shipped one
     std::string program;  // as it was called
@@ -32,6 +33,10 @@ std::string chosenModelPath(const Settings& settings);
 
 /// Applies --threads, and throws if --device cuda cannot be had.
 void applySettings(const Settings& settings);
+
+// What --device auto assumes of a GPU.
+constexpr double kGpuStartSeconds = 0.7;  // to start CUDA and load its libraries' kernels
+constexpr double kGpuOverCpu = 10;        // in arithmetic, for a modest one
 
 /// Whether a job of `rows` inputs like those in `sample` should run on the GPU.
 bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows);

@@ -1,0 +1,61 @@
+// The functions of commands/output.h.
+#include "commands/output.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::atomic<const char*> toRemove = nullptr;
+
+extern "C" void removeAndEnd(int signal) {
+    if (const char* name = toRemove) unlink(name);
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+}
+
+/// Through links too, and whether or not the file exists yet.
+bool sameFile(const std::string& first, const std::string& second) {
+    std::error_code error;
+    const auto resolved = [&](const std::string& path) {
+        return fs::weakly_canonical(fs::absolute(path, error), error);
+    };
+    if (fs::equivalent(first, second, error)) return true;
+    return !resolved(first).empty() && resolved(first) == resolved(second);
+}
+
+}  // namespace
+
+void checkOutputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+    for (auto output = outputs.begin(); output != outputs.end(); ++output) {
+        std::error_code error;
+        // Opening a pipe and closing it again would tell its reader that all has come.
+        if (output->empty() || fs::is_other(*output, error)) continue;
+        const auto same = [&](const std::string& path) {
+            return !path.empty() && sameFile(path, *output);
+        };
+        if (std::any_of(inputs.begin(), inputs.end(), same))
+            fail(*output,
+                 ": this is an input, which the output would replace; choose another name");
+        if (std::any_of(outputs.begin(), output, same))
+            fail(*output, ": two outputs have this name");
+        const OutputFile trial(*output);
+    }
+}
+
+LongOutput::LongOutput(const std::string& path) : OutputFile(path), leftover_(temporaryName()) {
+    toRemove = leftover_.c_str();
+    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXCPU})
+        if (std::signal(signal, removeAndEnd) == SIG_IGN) std::signal(signal, SIG_IGN);  // nohup
+    std::signal(SIGXFSZ, SIG_IGN);  // a write past the size limit then fails like any other
+}
+
+LongOutput::~LongOutput() { toRemove = nullptr; }
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,26 @@
+// Care for the files that long work writes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+
+namespace tensorf::inline linked::detail {
+
+/// Throws now, and not after the work, if an output cannot be written, or is an input or another
+/// output. Empty names are passed over.
+void checkOutputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+
+/// A signal ends the program without running destructors, and the temporary file may be huge. So
+/// this output removes it from the signal's handler. There can be one at a time.
+class LongOutput : public OutputFile {
+public:
+    explicit LongOutput(const std::string& path);
+    ~LongOutput();
+
+private:
+    std::string leftover_;
+};
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,74 @@
+// Takes a recording through an operation a chunk at a time, so that its length costs no memory.
+//
+// On a GPU, chunks take turns in two slots, each with a pinned buffer and a stream of its own:
+//
+//     CPU      read 0 | read 1 | finish 0, read 2 | finish 1, read 3 | ...
+//     slot 0            copy 0, kernel 0          | copy 2 ... kernel 2
+//     slot 1                   | copy 1 ... kernel 1                 | copy 3 ...
+#pragma once
+
+#include <functional>
+
+#include "commands/radio.h"
+#include "io/recording.h"
+
+namespace tensorf::inline linked::detail {
+
+/// Some times of the selected channels, on the side where the work is done.
+struct Chunk {
+    Index firstTime, times;
+    int slot;       // 0 or 1; on the CPU always 0
+    Stream stream;  // null on the CPU
+    const std::byte* samples;
+};
+
+class Pipeline {
+public:
+    using Step = std::function<void(const Chunk&)>;
+
+    /// Opens the recording, and checks the channels against it.
+    Pipeline(const std::string& path, const ChannelRange& range);
+
+    const Recording& recording() const { return recording_; }
+    const RadioRun& facts() const { return facts_; }
+    Index bytesPerTime() const;
+
+    struct Needs {
+        double productsPerSample;  // complex multiply-adds
+        Index chunkTimes;          // unless --chunk says otherwise
+        double bytes;              // of memory for results that stay
+        double bytesPerTime;       // and for those of each time of a chunk
+    };
+
+    /// Chooses the side and the size of a chunk, and checks that they fit the memory.
+    void plan(const Needs& needs, const Settings& settings);
+    Index chunkTimes() const { return chunkTimes_; }
+    int slots() const { return facts_.onGpu ? 2 : 1; }
+    Place place() const { return facts_.onGpu ? Place::Device : Place::Cpu; }
+
+    /// For each chunk in order: start() queues its work on its stream, once the work of the chunk
+    /// before is done, so both may add to the same sums. finish() follows when its own is done.
+    void run(const Step& start, const Step& finish);
+
+    /// A chunk's samples: (times, channels, inputs).
+    template <class T>
+    Tensor<T, 3> samples(const Chunk& chunk) const {
+        return Tensor<T, 3>::wrap(reinterpret_cast<const T*>(chunk.samples),
+                                  {chunk.times, facts_.channels, facts_.inputs}, place());
+    }
+
+private:
+    Tensor<std::byte, 1> newBuffer(Place where) const;
+    Index read(Index firstTime, std::byte* buffer) const;  // returns the number of times
+    void runOnCpu(const Step& start, const Step& finish) const;
+    void runOnGpu(const Step& start, const Step& finish) const;
+
+    Recording recording_;
+    RadioRun facts_;
+    Index chunkTimes_ = 1;
+};
+
+/// What is read or written in one go: enough to hide the cost of starting a chunk.
+constexpr Index kChunkBytes = 1 << 24;
+
+}  // namespace tensorf::inline linked::detail
