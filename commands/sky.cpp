@@ -1,0 +1,162 @@
+// tensorf sky: a picture of the whole sky from a recording's correlations.
+#include "commands/sky.h"
+
+#include <filesystem>
+
+#include "commands/commands.h"
+#include "commands/plots.h"
+#include "commands/results.h"
+#include "commands/simulation.h"
+#include "commands/terminal.h"
+#include "io/recording.h"
+#include "ops.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+constexpr double kNoiseSigma = 5;  // among thousands of beams, chance alone lifts one to about 4
+
+/// Why the options do not go together; empty if they do.
+std::string whatIsWrong(const SkyRequest& request) {
+    const bool describesRecording = !request.array.empty() || request.firstHz || request.stepHz ||
+                                    request.channels.begin > 0 || request.channels.end;
+    if (request.recording.empty() && describesRecording)
+        return "--array, --channels, --first-hz and --step-hz describe a recording, but none is "
+               "named; without them, sky simulates one";
+    if (!request.recording.empty() && request.array.empty())
+        return "sky needs --array INPUTS.csv, a table with a row for each of the recording's "
+               "inputs and the columns east_m, north_m, up_m and delay_ns";
+    return "";
+}
+
+/// The array, with the options' frequencies or else the recording's own, for all its channels.
+Telescope telescopeOf(const SkyRequest& request) {
+    const std::vector<Input> inputs = readArray(request.array);
+    const Recording recording = openRecording(request.recording);
+    if (std::ssize(inputs) != recording.inputs)
+        fail(request.array, ": ", counted(std::ssize(inputs), "row"), ", but ", request.recording,
+             " has ", counted(recording.inputs, "input"),
+             ". Each needs a row, even one that is not in use (good = 0)");
+
+    const std::optional<double> first = request.firstHz ? request.firstHz : recording.firstHz;
+    const std::optional<double> step = request.stepHz ? request.stepHz : recording.stepHz;
+    const bool lacksStep = recording.channels > 1 && !step;
+    if (!first || lacksStep)
+        fail(request.recording, ": the file gives no frequencies, so sky needs ",
+             first ? "" : "--first-hz (of channel 0)", !first && lacksStep ? " and " : "",
+             lacksStep ? "--step-hz (from one channel to the next)" : "");
+
+    Telescope telescope{inputs, *first, step.value_or(0)};
+    const double last = telescope.hz(recording.channels - 1);
+    if (!(*first >= 0 && last >= 0 && std::isfinite(*first + last)))
+        fail("the channels would run from ", *first, " to ", last,
+             " Hz, which cannot be; see --first-hz and --step-hz");
+    return telescope;
+}
+
+std::string factsOf(const Telescope& telescope, Index channels, Index times) {
+    Index good = 0;
+    for (const Input& input : telescope.inputs) good += input.good;
+    return format("%ld of ", long(good)) + counted(std::ssize(telescope.inputs), "input") + ", " +
+           bandOf(channels, telescope.firstHz, telescope.stepHz) + ", " + counted(times, "time");
+}
+
+void report(const SkyRequest& request, const Settings& settings, const SkyImage& image,
+            const SkyResult& result, const std::string& facts) {
+    const bool simulated = request.recording.empty();
+    const std::string name = std::filesystem::path(request.recording).filename();
+    if (!request.output.empty())
+        plotSky(request.output, image, simulated ? result.found : std::vector{result.peak},
+                simulated ? "A simulated sky" : name, facts);
+    if (settings.json) {
+        std::cout << toJson(result);
+        return;
+    }
+    std::cout << facts << '\n' << (request.output.empty() ? drawSky(image) : "");
+    if (simulated)
+        std::cout << "Planted: " << listed(result.planted) << "\nFound:   " << listed(result.found)
+                  << '\n';
+    std::cout << format("The peak is at l = %+.3f (east), m = %+.3f (north), %.1f sigma high.\n",
+                        result.peak.l, result.peak.m, result.peak.sigma);
+}
+
+int simulatedSky(const SkyRequest& request, const Settings& settings) {
+    const Simulation simulation = simulateSky();
+    const Tensor<Ci8, 3>& x = simulation.samples;
+    const Tensor<Cf64, 3> c(x.shape(1), x.shape(2), x.shape(2));
+    if (settings.device == Device::Cuda && x.copyToDevice()) c.copyToDevice();
+    correlate(x, c);
+    c.copyToCpu();
+
+    const SkyImage image = imageSky(c, simulation.telescope);
+    const std::vector<Peak> found = findPeaks(image);
+    report(request, settings, image, {found.front(), simulation.sources, found},
+           factsOf(simulation.telescope, x.shape(1), x.shape(0)));
+    if (simulation.isFoundIn(found)) return 0;
+    complain("the peaks are not where the sources were planted");
+    return 1;
+}
+
+}  // namespace
+
+int sky(const SkyRequest& request, const Settings& settings) {
+    if (const std::string wrong = whatIsWrong(request); !wrong.empty()) {
+        complain(wrong);
+        return kWrongCall;
+    }
+    if (request.recording.empty()) return simulatedSky(request, settings);
+
+    Telescope telescope = telescopeOf(request);  // first, since the next line may take minutes
+    const Integration integration = integrate(request.recording, request.channels, settings);
+    telescope.firstHz = telescope.hz(integration.firstChannel);
+    const SkyImage image = imageSky(integration.matrix, telescope);
+    const Peak peak = findPeaks(image).front();
+    report(request, settings, image, {peak, {}, {}},
+           factsOf(telescope, integration.matrix.shape(0), integration.times));
+    if (peak.sigma < kNoiseSigma) complain("warning: a peak below 5 sigma may be only noise");
+    return 0;
+}
+
+std::string drawSky(const SkyImage& image, const std::vector<Direction>& sweep,
+                    const std::vector<double>& power) {
+    constexpr std::string_view kShades = ".:-=+*#%@";
+    constexpr int kRadius = 10, kBar = 20;  // in lines; a character is half as wide as it is tall
+    const double brightest = findPeaks(image).front().sigma;
+    const double loudest = power.empty() ? 0 : *std::max_element(power.begin(), power.end());
+    std::string drawing;
+    for (int north = kRadius - 1; north > -kRadius; --north) {
+        std::string line = north == 0 ? "  E" : "   ";
+        for (int east = 2 * kRadius; east >= -2 * kRadius; --east) {
+            const double sigma = image.at({east / (2.0 * kRadius), north / double(kRadius)});
+            const double share = sigma > 0 ? std::min(sigma / brightest, 0.999) : 0;
+            line += std::isnan(sigma) ? ' ' : kShades[std::size_t(share * kShades.size())];
+        }
+        line += north == 0 ? "W" : " ";
+        for (std::size_t beam = 0; beam < sweep.size(); ++beam) {
+            if (std::lround(sweep[beam].m * kRadius) != north) continue;
+            const double share = power.at(beam) / loudest;
+            line += "  " + listed(std::vector{sweep[beam]}) + " " +
+                    std::string(share > 0 ? std::lround(std::min(share, 1.0) * kBar) : 0, '#');
+        }
+        drawing += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+    }
+    return drawing;
+}
+
+std::string listed(std::vector<Direction> places) {
+    std::sort(places.begin(), places.end(), [](Direction a, Direction b) { return a.m > b.m; });
+    std::string list;
+    for (const Direction place : places)
+        list += format("%s(%+.2f, %+.2f)", list.empty() ? "" : " ", place.l, place.m);
+    return list;
+}
+
+std::string listed(const std::vector<Peak>& peaks) {
+    std::vector<Direction> places;
+    places.reserve(peaks.size());
+    for (const Peak& peak : peaks) places.push_back({peak.l, peak.m});
+    return listed(places);
+}
+
+}  // namespace tensorf::inline linked::detail
