@@ -1,11 +1,11 @@
-// The demo, told top to bottom: pictures become digits, and two antennas' noise becomes a delay.
+// The demo, told top to bottom: pictures become digits, and antennas' noise becomes a sky.
 // With a command on the command line, main hands over to commands/ instead.
 #include <filesystem>
-#include <numbers>
-#include <random>
 
 #include "bench/timing.h"
 #include "commands/commands.h"
+#include "commands/simulation.h"
+#include "commands/sky.h"
 #include "commands/terminal.h"
 #include "io/model.h"
 
@@ -90,59 +90,61 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
     return allRight;
 }
 
-/// Two antennas hear one source, the second `delay` samples later, and each adds noise of its own
-/// that is twice as strong. A delay turns the phase of channel f by -2π·f·delay / channels.
-Tensor<Ci8, 3> simulateAntennas(Index times, Index channels, Index delay) {
-    std::mt19937 random(1);
-    std::normal_distribution<float> normal;
-    const auto noise = [&](float size) { return size * Cf32{normal(random), normal(random)}; };
-    const auto toByte = [](float value) {
-        return std::int8_t(std::lround(std::clamp(value, -128.f, 127.f)));
-    };
+/// The mean power that the array hears from each direction. A beam is the sum of the antennas,
+/// each turned in phase so that a wave from its direction adds up.
+std::vector<double> listen(const detail::Telescope& telescope, const Tensor<Ci8, 3>& x,
+                           const std::vector<detail::Direction>& directions) {
+    const auto [times, channels, inputs] = x.shape();
+    const Index beams = std::ssize(directions);
+    const Tensor<Cf32, 3> w(beams, channels, inputs), y(channels, beams, times);
+    for (Index b = 0; b < beams; ++b)
+        for (Index f = 0; f < channels; ++f)
+            for (Index i = 0; i < inputs; ++i) w(b, f, i) = telescope.weight(directions[b], f, i);
 
-    const Tensor<Ci8, 3> x(times, channels, 2);
-    for (Index time = 0; time < times; ++time)
-        for (Index f = 0; f < channels; ++f) {
-            const float turn = -2 * std::numbers::pi_v<float> * float(f * delay) / float(channels);
-            const Cf32 source = noise(10);
-            const Cf32 first = source + noise(20),
-                       second = source * std::polar(1.f, turn) + noise(20);
-            x(time, f, 0) = {toByte(first.real()), toByte(first.imag())};
-            x(time, f, 1) = {toByte(second.real()), toByte(second.imag())};
-        }
-    return x;
+    if (x.onDevice()) w.copyToDevice();
+    beamform(w, x, y);
+    y.copyToCpu();
+
+    std::vector<double> power(beams);
+    for (Index f = 0; f < channels; ++f)
+        for (Index b = 0; b < beams; ++b)
+            for (Index time = 0; time < times; ++time)
+                power[b] += std::norm(y(f, b, time)) / double(channels * times);
+    return power;
 }
 
-bool findDelay(bool onGpu) {
-    constexpr Index kTimes = 256, kChannels = 64, kDelay = 11;
-    const Tensor<Ci8, 3> x = simulateAntennas(kTimes, kChannels, kDelay);
-    const Tensor<Cf32, 3> c(kChannels, 2, 2);
+bool findSources(bool onGpu) {
+    // Each antenna hears three faint sources, under louder noise of its own.
+    const detail::Simulation sky = detail::simulateSky();
+    const Tensor<Ci8, 3>& x = sky.samples;
+    const auto [times, channels, inputs] = x.shape();
+    const Tensor<Cf64, 3> c(channels, inputs, inputs);
     if (onGpu && x.copyToDevice()) c.copyToDevice();
 
-    // Summed over time, the antennas' own noise cancels, and c(f, 1, 0) keeps the source's phase.
+    // Summed over time, the antennas' own noise cancels, and c(f, i, j) keeps what i and j share.
+    // Its phase tells where that came from.
     correlate(x, c);
     c.copyToCpu();
+    const detail::SkyImage image = detail::imageSky(c, sky.telescope);
+    const std::vector<detail::Peak> found = detail::findPeaks(image);
 
-    // The right delay is the one that turns all the channels back into line.
-    Index found = 0;
-    float strongest = 0;
-    for (Index delay = 0; delay < kChannels; ++delay) {
-        Cf32 sum = 0;
-        for (Index f = 0; f < kChannels; ++f)
-            sum += c(f, 1, 0) *
-                   std::polar(1.f, -2 * std::numbers::pi_v<float> * float(f * delay) / kChannels);
-        if (std::abs(sum) > strongest) strongest = std::abs(sum), found = delay;
-    }
-    std::cout << "Two antennas hear a faint source " << kDelay
-              << " samples apart. The correlator finds " << found << ".\n";
-    return found == kDelay;
+    // The correlator sees the whole sky at once. The beamformer listens to chosen places.
+    const std::vector<detail::Direction> sweep = sky.sweep();
+    const std::vector<double> power = listen(sky.telescope, x, sweep);
+
+    std::cout << format("\nThe sky over %d antennas, by the correlator.   ", int(inputs))
+              << "A beam at (east, north), and its power.\n"
+              << detail::drawSky(image, sweep, power) << "Sources planted at "
+              << detail::listed(sky.sources) << '\n'
+              << "      and found at " << detail::listed(found) << '\n';
+    return sky.isFoundIn(found) && sky.isHeardIn(power);
 }
 
 int demo(const detail::Settings& settings) {
     // Starting a GPU takes longer than this whole demo, so it runs there only on request.
     const bool onGpu = settings.device == detail::Device::Cuda;
-    const bool digitsRight = readDigits(settings, onGpu), delayRight = findDelay(onGpu);
-    return digitsRight && delayRight ? 0 : 1;
+    const bool digitsRight = readDigits(settings, onGpu), skyRight = findSources(onGpu);
+    return digitsRight && skyRight ? 0 : 1;
 }
 
 }  // namespace
