@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "tensor.h"
 
@@ -31,28 +32,164 @@ constexpr int kVectorRegisters = 32;
 constexpr int kVectorRegisters = kLanes == 16 ? 32 : 16;
 #endif
 
-using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
+template <class T, int kCount>
+struct LanesOf {
+    using Type [[gnu::vector_size(kCount * sizeof(T))]] = T;
+};
+
+/// A vector of any type and length; by default, one that fills a register.
+template <class T, int kCount = kLanes * sizeof(float) / sizeof(T)>
+using Lanes = typename LanesOf<T, kCount>::Type;
+
+using Vec = Lanes<float>;
 
 // memcpy compiles to one unaligned move: a slice may start anywhere.
-inline Vec load(const float* from) {
-    Vec value;
+template <class V = Vec>
+V load(const void* from) {
+    V value;
     std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+/// A load that happens once. g++ would rather repeat it in each instruction that uses the value,
+/// and a tile would then wait for its loads.
+template <class V = Vec>
+V loadOnce(const void* from) {
+    V value = load<V>(from);
+#if defined(__SSE2__) && !defined(TENSORF_LANES)
+    asm("" : "+v"(value));
+#endif
     return value;
 }
 
 inline void store(float* to, Vec value) { std::memcpy(to, &value, sizeof value); }
 
+/// kLanes numbers, each turned into a float.
+inline Vec loadAsFloats(const float* from) { return load(from); }
+
+inline Vec loadAsFloats(const std::int16_t* from) {
+    using Integers = Lanes<std::int32_t>;
+    return __builtin_convertvector(
+        __builtin_convertvector(load<Lanes<std::int16_t, kLanes>>(from), Integers), Vec);
+}
+
+inline Vec loadAsFloats(const std::int8_t* from) {
+#if defined(__AVX512F__) && !defined(TENSORF_LANES)
+    const auto integers = _mm512_maskz_cvtepi8_epi32(0xffff, load<__m128i>(from));
+#elif defined(__AVX2__) && !defined(TENSORF_LANES)
+    const auto integers = _mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+#else  // g++ widens by one step at a time, or else lane by lane
+    const auto integers =
+        __builtin_convertvector(__builtin_convertvector(load<Lanes<std::int8_t, kLanes>>(from),
+                                                        Lanes<std::int16_t, kLanes>),
+                                Lanes<std::int32_t>);
+#endif
+    return __builtin_convertvector(Lanes<std::int32_t>(integers), Vec);
+}
+
+/// The same for signed numbers of 4 bits, a byte's high one first. Each lane takes the word that
+/// holds its number, and shifts the rest out.
+inline Vec loadNibblesAsFloats(const std::uint8_t* from) {
+    std::int32_t words[ceilDiv(kLanes, 8)] = {};
+    std::memcpy(words, from, kLanes / 2);
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+        const Lanes<std::int32_t> all{words[kLane / 8]...}, before{(28 - (kLane % 8 ^ 1) * 4)...};
+        return __builtin_convertvector(all << before >> 28, Vec);
+    }
+    (std::make_integer_sequence<int, kLanes>{});
+}
+
 /// x·w + sum, rounded once where the processor can. Left to itself, a compiler fuses the two in
 /// some loops and not in others, and results would differ in their last bit.
-inline Vec multiplyAdd(float x, Vec w, Vec sum) {
-    const Vec all = x - Vec{};  // x in every lane
+inline Vec multiplyAdd(Vec x, Vec w, Vec sum) {
 #if defined(__AVX512F__) && !defined(TENSORF_LANES)
-    return _mm512_fmadd_ps(all, w, sum);
+    return _mm512_fmadd_ps(x, w, sum);
 #elif defined(__FMA__) && !defined(TENSORF_LANES)
-    return _mm256_fmadd_ps(all, w, sum);
+    return _mm256_fmadd_ps(x, w, sum);
 #else
-    return all * w + sum;
+    return x * w + sum;
 #endif
+}
+
+inline Vec multiplyAdd(float x, Vec w, Vec sum) {
+    return multiplyAdd(x - Vec{}, w, sum);  // x in every lane
+}
+
+/// sum - x·w
+inline Vec multiplySubtract(float x, Vec w, Vec sum) {
+#if defined(__AVX512F__) && !defined(TENSORF_LANES)
+    return _mm512_fnmadd_ps(x - Vec{}, w, sum);
+#elif defined(__FMA__) && !defined(TENSORF_LANES)
+    return _mm256_fnmadd_ps(x - Vec{}, w, sum);
+#else
+    return sum - x * w;
+#endif
+}
+
+inline Lanes<double> multiplyAdd(Lanes<double> x, Lanes<double> w, Lanes<double> sum) {
+    return x * w + sum;
+}
+
+/// Adds two of the products x[i]·w[i] to each lane of the sum: twice as many as with floats. Which
+/// two depends on the processor, so only the sum of all lanes has a meaning.
+inline Lanes<std::int32_t> multiplyAdd(Lanes<std::int16_t> x, Lanes<std::int16_t> w,
+                                       Lanes<std::int32_t> sum) {
+    using Sums [[maybe_unused]] = Lanes<std::int32_t>;
+#if defined(__AVX512VNNI__) && !defined(TENSORF_LANES)
+    return Sums(_mm512_dpwssd_epi32(__m512i(sum), __m512i(x), __m512i(w)));
+#elif defined(__AVX512BW__) && !defined(TENSORF_LANES)
+    return sum + Sums(_mm512_madd_epi16(__m512i(x), __m512i(w)));
+#elif defined(__AVX2__) && !defined(__AVX512F__) && !defined(TENSORF_LANES)
+    return sum + Sums(_mm256_madd_epi16(__m256i(x), __m256i(w)));
+#elif defined(__SSE2__) && !defined(__AVX__) && !defined(TENSORF_LANES)
+    return sum + Sums(_mm_madd_epi16(__m128i(x), __m128i(w)));
+#elif defined(__aarch64__) && !defined(TENSORF_LANES)
+    return vmlal_high_s16(vmlal_s16(sum, vget_low_s16(x), vget_low_s16(w)), x, w);
+#else
+    const Sums a = Sums(x), b = Sums(w);
+    return sum + (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
+#endif
+}
+
+/// Half of a's lanes and half of b's, in turns: a0 b0 a1 b1 ... for the first half.
+template <int kHalf, class V>
+V interleave(V a, V b) {
+    constexpr int kCount = sizeof a / sizeof a[0];
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+        return __builtin_shufflevector(a, b,
+                                       ((kHalf * kCount + kLane) / 2 + kLane % 2 * kCount)...);
+    }
+    (std::make_integer_sequence<int, kCount>{});
+}
+
+/// x1 x0 x3 x2 ...
+inline Vec swapPairs(Vec x) {
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+        return __builtin_shufflevector(x, x, (kLane ^ 1)...);
+    }
+    (std::make_integer_sequence<int, kLanes>{});
+}
+
+/// The first half of the lanes plus the second.
+template <class V>
+auto addHalves(V x) {
+    constexpr int kHalf = sizeof x / sizeof x[0] / 2;
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+        return __builtin_shufflevector(x, x, kLane...) +
+               __builtin_shufflevector(x, x, (kHalf + kLane)...);
+    }
+    (std::make_integer_sequence<int, kHalf>{});
+}
+
+/// Two lanes: the sum of all of a's, and of all of b's. Two share the last steps of the work.
+template <class V>
+auto sumLanes(V a, V b) {
+    if constexpr (sizeof a > 16)
+        return sumLanes(addHalves(a), addHalves(b));
+    else if constexpr (sizeof a[0] == 4)
+        return addHalves(interleave<0>(a, b) + interleave<1>(a, b));
+    else
+        return interleave<0>(a, b) + interleave<1>(a, b);
 }
 
 /// Bit i is set if lane i is not zero; a NaN is not zero. Vector types have no operator for it.

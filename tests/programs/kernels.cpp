@@ -4,6 +4,7 @@
 #include "tensorf.h"
 // The engine comes first.
 #include "tests/products.h"
+#include "tests/radio_properties.h"
 
 int main() try {
     using namespace tensorf;
@@ -11,6 +12,14 @@ int main() try {
         for (const std::string& problem : {reference::tryMatmul(seed, Place::Cpu),
                                            reference::tryForward(seed, Kernel::Fused, Place::Cpu)})
             if (!problem.empty()) detail::fail("seed ", seed, ": ", problem);
+
+    const auto tryRadio = []<class T>(T) {
+        for (unsigned seed = 0; seed < 16; ++seed)
+            for (const std::string& problem : {reference::tryCorrelate<T>(seed, Place::Cpu),
+                                               reference::tryBeamform<T>(seed, Place::Cpu)})
+                if (!problem.empty()) detail::fail("seed ", seed, ": ", problem);
+    };
+    tryRadio(Ci4{}), tryRadio(Ci8{}), tryRadio(Ci16{}), tryRadio(Cf32{});
 
 #ifdef EVERY_TYPE  // these do not depend on the vector width, and take long to compile
     for (unsigned seed = 0; seed < 60; ++seed)

@@ -1,0 +1,243 @@
+// The CPU's beamformer, in two forms.
+//
+// Across times: a vector holds consecutive times of one input (cpu_planes.h), and a tile of beams
+// multiplies it by their weights. Filling the planes costs as much as a few beams do.
+// Along inputs, for few beams: a vector holds consecutive inputs, just as they lie in memory, and
+// each output is a dot product.
+#include "fast/cpu_planes.h"
+#include "fast/radio.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+constexpr Index kJobBeams = 48;    // their weights fit in L2, for an array of usual size
+constexpr Index kJobTimes = 2048;  // enough to spend little of the time on copying weights
+
+/// A part of the output, and a copy of the weights that it needs.
+struct BeamJob {
+    Index channel, channels, beam, beams, begin, end, inputs;
+    Complex<float>* weights;  // (channels, tiles, inputs, a tile's beams)
+
+    Complex<float>* weightsOf(Index myChannel, Index myBeam) const {
+        return weights + (myChannel * beams + myBeam) * inputs;
+    }
+};
+
+void copyWeights(const Weights w, const BeamJob job, Index tileBeams) {
+    for (Index channel = 0; channel < job.channels; ++channel)
+        for (Index first = 0; first < job.beams; first += tileBeams) {
+            Complex<float>* const tile = job.weightsOf(channel, first);
+            const Index beams = std::min(tileBeams, job.beams - first);
+            for (Index beam = 0; beam < beams; ++beam)
+                for (Index input = 0; input < job.inputs; ++input)
+                    tile[input * beams + beam] =
+                        w(job.beam + first + beam, job.channel + channel, input);
+        }
+}
+
+// ---- Across times ----
+
+constexpr int kTileBeams = 6;       // 12 sums, a sample's two parts and a weight: 15 registers
+constexpr Index kPieceInputs = 96;  // their planes fit in L1
+
+/// One vector of times of kBeams beams. The sums are stored in the beams' planes, or added to them.
+template <int kBeams>
+void beamTile(const Complex<float>* w, const float* x, Index inputs, bool add, float* y) {
+    Vec re[kBeams] = {}, im[kBeams] = {};
+    for (Index input = 0; input < inputs; ++input, w += kBeams, x += 2 * kPieceTimes) {
+        const Vec xRe = loadOnce(x), xIm = loadOnce(x + kPieceTimes);
+#pragma GCC unroll 6
+        for (Index beam = 0; beam < kBeams; ++beam) {
+            re[beam] = multiplyAdd(w[beam].re, xRe, re[beam]);
+            im[beam] = multiplyAdd(w[beam].re, xIm, im[beam]);
+        }
+#pragma GCC unroll 6
+        for (Index beam = 0; beam < kBeams; ++beam) {
+            re[beam] = multiplySubtract(w[beam].im, xIm, re[beam]);
+            im[beam] = multiplyAdd(w[beam].im, xRe, im[beam]);
+        }
+    }
+#pragma GCC unroll 6
+    for (Index beam = 0; beam < kBeams; ++beam, y += 2 * kPieceTimes) {
+        store(y, add ? load(y) + re[beam] : re[beam]);
+        store(y + kPieceTimes, add ? load(y + kPieceTimes) + im[beam] : im[beam]);
+    }
+}
+
+/// What one channel's inputs from `first` on add to the beams. The next piece is fetched meanwhile,
+/// a share before each tile: all at once, the processor would wait for it.
+void beamPiece(const BeamJob& job, Index channel, Index first, Index inputs, const float* planes,
+               float* beams, NextPiece& next) {
+    const Index share = kLanes * kTileBeams / std::max<Index>(job.beams, kTileBeams) + 1;
+    for (Index beam = 0; beam < job.beams; beam += kTileBeams)
+        withConstant<kTileBeams>(std::min<Index>(kTileBeams, job.beams - beam), [&]<int kBeams>() {
+            for (Index time = 0; time < kPieceTimes; time += kLanes) {
+                next.prefetch(share);
+                beamTile<kBeams>(job.weightsOf(channel, beam) + first * kBeams, planes + time,
+                                 inputs, first > 0, beams + 2 * beam * kPieceTimes + time);
+            }
+        });
+}
+
+/// Puts one beam's two planes into y: where there is nothing to scale, by whole vectors.
+void putBeam(const float* planes, const Results& y, Index channel, Index beam, Index time,
+             Index times) {
+    if (y.alpha == 1 && y.beta == 0 && y.floats.stride[2] == 1 && times == kPieceTimes) {
+        float* const out = &y.floats(channel, beam, time).re;
+        for (Index i = 0; i < kPieceTimes; i += kLanes) {
+            const Vec re = load(planes + i), im = load(planes + kPieceTimes + i);
+            store(out + 2 * i, interleave<0>(re, im));
+            store(out + 2 * i + kLanes, interleave<1>(re, im));
+        }
+        return;
+    }
+    for (Index i = 0; i < times; ++i)
+        y.put(channel, beam, time + i, Complex<float>{planes[i], planes[kPieceTimes + i]});
+}
+
+/// A job has several channels only if all their inputs fit in one piece.
+template <class T>
+void beamsAcrossTimes(const Samples<T>& x, const BeamJob& job, const Results& y) {
+    constexpr Index kPair = 2 * kPieceTimes;  // of planes
+    alignas(kLineBytes) float planes[kPieceInputs * kPair], beams[kJobBeams * kPair];
+    for (Index time = job.begin; time < job.end; time += kPieceTimes)
+        for (Index first = 0; first < job.inputs; first += kPieceInputs) {
+            const Index inputs = std::min(kPieceInputs, job.inputs - first);
+            const View<T, 2> piece = pieceAt(x, time, job.channel, first, job.channels * inputs);
+            NextPiece next(piece, job.end - time);
+            toPlanes<2, kPieceTimes>(piece, planes);
+            for (Index channel = 0; channel < job.channels; ++channel) {
+                beamPiece(job, channel, first, inputs, planes + channel * inputs * kPair, beams,
+                          next);
+                if (first + inputs < job.inputs) continue;
+                for (Index beam = 0; beam < job.beams; ++beam)
+                    putBeam(beams + beam * kPair, y, job.channel + channel, job.beam + beam, time,
+                            piece.shape[0]);
+            }
+        }
+}
+
+// ---- Along inputs ----
+
+constexpr int kDotTimes = 4;        // 8 sums keep the multipliers busy
+constexpr Index kDotInputs = 1024;  // a longer sum goes on in doubles, or roundings would build up
+
+/// kLanes / 2 samples: re, im, re, im ...
+template <class T>
+Vec loadSamples(const T* from) {
+    if constexpr (std::is_same_v<T, Ci4>)
+        return loadNibblesAsFloats(&from->bits);
+    else
+        return loadAsFloats(&from->re);
+}
+
+/// sums[i] += Σ w[input]·rows[i][input], from begin to end by whole vectors. Fetches what lies
+/// `ahead` of the rows meanwhile.
+template <class T>
+void dotTile(const Complex<float>* w, const T* const (&rows)[kDotTimes], Index begin, Index end,
+             Index ahead, Complex<double> (&sums)[kDotTimes]) {
+    constexpr Index kStep = kLanes / 2,
+                    kLine = std::clamp<Index>(kLineBytes / sizeof(T), kStep, 8 * kStep);
+    Vec straight[kDotTimes] = {};  // x.re·w.re, x.im·w.im ...
+    Vec crossed[kDotTimes] = {};   // x.re·w.im, x.im·w.re ...
+    const auto step = [&](Index input) __attribute__((always_inline)) {
+        const Vec weights = loadOnce(w + input), swapped = swapPairs(weights);
+#pragma GCC unroll 8
+        for (Index i = 0; i < kDotTimes; ++i) {
+            const Vec samples = loadSamples(rows[i] + input);
+            straight[i] = multiplyAdd(samples, weights, straight[i]);
+            crossed[i] = multiplyAdd(samples, swapped, crossed[i]);
+        }
+    };
+    Index input = begin;
+    for (; input + kLine <= end; input += kLine) {
+#pragma GCC unroll 8
+        for (const T* row : rows) __builtin_prefetch(row + ahead + input);
+#pragma GCC unroll 8
+        for (Index i = 0; i < kLine; i += kStep) step(input + i);
+    }
+    for (; input < end; input += kStep) step(input);
+    const Vec signs = interleave<0>(Vec{} + 1, Vec{} - 1);
+#pragma GCC unroll 8
+    for (Index i = 0; i < kDotTimes; ++i) {
+        const auto sum = sumLanes(straight[i] * signs, crossed[i]);
+        sums[i].re += sum[0], sums[i].im += sum[1];
+    }
+}
+
+/// kDotTimes times of one beam. Beyond the job's end, the last time stands in.
+template <class T>
+void dotBeam(const Samples<T>& x, const BeamJob& job, const Results& y, Index channel, Index beam,
+             Index time) {
+    const T* rows[kDotTimes];
+    for (Index i = 0; i < kDotTimes; ++i)
+        rows[i] = &x(std::min(time + i, job.end - 1), job.channel + channel, 0);
+    const Index ahead = job.end - time >= 2 * kDotTimes ? kDotTimes * x.stride[0] : 0;
+    const Complex<float>* const w = job.weightsOf(channel, beam);
+    const Index whole = job.inputs - job.inputs % (kLanes / 2);
+    Complex<double> sums[kDotTimes] = {};
+    for (Index input = 0; input < whole; input += kDotInputs)
+        dotTile(w, rows, input, std::min(whole, input + kDotInputs), ahead, sums);
+    for (Index i = 0; i < kDotTimes && time + i < job.end; ++i) {
+        for (Index input = whole; input < job.inputs; ++input) {
+            const auto [re, im] = widened(rows[i][input]);
+            sums[i].re += double(re) * w[input].re - double(im) * w[input].im;
+            sums[i].im += double(re) * w[input].im + double(im) * w[input].re;
+        }
+        y.put(job.channel + channel, job.beam + beam, time + i, sums[i]);
+    }
+}
+
+template <class T>
+void beamsAlongInputs(const Samples<T>& x, const BeamJob& job, const Results& y) {
+    for (Index time = job.begin; time < job.end; time += kDotTimes)
+        for (Index channel = 0; channel < job.channels; ++channel)
+            for (Index beam = 0; beam < job.beams; ++beam) dotBeam(x, job, y, channel, beam, time);
+}
+
+// ---- Jobs ----
+
+/// As measured: adding up a dot product's lanes costs as much as 64 more inputs, and four beams as
+/// much as they do across times, where few times would also leave a piece mostly empty.
+bool dotsAreFaster(Index times, Index inputs, Index beams) {
+    return beams * (inputs + 64) <= 4 * inputs || (times <= kPieceTimes / 2 && inputs >= 64);
+}
+
+template <class T>
+void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
+    constexpr Index kDotWidth =
+        2048;  // inputs of neighbouring channels: one beam's weights fit in L1
+    const Index times = x.shape[0], channels = x.shape[1], inputs = x.shape[2];
+    const bool alongInputs = x.stride[2] == 1 && dotsAreFaster(times, inputs, w.beams);
+    const Index group = channelsAtOnce(x, alongInputs ? kDotWidth : kPieceInputs);
+    const Index spans = ceilDiv(times, kJobTimes), sets = ceilDiv(w.beams, kJobBeams);
+    const Index jobs = ceilDiv(channels, group) * sets * spans;
+    const int threads = threadsForJobs(jobs, double(times * channels * w.beams) * double(inputs));
+    const Index weightCount = roundUp(group * std::min(w.beams, kJobBeams) * inputs, kLineBytes);
+    auto* const weights = keptMemory<Complex<float>>(threads * weightCount);
+    parallelFor(jobs, threads, [&](Index number, int thread) {
+        const Index channel = number / spans / sets * group,
+                    beam = number / spans % sets * kJobBeams;
+        const Index begin = number % spans * kJobTimes;
+        const BeamJob job{channel, std::min(group, channels - channel),
+                          beam,    std::min(kJobBeams, w.beams - beam),
+                          begin,   std::min(times, begin + kJobTimes),
+                          inputs,  weights + thread * weightCount};
+        copyWeights(w, job, alongInputs ? 1 : kTileBeams);
+        alongInputs ? beamsAlongInputs(x, job, y) : beamsAcrossTimes(x, job, y);
+    });
+}
+
+}  // namespace
+
+bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y) {
+    const auto run = [&](const auto& samples) {
+        if (samples.shape[2] == 0) return false;
+        beamformByJobs(w, samples, y);
+        return true;
+    };
+    return std::visit(run, x);
+}
+
+}  // namespace tensorf::inline linked::detail
