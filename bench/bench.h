@@ -37,6 +37,8 @@ struct Bench {
 void benchPhoto(Bench& bench, const std::string& program);
 void benchMatmulOnCpu(Bench& bench, int threads);
 void benchMatmulOnGpu(Bench& bench);
+void benchCorrelateOnCpu(Bench& bench, int threads);
+void benchBeamformOnCpu(Bench& bench, int threads);
 
 /// Adds the processor and its BLAS to bench.machine, and gives both so many threads.
 void prepareCpu(Bench& bench, int threads);
