@@ -60,7 +60,8 @@ inline void softmax(Matrix x, Matrix y) {
 constexpr Index argmaxOf(Matrix x, Index row) {
     Index best = 0;
     for (Index i = 0; i < x.shape[1]; ++i) {
-        if (x(row, i) != x(row, i)) return i;  // only a NaN differs from itself
+        // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
+        if (x(row, i) != x(row, i)) return i;
         if (x(row, i) > x(row, best)) best = i;
     }
     return best;

@@ -45,6 +45,7 @@ public:
     /// A copy of the layers, on the CPU.
     std::vector<Layer> layers() const {
         std::vector<Layer> copies;
+        copies.reserve(layers_.size());
         for (const Layer& layer : layers_) copies.push_back(copyOf(layer, Place::Cpu));
         return copies;
     }
@@ -55,6 +56,7 @@ public:
         if (!detail::gpu::available()) return false;
         if (!deviceLayers_.empty()) return true;
         std::vector<Layer> copies;
+        copies.reserve(layers_.size());
         for (const Layer& layer : layers_) copies.push_back(copyOf(layer, Place::Device));
         for (const auto& [weight, bias, activation] : copies)
             devicePointers_.push_back({weight.data(), bias.data(), int(weight.shape(1)),

@@ -33,6 +33,7 @@ TEST_ON_BOTH_SIDES("affine of every type, layout and activation matches its defi
 TEST_ON_BOTH_SIDES("threads can multiply at once") {
     std::vector<std::string> problems(4);
     std::vector<std::thread> threads;
+    threads.reserve(problems.size());
     for (unsigned id = 0; id < problems.size(); ++id)
         threads.emplace_back([&, id] {
             for (unsigned seed = 1; seed < 12; ++seed)

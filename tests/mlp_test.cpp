@@ -108,6 +108,7 @@ TEST_ON_BOTH_SIDES("threads can share one network") {
     const Mlp net = networkOn(place, layers);
     std::vector<std::string> problems(4);
     std::vector<std::thread> threads;
+    threads.reserve(problems.size());
     for (unsigned id = 0; id < problems.size(); ++id)
         threads.emplace_back([&, id] {
             Random own(id);

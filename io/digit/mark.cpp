@@ -41,6 +41,7 @@ float square(float x) { return x * x; }
 /// The amount of ink in the heart of the strokes: a quarter of their pixels reach it.
 int fullInk(const Blot& blot, const Plane& amount) {
     std::vector<std::uint8_t> amounts;
+    amounts.reserve(blot.points.size());
     for (const auto [x, y] : blot.points) amounts.push_back(amount.at(x, y));
     return Histogram(amounts).quantile(0.75f);
 }
