@@ -50,7 +50,7 @@ LIBS := $(BLAS_LIBS) -lz -pthread
 
 SOURCES_IN = $(foreach folder,$(1),$(filter-out $(folder)/no_% bench/onnxruntime.cpp, \
     $(wildcard $(folder)/*.cpp $(if $(filter 0,$(CUDA)),,$(folder)/*.cu))))
-LIBRARY := $(call SOURCES_IN,fast io io/digit)
+LIBRARY := $(call SOURCES_IN,fast fast/radio io io/digit)
 CHECKER := $(call SOURCES_IN,commands/check)
 PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER)
 TESTS := $(call SOURCES_IN,tests)
@@ -70,6 +70,9 @@ PROGRAM += bench/no_cuda.cpp
 else
 $(error CUDA must be 0, 1 or emulated, not '$(CUDA)')
 endif
+
+$(if $(filter-out $(wildcard $(FILE)),$(FILE)),$(error FILE=$(FILE): there is no such file))
+$(if $(and $(filter 0,$(CUDA)),$(filter %.cu,$(FILE))),$(error $(FILE) needs CUDA; without it, add CUDA=emulated))
 
 ifdef ONNXRUNTIME
 PROGRAM += bench/onnxruntime.cpp
@@ -105,9 +108,9 @@ USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMI
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
 RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
-    $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/onnx%,$(PROGRAM))
+    $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
-BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,digit matmul mlp ops radio),$(TESTS))
+BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit matmul mlp ops radio),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
 $(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp $(OTHER_TESTS)): OPTIMISE = -O0
@@ -118,7 +121,7 @@ $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp com
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
 $(call OBJECTS_OF,fast/gpu_affine.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
-BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp)
+BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 # The emulator finds a kernel's line by walking up the stack.
@@ -134,7 +137,7 @@ RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
 # ---- Targets ----
 
-.PHONY: all setup run test examples single mnist bench lint clean help always
+.PHONY: all setup run test check examples single mnist bench lint clean help always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
@@ -148,6 +151,9 @@ run: all ## run the demo
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
 	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS)' $(BUILD)/tests $(value ARGS)
+
+check: $(BUILD)/$(if $(FILE),check,tensorf) ## check every kernel, or those of FILE=my_kernel.cu
+	@$< check $(FILE) $(ARGS)
 
 examples: $(BUILD)/rnn $(BUILD)/libexchange.so ## build the programs in examples/
 
@@ -172,6 +178,10 @@ help: ## print this list
 $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
+
+# The command with one more file in it, which may be another each time.
+$(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(filter-out $(PROGRAM),$(FILE))) $(BUILD)/libtensorf.a always
+	@$(LINK) $(filter-out always,$^) $(LIBS) $(PEER_LIBS) -o $@
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.
 $(BUILD)/tests: $(call OBJECTS_OF,$(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a

@@ -100,16 +100,8 @@ __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activatio
         plain::biasAndActivateAt(x, bias, y, activation, item / width, item % width);
 }
 
-/// Combines one value from each lane of a warp, and gives every lane the result. In each of five
-/// steps a lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
-template <class Combine>
-__device__ float acrossWarp(float value, Combine combine) {
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-    return value;
-}
-
 /// Here an output depends on its whole row, so threads must cooperate: a warp takes a row.
+/// acrossWarp, in fast/cuda.cuh, combines one value from each of its lanes.
 __global__ void softmaxKernel(Matrix x, Matrix y) {
     const Index lane = threadIdx.x % kWarpSize, width = x.shape[1];
     for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize) {

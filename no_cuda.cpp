@@ -39,6 +39,7 @@ void putSums(View<Ci64, 3>, const Results&, Stream) { absent(); }
 
 void products(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool fusedAffine(const AnyProducts&, const MatmulOptions&) { absent(); }
+bool hasTensorCores() { absent(); }
 bool tunedCorrelate(const AnySamples&, const Results&, Stream) { absent(); }
 bool tunedBeamform(const Weights&, const AnySamples&, const Results&, Stream) { absent(); }
 bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }

@@ -97,14 +97,14 @@ struct Results {
     double alpha = 1, beta = 0;
 
     template <class Sum>
-    constexpr void put(Index first, Index second, Index third, Complex<Sum> sum) const {
-        const auto into = [&](const auto& all) {
-            auto& out = all(first, second, third);
-            blend(out.re, sum.re, alpha, beta), blend(out.im, sum.im, alpha, beta);
-        };
-        floats.data != nullptr    ? into(floats)
-        : doubles.data != nullptr ? into(doubles)
-                                  : into(exact);
+    constexpr void put(Index i, Index j, Index k, Complex<Sum> sum) const {
+        if (floats.data != nullptr) return putIn(floats(i, j, k), sum);
+        doubles.data != nullptr ? putIn(doubles(i, j, k), sum) : putIn(exact(i, j, k), sum);
+    }
+
+    template <class Part, class Sum>
+    constexpr void putIn(Complex<Part>& out, Complex<Sum> sum) const {
+        blend(out.re, sum.re, alpha, beta), blend(out.im, sum.im, alpha, beta);
     }
 };
 

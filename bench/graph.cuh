@@ -19,6 +19,20 @@ inline void describeGpu(Bench& bench) {
                                                {"cublaslt", std::to_string(cublasLtGetVersion())}});
 }
 
+/// How long the GPU takes for what `enqueue` puts on the stream.
+inline double secondsOnDevice(Stream stream, const std::function<void()>& enqueue) {
+    Owned<cudaEvent_t, cudaEventDestroy> start, stop;
+    CHECKED(cudaEventCreate(&start.handle));
+    CHECKED(cudaEventCreate(&stop.handle));
+    CHECKED(cudaEventRecord(start, stream));
+    enqueue();
+    CHECKED(cudaEventRecord(stop, stream));
+    CHECKED(cudaEventSynchronize(stop));
+    float milliseconds = 0;
+    CHECKED(cudaEventElapsedTime(&milliseconds, start, stop));
+    return 1e-3 * milliseconds;
+}
+
 /// A contestant timed by the GPU's clock. Its graph holds many passes, one after the other, so
 /// that the time is the GPU's own and not that of launching the graph.
 inline Contestant onDeviceClock(std::string name, Stream stream,
@@ -28,18 +42,12 @@ inline Contestant onDeviceClock(std::string name, Stream stream,
         for (int i = 0; i < kPasses; ++i) pass();
     });
     return {std::move(name), [replay, stream](Index calls) {
-                Owned<cudaEvent_t, cudaEventDestroy> start, stop;
-                CHECKED(cudaEventCreate(&start.handle));
-                CHECKED(cudaEventCreate(&stop.handle));
                 const Index replays = ceilDiv(calls, kPasses);
                 replay();  // keeps the GPU busy while the CPU queues the rest
-                CHECKED(cudaEventRecord(start, stream));
-                for (Index i = 0; i < replays; ++i) replay();
-                CHECKED(cudaEventRecord(stop, stream));
-                CHECKED(cudaEventSynchronize(stop));
-                float milliseconds = 0;
-                CHECKED(cudaEventElapsedTime(&milliseconds, start, stop));
-                return 1e-3 * milliseconds * double(calls) / double(replays * kPasses);
+                const double seconds = secondsOnDevice(stream, [&] {
+                    for (Index i = 0; i < replays; ++i) replay();
+                });
+                return seconds * double(calls) / double(replays * kPasses);
             }};
 }
 

@@ -148,6 +148,12 @@ void mmaS8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     mma<std::int8_t>(c, a, b);
 }
 
+unsigned subtractHalves(unsigned a, unsigned b) {
+    using Pair = std::array<F16, 2>;
+    const auto x = std::bit_cast<Pair>(a), y = std::bit_cast<Pair>(b);
+    return std::bit_cast<unsigned>(Pair{double{x[0]} - y[0], double{x[1]} - y[1]});
+}
+
 void loadMatrices(unsigned (&to)[4], const void* row) { ldmatrix<false>(to, row); }
 void loadMatricesTransposed(unsigned (&to)[4], const void* row) { ldmatrix<true>(to, row); }
 

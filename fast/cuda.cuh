@@ -97,6 +97,17 @@ cudaError_t launch(void (*kernel)(Parameters...), const Grid& grid, const Argume
     return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
+/// A launch in one dimension that may need more shared memory than a block gets without asking.
+template <class... Parameters, class... Arguments>
+cudaError_t launchLarge(void (*kernel)(Parameters...), Index blocks, int threads,
+                        std::size_t sharedBytes, Stream stream, const Arguments&... arguments) {
+    if (blocks > INT_MAX) fail("this operation needs ", blocks, " blocks, more than a grid has");
+    if (sharedBytes > 0)
+        CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     int(sharedBytes)));
+    return launch(kernel, {unsigned(blocks), unsigned(threads), stream, sharedBytes}, arguments...);
+}
+
 /// A thread for each of `count` items, up to a cap that already fills any GPU many times over.
 /// A kernel walks from firstItem() in steps of itemStep(), so that the cap loses none.
 inline Grid threadPerItem(Index count, Stream stream) {
@@ -110,5 +121,16 @@ __device__ inline Index itemStep() { return Index{gridDim.x} * blockDim.x; }
 
 constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
+
+__device__ inline int laneOfThread() { return int(threadIdx.x % kWarpSize); }
+
+/// Combines one value from each lane of a warp, and gives every lane the result. In each of five
+/// steps a lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
+template <class Combine>
+__device__ float acrossWarp(float value, Combine combine) {
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+    return value;
+}
 
 }  // namespace tensorf::inline linked::detail::gpu

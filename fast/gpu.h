@@ -60,7 +60,8 @@ void products(const AnyProducts& products, const MatmulOptions& options);
 /// A layer in one cuBLASLt call (fast/gpu_affine.cu).
 bool fusedAffine(const AnyProducts& layer, const MatmulOptions& options);
 
-/// On the tensor cores, from sm_80 on (fast/gpu_correlate.cu, fast/gpu_beamform.cu).
+/// On the tensor cores, from sm_80 on (fast/radio/).
+bool hasTensorCores();
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 

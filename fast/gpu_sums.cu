@@ -45,7 +45,4 @@ void putSums(View<Ci64, 3> sums, const Results& c, Stream stream) {
     CHECKED(launch(putKernel, threadPerSum(sums, stream), sums, c));
 }
 
-bool tunedCorrelate(const AnySamples&, const Results&, Stream) { return false; }
-bool tunedBeamform(const Weights&, const AnySamples&, const Results&, Stream) { return false; }
-
 }  // namespace tensorf::inline linked::detail::gpu

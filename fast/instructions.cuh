@@ -41,6 +41,13 @@ __device__ inline void mmaS8(int (&c)[4], const unsigned (&a)[4], const unsigned
     MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
 }
 
+/// a - b, for two pairs of F16.
+__device__ inline unsigned subtractHalves(unsigned a, unsigned b) {
+    unsigned difference = 0;
+    PTX("sub.f16x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b));
+    return difference;
+}
+
 // ---- Four matrices of 8 × 8 16-bit values from shared memory. Each lane points to one row ----
 
 #define LDMATRIX(how)                                                             \

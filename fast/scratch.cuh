@@ -57,7 +57,7 @@ private:
         properties.location.type = cudaMemLocationTypeDevice;
         properties.location.id = currentDevice();
         CHECKED(cudaMemPoolCreate(&pool.handle, &properties));
-        std::uint64_t kept = 64 << 20;
+        std::uint64_t kept = 512 << 20;
         CHECKED(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));
         return pool;
     }

@@ -30,6 +30,7 @@ inline void tryCases(CorrelateFunction kernel, Rig& rig) {
         {{32, 1, 32}},  {{37, 2, 13}}, {{17, 3, 15}, {.alpha = 0.5, .beta = 2}},
         {{7, 1, 33}},   {{1, 1, 131}}, {{3, 67, 3}},
         {{4099, 1, 2}},  // sums beyond 2²⁴, which a float cannot keep exact
+        {{200, 1, 40}},  // several stages of a pipeline
         {{1, 1, 1}}};
     for (const RadioCase<3>& one : cases) {
         const auto [times, channels, inputs] = one.shape;

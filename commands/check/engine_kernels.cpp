@@ -79,14 +79,26 @@ void argmaxOnGpu(Matrix x, View<Index, 1> labels) { gpu::argmax(x, labels, nullp
 
 // ---- Radio ----
 
-template <auto kCorrelate>
-void correlateOnGpu(Samples<Ci8> x, const Results& c) {
-    kCorrelate(x, c, nullptr);
+void correlateOnGpu(Samples<Ci8> x, const Results& c) { gpu::correlate(x, c, nullptr); }
+
+void beamformOnGpu(const Weights& w, Samples<Ci8> x, const Results& y) {
+    gpu::beamform(w, x, y, nullptr);
 }
 
-template <auto kBeamform>
-void beamformOnGpu(const Weights& w, Samples<Ci8> x, const Results& y) {
-    kBeamform(w, x, y, nullptr);
+void requireTaken(bool taken) {
+    if (!taken) fail("the tuned kernel does not take this case");
+}
+
+void correlateOnTensorCores(Samples<Ci8> x, const Results& c) {
+    requireTaken(gpu::tunedCorrelate(x, c, nullptr));
+}
+
+void beamformOnTensorCores(const Weights& w, Samples<Ci8> x, const Results& y) {
+    requireTaken(gpu::tunedBeamform(w, x, y, nullptr));
+}
+
+std::string whyNoTensorCores() {
+    return gpu::hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
 }
 
 const Registered kEntries[]{
@@ -104,9 +116,11 @@ const Registered kEntries[]{
     {"argmax-cpu-plain", Side::Cpu, argmaxOnCpu},
     {"argmax-gpu-plain", Side::Gpu, argmaxOnGpu},
     {"correlate-cpu-plain", Side::Cpu, plain::correlate<Ci8>},
-    {"correlate-gpu-plain", Side::Gpu, correlateOnGpu<gpu::correlate>},
+    {"correlate-gpu-plain", Side::Gpu, correlateOnGpu},
+    {"correlate-gpu-mma", Side::Gpu, correlateOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
     {"beamform-cpu-plain", Side::Cpu, plain::beamform<Ci8>},
-    {"beamform-gpu-plain", Side::Gpu, beamformOnGpu<gpu::beamform>},
+    {"beamform-gpu-plain", Side::Gpu, beamformOnGpu},
+    {"beamform-gpu-mma", Side::Gpu, beamformOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
 };
 
 }  // namespace

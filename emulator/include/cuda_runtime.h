@@ -178,6 +178,15 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
         *config, {reinterpret_cast<const void*>(kernel), run, std::as_bytes(std::span(&bound, 1))});
 }
 
+struct cudaFuncAttributes {
+    int ptxVersion;
+};
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
+    return attributes->ptxVersion = 80, cudaSuccess;
+}
+
 template <class Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int bytes) {
     return tensorf::detail::emulator::allowSharedBytes(reinterpret_cast<const void*>(kernel),

@@ -9,6 +9,8 @@ void mmaBf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 void mmaTf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 void mmaS8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 
+unsigned subtractHalves(unsigned a, unsigned b);
+
 void loadMatrices(unsigned (&to)[4], const void* row);
 void loadMatricesTransposed(unsigned (&to)[4], const void* row);
 

@@ -1,0 +1,274 @@
+// The beamformer on the tensor cores of any GPU from sm_80 on, as accurate as floats.
+//
+// For each channel it is a product of samples (times, inputs) and weights (inputs, beams). A block
+// takes some times and some beams, and walks through the inputs, while later stages of both are on
+// their way to shared memory. Samples become F16 in registers; weights.cuh prepares the weights.
+#include "fast/radio/float_beams.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+namespace {
+
+// A warp takes two of mma's tiles of 16 times, and all the block's beams.
+constexpr int kWarps = 4, kThreads = kWarps * kWarpSize;
+constexpr int kTimeTiles = 2, kTimesInWarp = 16 * kTimeTiles, kTimes = kWarps * kTimesInWarp;
+
+struct Shape {
+    int beamTiles, chunks, stages;  // for a block, in a stage, and in shared memory
+};
+
+// A few beams are bound by reading the samples, and many by the tensor cores. Small blocks, three
+// to a multiprocessor, were the fastest for all: one's barrier or stores hide behind the others.
+struct Few {
+    static constexpr Shape kShape{.beamTiles = 1, .chunks = 2, .stages = 3};
+};
+struct Some {
+    static constexpr Shape kShape{.beamTiles = 2, .chunks = 2, .stages = 3};
+};
+struct Many {
+    static constexpr Shape kShape{.beamTiles = 4, .chunks = 1, .stages = 4};
+};
+
+template <class Cut>
+struct Stage {
+    static constexpr int kChunks = Cut::kShape.chunks, kTiles = Cut::kShape.beamTiles;
+    uint4 samples[kChunks][kTimes][4];
+    WeightTile weights[kChunks][kTiles];
+
+    /// Odd chunks swap their times in pairs, or they would share banks with the even ones.
+    __device__ uint4* at(unsigned chunk, unsigned time, unsigned piece) {
+        return &samples[chunk][time ^ chunk % 2][piece];
+    }
+};
+
+/// 16 times of a chunk, as the a of two mma steps.
+struct Planes {
+    unsigned re[2][4], im[2][4];
+
+    Planes() = default;
+
+    /// From 1,024 on, F16 counts in ones. So with 0x64 above it, a byte b is the F16 1,024 + b.
+    __device__ Planes(uint4 upper, uint4 lower) {
+        const unsigned words[2][4] = {{upper.x, lower.x, upper.y, lower.y},
+                                      {upper.z, lower.z, upper.w, lower.w}};
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            const unsigned plus128 = words[i / 4][i % 4] ^ 0x80808080, zero = 0x64806480;
+            const unsigned real = __byte_perm(plus128, zero, 0x5250),
+                           imaginary = __byte_perm(plus128, zero, 0x5351);
+            re[i / 4][i % 4] = subtractHalves(real, zero);
+            im[i / 4][i % 4] = subtractHalves(imaginary, zero);
+        }
+    }
+};
+
+/// 16 times of 8 beams.
+struct Sums {
+    float re[4] = {}, im[4] = {};
+
+    __device__ void add(const Planes& x, uint4 wRe, uint4 wIm) {
+        const unsigned real[2][2] = {{wRe.x, wRe.y}, {wRe.z, wRe.w}},
+                       imaginary[2][2] = {{wIm.x, wIm.y}, {wIm.z, wIm.w}};
+#pragma unroll
+        for (int step = 0; step < 2; ++step) {
+            const unsigned negated[2] = {imaginary[step][0] ^ 0x80008000,
+                                         imaginary[step][1] ^ 0x80008000};
+            mmaF16(re, x.re[step], real[step]), mmaF16(im, x.re[step], imaginary[step]);
+            mmaF16(re, x.im[step], negated), mmaF16(im, x.im[step], real[step]);
+        }
+    }
+
+    /// Tensor cores round towards zero, which adds up. So they sum one chunk, small parts first.
+    __device__ void addChunk(const Planes& x, const uint4 (&w)[WeightTile::Parts]) {
+        Sums chunk;
+        chunk.add(x, w[WeightTile::LowRe], w[WeightTile::LowIm]);
+        chunk.add(x, w[WeightTile::HighRe], w[WeightTile::HighIm]);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) re[i] += chunk.re[i], im[i] += chunk.im[i];
+    }
+};
+
+/// Where a block, or a warp, starts.
+struct Corner {
+    Index channel, time, tile;
+};
+
+/// Brings a block's samples and weights, a stage at a time.
+template <class Cut>
+class Feeder {
+public:
+    __device__ Feeder(const Samples<Ci8>& x, const SplitWeights& w, Corner block)
+        : pieces_(x, block.channel, piece() * kInPiece<Ci8>, block.time + row()),
+          times_(int(min(x.shape[0] - block.time, Index{INT_MAX}) - row())),
+          weights_(&w.tiles(block.channel, 0, block.tile)),
+          step_(w.tiles.stride[1]),
+          stages_(int(w.tiles.shape[1] / kChunks)) {}
+
+    __device__ void fetchNext(Stage<Cut>& stage) {
+        if (stages_-- > 0) {
+            pieces_.template fetch<kTimes / kEvery>(times_, [&](int i) {
+                return stage.at(piece() / 4, row(), piece() % 4) + i * kEvery * 4;
+            });
+            pieces_.advanceInLine(kChunks * kChunk);
+#pragma unroll
+            for (int chunk = 0; chunk < kChunks; ++chunk, weights_ += step_)
+                fetchWeights(stage.weights[chunk]);
+        }
+        commitCopies();
+    }
+
+private:
+    static constexpr int kChunks = Stage<Cut>::kChunks;
+    static constexpr unsigned kPieces = kChunks * kChunk / kInPiece<Ci8>,
+                              kEvery = kThreads / kPieces;
+    __device__ static unsigned piece() { return threadIdx.x % kPieces; }
+    __device__ static unsigned row() { return threadIdx.x / kPieces; }
+
+    __device__ void fetchWeights(WeightTile* to) const {
+        constexpr int kCount = Stage<Cut>::kTiles * sizeof(WeightTile) / kPieceBytes;
+        static_assert(kCount % kThreads == 0);
+#pragma unroll
+        for (int first = 0; first < kCount; first += kThreads)
+            copyAsync<kPieceBytes>(reinterpret_cast<uint4*>(to) + threadIdx.x + first,
+                                   reinterpret_cast<const uint4*>(weights_) + threadIdx.x + first);
+    }
+
+    Pieces<Ci8, kEvery> pieces_;
+    int times_;
+    const WeightTile* weights_;
+    Index step_;
+    int stages_;  // still to be fetched
+};
+
+template <class Cut, int kBeamTiles>
+__device__ void multiply(Sums (&sums)[kTimeTiles][kBeamTiles], Stage<Cut>& stage, int firstTime) {
+    const unsigned lane = laneOfThread();
+#pragma unroll
+    for (int chunk = 0; chunk < Stage<Cut>::kChunks; ++chunk) {
+        const uint4* mine = stage.at(chunk, lane / 4, lane % 4) + 4 * firstTime;
+        Planes x[kTimeTiles];
+#pragma unroll
+        for (int m = 0; m < kTimeTiles; ++m)
+            x[m] = Planes(mine[2 * m * kWarpSize], mine[(2 * m + 1) * kWarpSize]);
+#pragma unroll
+        for (int n = 0; n < kBeamTiles; ++n) {
+            const auto& parts = stage.weights[chunk][n].parts;
+            const uint4 weights[] = {parts[0][lane], parts[1][lane], parts[2][lane],
+                                     parts[3][lane]};
+#pragma unroll
+            for (int m = 0; m < kTimeTiles; ++m) sums[m][n].addChunk(x[m], weights);
+        }
+    }
+}
+
+/// Calls put(beam, time, sum) for a lane's sums. `time` counts from the lane's first.
+template <int kBeamTiles, class Put>
+__device__ void eachSum(const Sums (&sums)[kTimeTiles][kBeamTiles], const View<float, 2>& scales,
+                        Corner warp, int times, const Put& put) {
+    const Index firstBeam = warp.tile * kBeamsInTile + laneOfThread() % 4 * 2;
+    float scale[2 * kBeamTiles];
+#pragma unroll
+    for (int column = 0; column < 2 * kBeamTiles; ++column) {
+        const Index beam = firstBeam + column / 2 * kBeamsInTile + column % 2;
+        scale[column] = beam < scales.shape[1] ? (&scales(warp.channel, 0))[beam] : kTooWide;
+    }
+#pragma unroll
+    for (int column = 0; column < 2 * kBeamTiles; ++column)
+#pragma unroll
+        for (int row = 0; row < 2 * kTimeTiles; ++row) {
+            const Sums& tile = sums[row / 2][column / 2];
+            const int i = row % 2 * 2 + column % 2;
+            if (scale[column] != kTooWide && 8 * row < times)
+                put(firstBeam + column / 2 * kBeamsInTile + column % 2, 8 * row,
+                    float2{tile.re[i] * scale[column], tile.im[i] * scale[column]});
+        }
+}
+
+template <class Cut>
+__global__ void __launch_bounds__(kThreads, 3)
+    beamformKernel(SplitWeights w, Samples<Ci8> x, Output y) {
+    constexpr Shape kShape = Cut::kShape;
+    extern __shared__ uint4 memory[];
+    auto* stages = reinterpret_cast<Stage<Cut>*>(memory);
+    // Blocks with the same samples run together, so that only one of them waits for the memory.
+    const auto across = unsigned(w.tiles.shape[2] / kShape.beamTiles),
+               down = unsigned(ceilDiv(x.shape[0], kTimes));
+    const Corner block{blockIdx.x / across / down, Index{blockIdx.x / across % down} * kTimes,
+                       Index{blockIdx.x % across} * kShape.beamTiles};
+    const int firstTime = int(threadIdx.x) / kWarpSize * kTimesInWarp;
+
+    Feeder<Cut> feeder(x, w, block);
+    Sums sums[kTimeTiles][kShape.beamTiles];
+#pragma unroll 1
+    for (int number = 0; number < kShape.stages - 1; ++number) feeder.fetchNext(stages[number]);
+    for (unsigned number = 0; number < unsigned(w.tiles.shape[1]) / kShape.chunks; ++number) {
+        awaitCopies<kShape.stages - 2>();
+        __syncthreads();  // this stage has arrived, and everyone is done with the last one
+        feeder.fetchNext(stages[(number + kShape.stages - 1) % kShape.stages]);
+        multiply(sums, stages[number % kShape.stages], firstTime);
+    }
+
+    const Corner mine{block.channel, block.time + firstTime + laneOfThread() / 4, block.tile};
+    const int times = int(min(x.shape[0] - mine.time, Index{INT_MAX}));
+    if (y.direct.data == nullptr)
+        return eachSum(sums, w.scales, mine, times, [&](Index beam, int time, float2 sum) {
+            y.putIn(y.floats(mine.channel, beam, mine.time + time), Complex<float>{sum.x, sum.y});
+        });
+    float2* out = &y.direct(mine.channel, 0, 0) + mine.time;
+    eachSum(sums, w.scales, mine, times, [&](Index beam, int time, float2 sum) {
+        (out + beam * y.direct.stride[1])[time] = sum;
+    });
+}
+
+template <class Cut>
+void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
+    constexpr Shape kShape = Cut::kShape;
+    const auto [times, channels, inputs] = x.shape;
+    const Index chunks = roundUp(ceilDiv(mostLead(x) + inputs, kChunk), kShape.chunks);
+    const Index tiles = roundUp(ceilDiv(w.beams, kBeamsInTile), kShape.beamTiles),
+                count = channels * chunks * tiles;
+    const Scratch memory(count * sizeof(WeightTile) + channels * w.beams * sizeof(float), stream);
+    auto* first = static_cast<WeightTile*>(memory.data());
+    const SplitWeights split{
+        {first, {channels, chunks, tiles}, {chunks * tiles, tiles, 1}},
+        {reinterpret_cast<float*>(first + count), {channels, w.beams}, {w.beams, 1}}};
+
+    CHECKED(launchLarge(splitKernel, channels * tiles, kBeamsInTile * kWarpSize, 0, stream, w, x,
+                        split));
+    const Index blocks = channels * ceilDiv(times, kTimes) * (tiles / kShape.beamTiles);
+    CHECKED(launchLarge(beamformKernel<Cut>, blocks, kThreads, kShape.stages * sizeof(Stage<Cut>),
+                        stream, split, x, Output(y)));
+    floatBeams(w, x, y, split.scales, stream);
+}
+
+void beamformLines(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
+    if (w.beams <= 8) return beamformAs<Few>(w, x, y, stream);
+    if (w.beams <= 16 || (w.beams > 32 && w.beams <= 48)) return beamformAs<Some>(w, x, y, stream);
+    beamformAs<Many>(w, x, y, stream);
+}
+
+template <class T>
+void beamformAny(const Weights& w, const Samples<T>& x, const Results& y, Stream stream) {
+    if constexpr (sizeof(T) > sizeof(Ci8)) {
+        floatBeams(w, x, y, {}, stream);
+    } else {
+        if constexpr (std::is_same_v<T, Ci8>)
+            if (hasLines(x)) return beamformLines(w, x, y, stream);
+        eachCopy(x, true, stream, [&](const Samples<Ci8>& copy, Index first) {
+            Weights part = w;
+            skip(part.floats, 1, first), skip(part.integers, 1, first);
+            beamformLines(part, copy, from(first, y), stream);
+        });
+    }
+}
+
+}  // namespace
+
+bool tunedBeamform(const Weights& w, const AnySamples& samples, const Results& y, Stream stream) {
+    const Index inputs = std::visit([](const auto& x) { return x.shape[2]; }, samples);
+    if (inputs == 0 || !hasTensorCores()) return false;
+    std::visit([&](const auto& x) { beamformAny(w, x, y, stream); }, samples);
+    return true;
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

@@ -1,0 +1,347 @@
+// The correlator on the tensor cores of any GPU from sm_80 on.
+//
+// A block walks through time for up to 256 inputs. While its warps multiply one stage of samples
+// (squares.cuh), the next two are on their way to shared memory (lines.cuh). tiling.h says which
+// inputs a block and a warp take. The samples are read as they lie, and each sum is written once.
+//
+// Where that gives too few blocks, or sums too long for 32 bits, blocks take parts of the time and
+// add them up atomically, in 64 bits.
+#include <vector>
+
+#include "fast/radio/squares.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+namespace {
+
+constexpr int kThreads = kGroupsInBlock * kWarpSize, kStages = 3;
+constexpr Index kMostTimes = 65536 - 64;  // each adds up to 2·128² to a 32-bit sum
+
+template <class T>
+using Total = decltype(widened(T{}));
+
+template <class T>
+struct Plan {
+    Samples<T> lines;  // for a band, all the channels are one
+    int inputs;        // of a channel
+    Tiling tiling;
+    Index times;  // for a block
+
+    // Where the sums go: into `totals` if it has data, else to c.
+    Output c;
+    View<Total<T>, 3> totals;
+    bool inDigits;
+};
+
+template <class Sum>
+__device__ void addAtomically(Ci64& total, Complex<Sum> sum, int shift) {
+    using Word = unsigned long long;
+    atomicAdd(reinterpret_cast<Word*>(&total.re), Word(std::int64_t(sum.re)) << shift);
+    atomicAdd(reinterpret_cast<Word*>(&total.im), Word(std::int64_t(sum.im)) << shift);
+}
+
+__device__ void addAtomically(Complex<double>& total, Complex<float> sum, int /*shift*/) {
+    atomicAdd(&total.re, double(sum.re)), atomicAdd(&total.im, double(sum.im));
+}
+
+/// i and j are digits of inputs (lines.cuh).
+template <class Total, class Sum>
+__device__ void addDigits(const View<Total, 3>& totals, Index channel, unsigned i, unsigned j,
+                          Complex<Sum> sum) {
+    constexpr unsigned kCount = kDigits<Ci16>;
+    int shift = int(i % kCount + j % kCount) * kDigitBits;
+    if (i != j && i / kCount == j / kCount) ++shift, sum.im = 0;  // its mirror image counts too
+    addAtomically(totals(channel, i / kCount, j / kCount), sum, shift);
+}
+
+/// A square in shared memory, where a lane can take a column, and so a warp can store a row.
+template <class Sum>
+struct Sheet {
+    struct alignas(8) Entry {
+        Sum re, im;
+    };
+    struct alignas(16) Pair {
+        Entry first, second;
+    };
+    static constexpr int kWidth =
+        kGroup + 8;  // the padding keeps two rows out of each other's banks
+    alignas(Pair) Entry sums[kGroup][kWidth];
+
+    __device__ void fill(const Square<Sum>& square) {
+        const int lane = laneOfThread();
+#pragma unroll
+        for (int row = 0; row < 4; ++row)
+#pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const Sum *re = &square.re[row / 2][n][row % 2 * 2],
+                          *im = &square.im[row / 2][n][row % 2 * 2];
+                reinterpret_cast<Pair*>(sums[8 * row + lane / 4])[4 * n + lane % 4] =
+                    Pair{{re[0], im[0]}, {re[1], im[1]}};
+            }
+    }
+};
+
+/// A lane's column belongs to one input j of one channel. Of its rows, those from j itself to the
+/// channel's last input are wanted.
+template <class T, class Sum>
+__device__ void storeSheet(const Plan<T>& plan, const Sheet<Sum>& sheet, Index line, Index rowGroup,
+                           Index columnGroup) {
+    const int lane = laneOfThread();
+    const Index place =
+        min(rowGroup, columnGroup) * kGroup + lane - leadOf(&plan.lines(0, line, 0));
+    if (place < 0 || place >= plan.lines.shape[2]) return;
+    const Index channel = line + place / plan.inputs;
+    const int j = int(place % plan.inputs),
+              first = j - lane + int(max(rowGroup - columnGroup, columnGroup - rowGroup)) * kGroup;
+
+    const bool mirrored = rowGroup < columnGroup;
+    const auto* column = mirrored ? sheet.sums[lane] : sheet.sums[0] + lane;
+    const auto eachRow = [&](const auto& put) {
+#pragma unroll 8
+        for (int row = 0; row < kGroup; ++row) {
+            const int i = first + row;
+            if (i < j || i >= plan.inputs) continue;
+            const auto sum = column[mirrored ? row : row * Sheet<Sum>::kWidth];
+            put(i, Complex<Sum>{sum.re, i == j ? 0 : mirrored ? -sum.im : sum.im});
+        }
+    };
+    if (plan.c.direct.data != nullptr) {
+        float2* out = &plan.c.direct(channel, 0, j);
+        const Index step = plan.c.direct.stride[1];
+        eachRow([&](int i, Complex<Sum> sum) {
+            out[i * step] = float2{float(sum.re), float(sum.im)};
+        });
+    } else if (plan.totals.data != nullptr && !plan.inDigits) {
+        eachRow(
+            [&](int i, Complex<Sum> sum) { addAtomically(plan.totals(channel, i, j), sum, 0); });
+    } else {
+        eachRow([&](int i, Complex<Sum> sum) {
+            plan.inDigits ? addDigits(plan.totals, channel, i, j, sum)
+                          : plan.c.put(channel, i, j, sum);
+        });
+    }
+}
+
+/// Brings a block's samples, a stage at a time. A thread always takes the same piece.
+template <class T>
+class Feeder {
+public:
+    __device__ Feeder(const Samples<T>& lines, Index line, const Tile& tile, Index start, int times)
+        : pieces_(lines, line,
+                  tile.groupAt(piece() / kInGroup) * kGroup + piece() % kInGroup * kInPiece<T>,
+                  start + row()),
+          times_(int(piece() / kInGroup) < tile.count ? times : 0) {}
+
+    __device__ void fetchNext(Stage<T>& stage) {
+        constexpr int kCount = Stage<T>::kTimes / kEvery;
+        if (times_ > 0)
+            pieces_.template fetch<kCount>(
+                times_ - row(), [&](int i) { return stage.at(row() + i * kEvery, piece()); });
+        commitCopies();
+        pieces_.advanceInTime(kCount);
+        times_ -= Stage<T>::kTimes;
+    }
+
+private:
+    static constexpr unsigned kInGroup = Stage<T>::kPiecesInGroup,
+                              kEvery = kThreads / Stage<T>::kPieces;
+    __device__ static unsigned piece() { return threadIdx.x % Stage<T>::kPieces; }
+    __device__ static unsigned row() { return threadIdx.x / Stage<T>::kPieces % kEvery; }
+
+    Pieces<T, kEvery> pieces_;
+    int times_;  // still to be fetched
+};
+
+/// The tiles must be known at compile time, so there is a copy of the loop for each choice.
+template <Tiles kTiles, Tiles... kOthers, class T>
+__device__ void addStage(Squares<T>& sums, Stage<T>& stage, const Job& job, Tiles tiles) {
+    if (tiles == kTiles) {
+#pragma unroll(sizeof(T) == 2 ? 4 : 1)  // floats have no registers to spare
+        for (int time = 0; time < Stage<T>::kTimes; time += Stage<T>::kTimesInStep)
+            sums.template add<kTiles>(stage, time, job);
+    } else if constexpr (sizeof...(kOthers) > 0) {
+        addStage<kOthers...>(sums, stage, job, tiles);
+    }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, 1)
+    correlateKernel(const __grid_constant__ Plan<T> plan) {
+    extern __shared__ uint4 memory[];
+    auto* stages = reinterpret_cast<Stage<T>*>(memory);
+    const int warp = int(threadIdx.x) / kWarpSize;
+    const auto tiles = unsigned(plan.tiling.blocks()), lines = unsigned(plan.lines.shape[1]);
+    const Index line = blockIdx.x / tiles % lines, start = blockIdx.x / tiles / lines * plan.times;
+    const int times = int(min(plan.times, plan.lines.shape[0] - start));
+    const Tile tile = plan.tiling.tile(blockIdx.x % tiles, warp);
+    Feeder<T> feeder(plan.lines, line, tile, start, times);
+
+    const Job job = tile.job;
+    constexpr bool kBytes = std::is_same_v<T, Ci8>;
+    Squares<T> sums;
+    feeder.fetchNext(stages[0]), feeder.fetchNext(stages[1]);
+    for (int done = 0, now = 0; done < times;
+         done += Stage<T>::kTimes, now = now == kStages - 1 ? 0 : now + 1) {
+        awaitCopies<1>();
+        __syncthreads();  // this stage has arrived, and everyone is done with the last one
+        Stage<T>& last = stages[now == 0 ? kStages - 1 : now - 1];
+        // Warps w and w + 4 share a tensor core, so one fetches while the other multiplies.
+        if (warp >= kPanel) feeder.fetchNext(last);
+        addStage<kTwo, kTwoFromDiagonal, kOneOnDiagonal, kOne, kTwoInBand>(sums, stages[now], job,
+                                                                           job.tiles());
+        if constexpr (kBytes)
+            if (job.summed >= 0) sums.addImaginary(stages[now], job.summed);
+        if (warp < kPanel) feeder.fetchNext(last);
+    }
+    __syncthreads();
+
+    auto* sheets = reinterpret_cast<Sheet<typename Squares<T>::Sum>*>(memory);
+    if constexpr (kBytes)
+        sums.finish(job, reinterpret_cast<int(*)[kGroup]>(sheets + kGroupsInBlock));
+    auto& sheet = sheets[warp];
+#pragma unroll
+    for (int s = 0; s < 2; ++s) {
+        if (s == job.squares) return;
+        sheet.fill(sums.squares[s]);
+        __syncwarp();
+        storeSheet(plan, sheet, line, tile.groupAt(job.rows[s]), tile.groupAt(job.columns));
+        __syncwarp();
+    }
+}
+
+/// totals (folds · channels, inputs, inputs). A warp adds up the folds of a sum, if there are any.
+template <class Sum>
+__global__ void finishKernel(View<Complex<Sum>, 3> totals, Index channels, Results c) {
+    const Index inputs = totals.shape[1], lanes = totals.shape[0] > channels ? kWarpSize : 1;
+    for (Index at = firstItem(); at < channels * inputs * inputs * lanes; at += itemStep()) {
+        const Index item = at / lanes, lane = at % lanes;
+        const Index channel = item / inputs / inputs, i = item / inputs % inputs, j = item % inputs;
+        if (i < j) continue;
+        Complex<Sum> sum{};
+        for (Index fold = channel + lane * channels; fold < totals.shape[0];
+             fold += lanes * channels)
+            sum.re += totals(fold, i, j).re, sum.im += totals(fold, i, j).im;
+        for (int distance = int(lanes) / 2; distance > 0; distance /= 2) {
+            sum.re += __shfl_xor_sync(kAllLanes, sum.re, distance);
+            sum.im += __shfl_xor_sync(kAllLanes, sum.im, distance);
+        }
+        if (lane == 0) c.put(channel, i, j, sum);
+    }
+}
+
+// ---- The host's side: planning ----
+
+constexpr Index kMostInBand = kGroup + 1;           // inputs that always lie within two groups
+constexpr Index kWideLine = Index{8} * 7 * kGroup;  // whole blocks for both kinds of band
+
+template <class T>
+bool isBand(const Samples<T>& x) {
+    return x.shape[2] <= kMostInBand && (x.shape[1] == 1 || x.stride[1] == x.shape[2]);
+}
+
+/// A short line would leave most of a block idle. But if the times follow one another in memory,
+/// so many of them can be taken as one, with that many times the channels.
+template <class T>
+Index foldsOf(const Samples<T>& x) {
+    const Index width = x.shape[1] * x.shape[2];
+    if (!isBand(x) || !inputsAreNeighbours(x) || x.stride[0] != width || width >= kWideLine)
+        return 1;
+    return roundUp(ceilDiv(kWideLine, width), kInPiece<T>);
+}
+
+/// Blocks run in waves, one on each multiprocessor. Cutting the time into parts can fill the last
+/// wave, but then every block pays for its atomics, about as much as for so many more times.
+Index timesForBlock(Index times, Index blocks, bool band) {
+    const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount), extra = band ? 200 : 2000;
+    const auto cost = [&](Index parts) {
+        return ceilDiv(blocks * parts, atOnce) * (ceilDiv(times, parts) + (parts > 1 ? extra : 0));
+    };
+    const Index least = ceilDiv(times, kMostTimes);
+    Index best = least;
+    for (Index parts = least; parts < least + atOnce; ++parts)
+        if (cost(parts) < cost(best)) best = parts;
+    return ceilDiv(times, best);
+}
+
+template <class T>
+Plan<T> planFor(const Samples<T>& x) {
+    const auto [times, channels, inputs] = x.shape;
+    Plan<T> plan{x, int(inputs), {Tiling::Triangle, 0}, 0, {}, {}, false};
+    if (isBand(x)) {
+        plan.lines = {x.data, {times, 1, channels * inputs}, {x.stride[0], 0, 1}};
+        const bool spans = kGroup % inputs != 0 || leadOf(x.data) % inputs != 0;
+        plan.tiling.kind = spans ? Tiling::Band : Tiling::Diagonal;
+    }
+    plan.tiling.groups = ceilDiv(mostLead(plan.lines) + plan.lines.shape[2], kGroup);
+
+    plan.times = timesForBlock(times, plan.lines.shape[1] * plan.tiling.blocks(), isBand(x));
+    plan.times = roundUp(plan.times, Stage<T>::kTimes);
+    return plan;
+}
+
+template <class T>
+void run(const Plan<T>& plan, Stream stream) {
+    const Index blocks =
+        plan.tiling.blocks() * plan.lines.shape[1] * ceilDiv(plan.lines.shape[0], plan.times);
+    CHECKED(launchLarge(correlateKernel<T>, blocks, kThreads, kStages * sizeof(Stage<T>), stream,
+                        plan));
+}
+
+/// x has lines, or can be folded so that it has.
+template <class T>
+void correlateLines(const Samples<T>& x, int digits, const Results& c, Stream stream) {
+    const auto [times, channels, inputs] = x.shape;
+    const Index folds = hasLines(x) && times < 2 * foldsOf(x) ? 1 : foldsOf(x);
+    const Index whole = times / folds, left = times % folds;
+    const std::array<Index, 3> stride{folds * x.stride[0], folds > 1 ? inputs : x.stride[1], 1};
+    std::vector<Plan<T>> plans;
+    if (whole > 0) plans.push_back(planFor<T>({x.data, {whole, folds * channels, inputs}, stride}));
+    if (left > 0)
+        plans.push_back(
+            planFor<T>({&x(whole * folds, 0, 0), {1, left * channels, inputs}, stride}));
+    if (folds == 1 && digits == 1 && plans[0].times >= times) {
+        plans[0].c = Output(c);
+        return run(plans[0], stream);
+    }
+
+    const Index side = inputs / digits, bytes = folds * channels * side * side * sizeof(Total<T>);
+    const Scratch memory(bytes, stream);
+    const View<Total<T>, 3> totals{static_cast<Total<T>*>(memory.data()),
+                                   {folds * channels, side, side},
+                                   {side * side, side, 1}};
+    setBytes(totals.data, 0, bytes, stream);
+    for (Plan<T>& plan : plans) {
+        plan.totals = totals, plan.inDigits = digits > 1;
+        run(plan, stream);
+    }
+    const Grid grid = threadPerItem(channels * side * side * (folds > 1 ? kWarpSize : 1), stream);
+    CHECKED(launch(finishKernel<decltype(totals.data->re)>, grid, totals, channels, c));
+}
+
+template <class T>
+void correlateAny(const Samples<T>& x, const Results& c, Stream stream) {
+    if constexpr (std::is_same_v<T, Digit<T>>)
+        if (hasLines(x) || foldsOf(x) > 1) return correlateLines(x, 1, c, stream);
+    const Index inputs = x.shape[2] * kDigits<T>;
+    const bool willFold = inputs <= kMostInBand && x.shape[1] * inputs < kWideLine;
+    eachCopy(x, !willFold, stream, [&](const Samples<Digit<T>>& copy, Index first) {
+        correlateLines(copy, kDigits<T>, from(first, c), stream);
+    });
+}
+
+}  // namespace
+
+bool hasTensorCores() {
+    cudaFuncAttributes compiled{};
+    CHECKED(cudaFuncGetAttributes(&compiled, correlateKernel<Ci8>));
+    return compiled.ptxVersion >= 80;
+}
+
+bool tunedCorrelate(const AnySamples& samples, const Results& c, Stream stream) {
+    const Index times = std::visit([](const auto& x) { return x.shape[0]; }, samples);
+    if (times == 0 || !hasTensorCores()) return false;
+    std::visit([&](const auto& x) { correlateAny(x, c, stream); }, samples);
+    return true;
+}
+
+}  // namespace tensorf::inline linked::detail::gpu
