@@ -1,8 +1,8 @@
 // Two accesses race if they are to the same byte, from different threads, one is a write, not both
 // are atomic, and nothing makes one come before the other. In the emulator one always does come
 // first, so the result would not show it. Instead, a clock ticks at each barrier, each word of
-// memory remembers its last write and two reads, and each access asks of those: did a barrier that
-// both threads took come in between?
+// memory remembers its last write, two reads and two atomics, and each access asks of those: did a
+// barrier that both threads took come in between?
 #include "emulator/races.h"
 
 #include "emulator/limits.h"
@@ -29,26 +29,29 @@ bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
 void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
     const bool shared = access.region.shared;
     if (shared && cell.write.block != block_) cell.write = {};  // each block has its own
-    for (Mark& read : cell.reads)
-        if (shared && read.block != block_) read = {};
-
-    const auto written = Use(cell.write.use);
-    const bool bothAtomic = written == Use::Atomic && access.use == Use::Atomic;
+    const bool unwritten = shared && cell.write.block == 0 && cell.atomics[0].block != block_;
     const bool reads = access.use == Use::Read || access.use == Use::Atomic;
-    if (written == Use::StartCopy || (shared && reads && cell.write.block == 0))
+    if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten))
         suspect(cell.write, access);
-    else if (!bothAtomic && !comesBefore(cell.write, mine))
+    else if (!comesBefore(cell.write, mine))
         reportRace(cell.write, access);
 
-    if (access.use != Use::Read) {
-        for (const Mark& read : cell.reads)
-            if (!comesBefore(read, mine)) reportRace(read, access);
+    // Reads do not race with each other, and neither do atomics.
+    const auto checkAgainst = [&](Mark(&marks)[2], Use use) {
+        for (Mark& mark : marks) {
+            if (shared && mark.block != block_) mark = {};
+            if (access.use != use && !comesBefore(mark, mine)) reportRace(mark, access);
+        }
+    };
+    checkAgainst(cell.reads, Use::Read);
+    checkAgainst(cell.atomics, Use::Atomic);
+    if (!reads) {
         cell.write = mine;
         return;
     }
     // A read that comes before this one can be forgotten: what races with it races with this one
     // too. Of the others, keep two from different warps: a later write is in at most one of them.
-    auto& [first, second] = cell.reads;
+    auto& [first, second] = access.use == Use::Read ? cell.reads : cell.atomics;
     if (comesBefore(first, mine))
         first = mine;
     else if (mine.thread / kLanesInWarp != first.thread / kLanesInWarp || comesBefore(second, mine))

@@ -38,7 +38,7 @@ private:
         std::uint32_t site : 20, thread : 10, use : 2;
     };
     struct Cell {
-        Mark write, reads[2];
+        Mark write, reads[2], atomics[2];
     };
     struct Page {
         std::vector<Cell> cells;

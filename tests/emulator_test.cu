@@ -98,7 +98,7 @@ TEST_CASE("each planted fault is reported at its line by both compilers, and not
     if (!needEmulator()) return;
     const TempFolder folder;
     const std::vector<Planted> faults = plantedFaults();
-    CHECK(faults.size() == 29);
+    CHECK(faults.size() == 31);
     for (const std::string& program : buildWithEach(folder, "faults")) {
         for (const Planted& fault : faults) {
             const Outcome run = shell(program + fault.name);

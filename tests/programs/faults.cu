@@ -58,6 +58,16 @@ __global__ void overlapByOneByte(char* x) {
     x[threadIdx.x == 41 ? 40 : threadIdx.x] = char(threadIdx.x);  // one-byte: race
 }
 
+__global__ void zeroAndAdd(const float* x, float* sum) {
+    if (threadIdx.x == 0) *sum = 0;
+    atomicAdd(sum, x[threadIdx.x]);  // zeroed-too-late: race
+}
+
+__global__ void addAndRead(float* x, float* sum) {
+    atomicAdd(sum, 1);
+    if (threadIdx.x == kCount - 1) *x = *sum;  // total-too-soon: race
+}
+
 __global__ void readTooSoon(float* x) {
     __shared__ float tile[kCount];
     copyAsync<4>(&tile[threadIdx.x], &x[threadIdx.x]);
@@ -214,6 +224,8 @@ int main(int argc, char** argv) {
         {"lost-atomic", [&] { total<<<1, kCount>>>(x, y); }},
         {"between-blocks", [&] { shiftInPlace<<<kCount, 1>>>(x); }},
         {"one-byte", [&] { overlapByOneByte<<<1, kCount>>>(onDevice<char>()); }},
+        {"zeroed-too-late", [&] { zeroAndAdd<<<1, kCount>>>(x, y); }},
+        {"total-too-soon", [&] { addAndRead<<<1, kCount>>>(x, y); }},
         {"copy-not-awaited", [&] { readTooSoon<<<1, kCount>>>(x); }},
         {"edge-off-by-one", [&] { scale<<<3, 24>>>(x, kCount); }},
         {"before-the-start", [&] { difference<<<1, kCount>>>(x, y); }},
