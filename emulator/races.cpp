@@ -17,13 +17,13 @@ bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
         if (earlier.thread / kLanesInWarp == later.thread / kLanesInWarp && !lastMet_.empty() &&
             earlier.time < lastMet_[later.thread][earlier.thread % kLanesInWarp])
             return true;
+        return earlier.time < published_;
     }
     // The only way from block to block: one passes a fence, and the other learns of that through
     // an atomic. We do not check that the atomic is the right one.
     if (lastAtomic_ == 0) return false;
     const auto fence = lastFence_.find(earlier.block);
-    return fence != lastFence_.end() && earlier.time < fence->second &&
-           (earlier.block != later.block || fence->second <= lastAtomic_);
+    return fence != lastFence_.end() && earlier.time < fence->second;
 }
 
 void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
@@ -77,7 +77,7 @@ void Races::eachCell(Address address, std::size_t bytes, const Visit& visit) {
 }
 
 void Races::check(const Access& access) {
-    if (access.use == Use::Atomic) lastAtomic_ = now_;
+    if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
     const Mark mine{block_, now_, access.site, unsigned(running->number), unsigned(access.use)};
     eachCell(access.address, access.bytes, [&](Cell& cell) { checkCell(cell, mine, access); });
 }
@@ -92,8 +92,13 @@ void Races::finishCopy(Address address, std::size_t bytes) {
 void Races::startBlock() {
     ++block_;
     now_ = lastBarrier_ = 1;
-    lastAtomic_ = 0;
+    lastAtomic_ = ownFence_ = published_ = 0;
     lastMet_.clear();
+}
+
+void Races::passFence(bool wholeDevice) {
+    ownFence_ = ++now_;
+    if (wholeDevice) lastFence_[block_] = now_;
 }
 
 /// The lanes have now met each other, and through each other, whoever any of them had met.

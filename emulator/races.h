@@ -28,7 +28,7 @@ public:
     void startBlock();
     void passBarrier() { lastBarrier_ = ++now_; }
     void passWarpBarrier(const Lanes& threads);
-    void passFence() { lastFence_[block_] = ++now_; }
+    void passFence(bool wholeDevice);
     void finish();
 
 private:
@@ -55,6 +55,7 @@ private:
 
     std::unordered_map<Address, Page> pages_;
     std::uint32_t block_ = 0, now_ = 0, lastBarrier_ = 0, lastAtomic_ = 0;
+    std::uint32_t ownFence_ = 0, published_ = 0;  // the last fence; the last before an atomic
     std::unordered_map<std::uint32_t, std::uint32_t> lastFence_;    // by block
     std::vector<std::array<std::uint32_t, kLanesInWarp>> lastMet_;  // [thread][lane of its warp]
     std::set<std::pair<Site, Site>> reported_;

@@ -11,7 +11,11 @@ void __syncwarp(unsigned mask) {
 }
 
 void __threadfence() {
-    if (checks != nullptr) checks->races.passFence();
+    if (checks != nullptr) checks->races.passFence(true);
+}
+
+void __threadfence_block() {
+    if (checks != nullptr) checks->races.passFence(false);
 }
 
 unsigned __ballot_sync(unsigned mask, int vote) {

@@ -98,7 +98,7 @@ TEST_CASE("each planted fault is reported at its line by both compilers, and not
     if (!needEmulator()) return;
     const TempFolder folder;
     const std::vector<Planted> faults = plantedFaults();
-    CHECK(faults.size() == 31);
+    CHECK(faults.size() == 32);
     for (const std::string& program : buildWithEach(folder, "faults")) {
         for (const Planted& fault : faults) {
             const Outcome run = shell(program + fault.name);
@@ -108,7 +108,8 @@ TEST_CASE("each planted fault is reported at its line by both compilers, and not
             CHECK(contains(run.err, fault.place));
             CHECK(std::ranges::count(run.err, '\n') == 1);
         }
-        for (const char* name : {"bytes", "half-warps", "last-block", "spinning", "dynamic"}) {
+        for (const char* name :
+             {"bytes", "half-warps", "last-block", "spinning", "lock", "dynamic"}) {
             CHECK(shell(program + "right-" + name).out == "no error\n");
             CHECK(shell("TENSORF_CHECKS=0 " + program + "right-" + name).out == "no error\n");
         }

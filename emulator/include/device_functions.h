@@ -25,7 +25,7 @@ inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
 inline int __syncthreads_and(int vote) { return __syncthreads_count(vote == 0) == 0; }
 void __syncwarp(unsigned mask = 0xffffffff);
 void __threadfence();
-inline void __threadfence_block() { __threadfence(); }
+void __threadfence_block();
 
 // ---- Votes and shuffles (warp.cpp). `width` cuts the warp into groups that act alone ----
 

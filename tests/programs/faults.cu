@@ -54,6 +54,12 @@ __global__ void shiftInPlace(float* x) {
     x[blockIdx.x] = x[(blockIdx.x + 1) % kCount];  // between-blocks: race
 }
 
+__global__ void fenceTheBlock(float* x, int* finished) {
+    x[blockIdx.x] = 1;
+    __threadfence_block();
+    if (atomicAdd(finished, 1) == 1) x[2] = x[1 - blockIdx.x];  // fence-too-narrow: race
+}
+
 __global__ void overlapByOneByte(char* x) {
     x[threadIdx.x == 41 ? 40 : threadIdx.x] = char(threadIdx.x);  // one-byte: race
 }
@@ -195,6 +201,14 @@ __global__ void lastBlockAdds(volatile float* parts, float* sum) {
     for (unsigned block = 0; block < gridDim.x; ++block) *sum += parts[block];
 }
 
+__global__ void addUnderALock(int* lock, volatile float* sum) {
+    while (atomicCAS(lock, 0, 1) != 0) continue;
+    __threadfence();
+    *sum = *sum + 1;
+    __threadfence();
+    atomicExch(lock, 0);
+}
+
 __global__ void waitForTheLast(float* x) {
     __shared__ int flag;
     if (threadIdx.x == 0) flag = 0;
@@ -223,6 +237,7 @@ int main(int argc, char** argv) {
         {"syncwarp-for-a-block", [&] { syncOnlyTheWarp<<<1, kCount>>>(x); }},
         {"lost-atomic", [&] { total<<<1, kCount>>>(x, y); }},
         {"between-blocks", [&] { shiftInPlace<<<kCount, 1>>>(x); }},
+        {"fence-too-narrow", [&] { fenceTheBlock<<<2, 1>>>(x, onDevice<int>()); }},
         {"one-byte", [&] { overlapByOneByte<<<1, kCount>>>(onDevice<char>()); }},
         {"zeroed-too-late", [&] { zeroAndAdd<<<1, kCount>>>(x, y); }},
         {"total-too-soon", [&] { addAndRead<<<1, kCount>>>(x, y); }},
@@ -251,6 +266,7 @@ int main(int argc, char** argv) {
         {"right-bytes", [&] { neighbouringBytes<<<5, 3>>>(onDevice<char>(15)); }},
         {"right-half-warps", [&] { halfWarps<<<1, kCount>>>(x); }},
         {"right-last-block", [&] { lastBlockAdds<<<8, 1>>>(x, y); }},
+        {"right-lock", [&] { addUnderALock<<<2, kCount>>>(onDevice<int>(), y); }},
         {"right-spinning", [&] { waitForTheLast<<<1, kCount>>>(x); }},
         {"right-dynamic", [&] { dynamicTile<<<1, kCount, kCount * sizeof(float)>>>(x); }},
         {"host-reads-device", [&] { std::cout << *x; }},
