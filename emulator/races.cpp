@@ -80,6 +80,14 @@ void Races::check(const Access& access) {
     if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
     const Mark mine{block_, now_, access.site, unsigned(running->number), unsigned(access.use)};
     eachCell(access.address, access.bytes, [&](Cell& cell) { checkCell(cell, mine, access); });
+    latest_ = mine, latestAddress_ = access.address;
+}
+
+/// A loop around atomicCAS starts with a plain read. That is only a guess, which the atomic tests.
+void Races::beforeCompare(Address address) {
+    if (address == latestAddress_ && Use(latest_.use) == Use::Read && latest_.block == block_ &&
+        int(latest_.thread) == running->number)
+        guesses_.insert(Site{latest_.site});
 }
 
 void Races::finishCopy(Address address, std::size_t bytes) {
@@ -118,6 +126,8 @@ void Races::passWarpBarrier(const Lanes& threads) {
 
 void Races::reportRace(const Mark& earlier, const Access& access) {
     const Site other = earlier.site;
+    if (access.use == Use::Atomic && guesses_.contains(other)) return;
+    if (Use(earlier.use) == Use::Atomic && guesses_.contains(access.site)) return;
     if (!reported_.emplace(other, access.site).second) return;
     suspects_.erase(other);  // what it read was written after all, but too late
     const char* const does[] = {"reads", "writes", "atomically changes", "copies to"};

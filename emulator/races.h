@@ -23,6 +23,7 @@ struct Access {
 class Races {
 public:
     void check(const Access& access);
+    void beforeCompare(Address address);
     void finishCopy(Address address, std::size_t bytes);
 
     void startBlock();
@@ -59,6 +60,9 @@ private:
     std::unordered_map<std::uint32_t, std::uint32_t> lastFence_;    // by block
     std::vector<std::array<std::uint32_t, kLanesInWarp>> lastMet_;  // [thread][lane of its warp]
     std::set<std::pair<Site, Site>> reported_;
+    Mark latest_{};
+    Address latestAddress_ = 0;
+    std::set<Site> guesses_;
     std::map<Site, Problem> suspects_;
 };
 

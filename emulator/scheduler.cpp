@@ -159,7 +159,8 @@ void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&)) {
     wait(State::AtWarpStep);
 }
 
-void beforeAtomic(const void* address, std::size_t bytes) {
+void beforeAtomic(const void* address, std::size_t bytes, bool compares) {
+    if (checks != nullptr && compares) checks->races.beforeCompare(Address(address));
     if (checks != nullptr) return checks->access(address, bytes, Use::Atomic);
     giveWay();
 }

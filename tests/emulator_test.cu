@@ -109,7 +109,7 @@ TEST_CASE("each planted fault is reported at its line by both compilers, and not
             CHECK(std::ranges::count(run.err, '\n') == 1);
         }
         for (const char* name :
-             {"bytes", "half-warps", "last-block", "spinning", "lock", "dynamic"}) {
+             {"bytes", "half-warps", "last-block", "spinning", "lock", "compare", "dynamic"}) {
             CHECK(shell(program + "right-" + name).out == "no error\n");
             CHECK(shell("TENSORF_CHECKS=0 " + program + "right-" + name).out == "no error\n");
         }

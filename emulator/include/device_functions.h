@@ -50,8 +50,9 @@ T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
 
 /// Stores change(old) and returns old. No other thread runs in between.
 template <class T, class Change>
-__attribute__((no_sanitize("thread"))) T atomically(T* address, Change change) {
-    beforeAtomic(address, sizeof(T));
+__attribute__((no_sanitize("thread"))) T atomically(T* address, Change change,
+                                                    bool compares = false) {
+    beforeAtomic(address, sizeof(T), compares);
     const T old = *address;
     *address = change(old);
     return old;
@@ -95,7 +96,7 @@ ATOMIC(atomicXor, old ^ value)
 template <class T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
     return tensorf::detail::emulator::atomically(
-        address, [=](T old) { return old == expected ? value : old; });
+        address, [=](T old) { return old == expected ? value : old; }, true);
 }
 
 // ---- Arithmetic. Where a GPU takes a short cut, as in __expf, the last bits differ ----

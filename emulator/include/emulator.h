@@ -25,7 +25,7 @@ using Lanes = std::array<void*, kLanesInWarp>;  // each lane's operands; null if
 void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&));
 
 /// Tells the checks of an atomic operation, and lets a thread that spins on one give way.
-void beforeAtomic(const void* address, std::size_t bytes);
+void beforeAtomic(const void* address, std::size_t bytes, bool compares);
 
 /// `extern __shared__ T x[];` becomes `T (&x)[] = DynamicShared();`.
 struct DynamicShared {

@@ -209,6 +209,15 @@ __global__ void addUnderALock(int* lock, volatile float* sum) {
     atomicExch(lock, 0);
 }
 
+__global__ void largest(int* bits) {
+    int seen = *bits, expected = 0;
+    do {
+        expected = seen;
+        const float larger = fmaxf(__int_as_float(expected), float(threadIdx.x));
+        seen = atomicCAS(bits, expected, __float_as_int(larger));
+    } while (seen != expected);
+}
+
 __global__ void waitForTheLast(float* x) {
     __shared__ int flag;
     if (threadIdx.x == 0) flag = 0;
@@ -267,6 +276,7 @@ int main(int argc, char** argv) {
         {"right-half-warps", [&] { halfWarps<<<1, kCount>>>(x); }},
         {"right-last-block", [&] { lastBlockAdds<<<8, 1>>>(x, y); }},
         {"right-lock", [&] { addUnderALock<<<2, kCount>>>(onDevice<int>(), y); }},
+        {"right-compare", [&] { largest<<<2, kCount>>>(onDevice<int>()); }},
         {"right-spinning", [&] { waitForTheLast<<<1, kCount>>>(x); }},
         {"right-dynamic", [&] { dynamicTile<<<1, kCount, kCount * sizeof(float)>>>(x); }},
         {"host-reads-device", [&] { std::cout << *x; }},
