@@ -84,8 +84,13 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return delete stream, cudaSuccess; }
 
+/// This is where a program learns that a kernel has failed.
+cudaError_t cudaDeviceSynchronize() {
+    return lastError == cudaErrorLaunchFailure ? lastError : cudaSuccess;
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    if (!captures(stream)) return cudaSuccess;
+    if (!captures(stream)) return cudaDeviceSynchronize();
     return refuse(cudaErrorStreamCaptureUnsupported, "a stream cannot wait while it is capturing");
 }
 
