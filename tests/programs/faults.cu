@@ -105,7 +105,7 @@ __global__ void pastTheTile(float* x) {
 }
 
 __global__ void dynamicTile(float* x) {
-    extern __shared__ float tile[];
+    extern volatile __shared__ float tile[];
     tile[threadIdx.x] = x[threadIdx.x];  // dynamic-too-small: out of bounds
     __syncthreads();
     x[threadIdx.x] = tile[kCount - 1 - threadIdx.x];
@@ -272,7 +272,11 @@ int main(int argc, char** argv) {
         {"tall-grid", [&] { fill<<<dim3(1, 65536), 1>>>(x); }},          // tall-grid: launch
         {"no-blocks", [&] { fill<<<0, kCount>>>(x); }},                  // no-blocks: launch
         {"big-tile", [&] { dynamicTile<<<1, kCount, 49 << 10>>>(x); }},  // big-tile: launch
-        {"right-bytes", [&] { neighbouringBytes<<<5, 3>>>(onDevice<char>(15)); }},
+        {"right-bytes",
+         [&] {
+             neighbouringBytes<<<5,  // on two lines
+                                 3>>>(onDevice<char>(15));
+         }},
         {"right-half-warps", [&] { halfWarps<<<1, kCount>>>(x); }},
         {"right-last-block", [&] { lastBlockAdds<<<8, 1>>>(x, y); }},
         {"right-lock", [&] { addUnderALock<<<2, kCount>>>(onDevice<int>(), y); }},
