@@ -119,6 +119,11 @@ Region allocationNear(Address address) {
     return {};
 }
 
+cudaError_t copySymbol(void* to, const void* from, std::size_t bytes, bool fits) {
+    if (!fits) return refuse(cudaErrorInvalidValue, "the copy reaches outside the variable");
+    return cudaMemcpy(to, from, bytes, cudaMemcpyDefault);
+}
+
 OnDevice::OnDevice() : lock_(gpu().mutex) {
     if (gpu().users++ == 0) gpu().device.open();
 }
@@ -137,7 +142,10 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
     return OnDevice(), gpu().pinned.allocate(memory, bytes);
 }
-cudaError_t cudaFree(void* memory) { return OnDevice(), gpu().device.free(memory); }
+cudaError_t cudaFree(void* memory) {
+    return OnDevice(),
+           (gpu().pinned.holds(Address(memory)) ? gpu().pinned : gpu().device).free(memory);
+}
 cudaError_t cudaFreeHost(void* memory) { return OnDevice(), gpu().pinned.free(memory); }
 
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t,

@@ -58,6 +58,8 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetLastError() { return std::exchange(lastError, cudaSuccess); }
 
+cudaError_t cudaPeekAtLastError() { return lastError; }
+
 cudaError_t cudaGetDeviceCount(int* count) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     *count = visible == nullptr || visible[0] == '0' ? 1 : 0;

@@ -87,6 +87,10 @@ __global__ void orderKernel(int* next, int* order) {
     order[atomicAdd(next, 1)] = int(gpu::firstItem());
 }
 
+__constant__ int factors[2];
+
+__global__ void factorKernel(int* x) { x[threadIdx.x] *= factors[threadIdx.x]; }
+
 long peakKibibytes() {
     const std::string status = textOf("/proc/self/status");
     return std::stol(status.substr(status.find("VmHWM:") + 6));
@@ -211,4 +215,18 @@ TEST_CASE("waiting for a kernel that failed gives its error") {
         CHECK(cudaStreamSynchronize(nullptr) != cudaSuccess);
     });
     CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
+TEST_CASE("a kernel can use managed and constant memory [GPU]") {
+    if (!needGpu()) return;
+    int* x = nullptr;
+    CHECKED(cudaMallocManaged(&x, 3 * sizeof(int)));
+    x[0] = 2, x[1] = 3, x[2] = 4;
+    CHECKED(cudaMemcpyToSymbol(factors, x, 2 * sizeof(int)));
+    CHECKED(gpu::launch(factorKernel, {1, 2}, x));
+    CHECKED(cudaDeviceSynchronize());
+    CHECK(x[1] == 9);
+    CHECK(cudaMemcpyToSymbol(factors, x, 3 * sizeof(int)) == cudaErrorInvalidValue);
+    cudaGetLastError();
+    CHECKED(cudaFree(x));
 }

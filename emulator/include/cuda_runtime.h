@@ -35,6 +35,7 @@ enum cudaError_t {
 /// After a launch that failed, this is the emulator's report.
 const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetLastError();
+cudaError_t cudaPeekAtLastError();
 
 // ---- The one device (runtime.cpp) ----
 
@@ -47,6 +48,7 @@ enum cudaDeviceAttr {
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
+inline cudaError_t cudaDeviceReset() { return cudaSuccess; }
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 
@@ -73,11 +75,15 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaDeviceSynchronize();
 
-// Events order work that is in order anyway. There is no cudaEventElapsedTime: nothing to time.
+// Events order work that is in order anyway. The time between two is a NaN: there is no GPU.
 inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t*, unsigned) { return cudaSuccess; }
+inline cudaError_t cudaEventCreate(cudaEvent_t*) { return cudaSuccess; }
 inline cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
 inline cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t = nullptr) { return cudaSuccess; }
 inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) {
+    return *time = NAN, cudaSuccess;
+}
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t) { return cudaSuccess; }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
@@ -111,6 +117,15 @@ template <class T>
 cudaError_t cudaMalloc(T** memory, std::size_t bytes) {
     return cudaMalloc(reinterpret_cast<void**>(memory), bytes);
 }
+template <class T>
+cudaError_t cudaMallocHost(T** memory, std::size_t bytes) {
+    return cudaMallocHost(reinterpret_cast<void**>(memory), bytes);
+}
+/// Both sides can use pinned memory, so it serves as managed memory too.
+template <class T>
+cudaError_t cudaMallocManaged(T** memory, std::size_t bytes) {
+    return cudaMallocHost(memory, bytes);
+}
 inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
                                    cudaMemcpyKind kind, cudaStream_t stream = nullptr) {
     return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
@@ -120,6 +135,22 @@ inline cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cud
 }
 inline cudaError_t cudaMemset(void* to, int value, std::size_t bytes) {
     return cudaMemsetAsync(to, value, bytes);
+}
+
+namespace tensorf::inline linked::detail::emulator {
+cudaError_t copySymbol(void* to, const void* from, std::size_t bytes, bool fits);
+}
+template <class T>
+cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, std::size_t bytes,
+                               std::size_t offset = 0, cudaMemcpyKind = cudaMemcpyDefault) {
+    return tensorf::detail::emulator::copySymbol((char*)&symbol + offset, from, bytes,
+                                                 offset + bytes <= sizeof symbol);
+}
+template <class T>
+cudaError_t cudaMemcpyFromSymbol(void* to, T& symbol, std::size_t bytes, std::size_t offset = 0,
+                                 cudaMemcpyKind = cudaMemcpyDefault) {
+    return tensorf::detail::emulator::copySymbol(to, (char*)&symbol + offset, bytes,
+                                                 offset + bytes <= sizeof symbol);
 }
 
 // There is one pool, the device's memory, and it has no settings.
