@@ -1,0 +1,326 @@
+// The readers of recordings: each format's layouts, its damage, and what it refuses.
+#include "io/recording.h"
+
+#include "tests/recordings.h"
+
+namespace {
+
+using detail::openRecording;
+using detail::Recording;
+using detail::SampleType;
+using detail::Window;
+
+/// The file is gone on return, and the recording still reads it.
+Recording opened(const std::string& bytes) { return openRecording(TempFolder().write("x", bytes)); }
+
+std::string samplesOf(const Recording& recording, const Window& window) {
+    std::string samples(
+        window.times * window.channels * recording.inputs * sampleBytes(recording.type), '?');
+    recording.read(window, reinterpret_cast<std::byte*>(samples.data()));
+    return samples;
+}
+
+std::string samplesOf(const Recording& recording) {
+    return samplesOf(recording, {0, recording.times, 0, recording.channels});
+}
+
+/// The whole, and windows that start and end anywhere.
+void checkHolds(const Recording& recording, const Box& box) {
+    REQUIRE(recording.times == box.times);
+    REQUIRE(recording.channels == box.channels);
+    REQUIRE(recording.inputs == box.antennas * box.polarisations);
+    const Index times = box.times, channels = box.channels;
+    for (const Window window :
+         {Window{0, times, 0, channels}, Window{1, times - 2, channels / 2, 1},
+          Window{times / 2, 1, 0, channels},
+          Window{times / 3, times / 2, channels / 3, channels - channels / 3}}) {
+        const std::string expected =
+            Box{window.times, window.channels,  box.antennas,       box.polarisations,
+                box.bits,     window.firstTime, window.firstChannel}
+                .bytes("TFAP");
+        const bool floats = recording.type == SampleType::Cf32;
+        CHECK((samplesOf(recording, window) == (floats ? asReals<float>(expected) : expected)));
+    }
+}
+
+std::string warningsOf(const Recording& recording) {
+    std::string all;
+    for (const std::string& warning : recording.warnings) all += warning + "\n";
+    return all;
+}
+
+void checkRefused(const std::string& bytes, const std::string& words) {
+    const std::string error = errorOf([&] { samplesOf(opened(bytes)); });
+    CHECK_CONTAINS(error, "/x: ");
+    CHECK_CONTAINS(error, words);
+}
+
+/// 16-bit numbers as wider ones.
+std::string widened(const std::string& parts, int bytes, bool bigEndian) {
+    std::string result;
+    for (std::size_t i = 0; i < parts.size(); i += 2)
+        result +=
+            numberBytes(std::int8_t(parts[i + 1]) * 256 + std::uint8_t(parts[i]), bytes, bigEndian);
+    return result;
+}
+
+/// Three blocks of 10 times, with an overlap of 3: 24 times in all.
+std::string guppiFile(const std::string& words, Box block, const std::string& order = "AFTP",
+                      bool padded = false) {
+    std::string file;
+    for (block.times = 10; block.firstTime < 21; block.firstTime += 7) {
+        const std::string samples = block.bytes(order);
+        file +=
+            guppiHeader(words + " OVERLAP=3 BLOCSIZE=" + std::to_string(samples.size()), padded);
+        file += samples;
+    }
+    return file;
+}
+
+std::string tbxFile(const std::vector<std::pair<Index, Index>>& frames) {
+    std::string file;
+    for (const auto& [time, band] : frames) file += tbxFrame(time, band);
+    return file;
+}
+
+}  // namespace
+
+TEST_CASE("a .npy recording may have any signed or complex type, byte order and axis order") {
+    const Box bytes{37, 5, 3, 1}, words{37, 5, 3, 1, 16};
+    const std::string pairs = "37, 5, 3, 2", parts = bytes.bytes("TFA");
+    checkHolds(opened(npyFile("|i1", pairs, parts)), bytes);
+    checkHolds(opened(npyFile("<i2", pairs, words.bytes("TFA"))), words);
+    checkHolds(opened(npyFile(">i2", pairs, words.bytes("TFA", true))), words);
+    checkHolds(opened(npyFile(">i4", pairs, widened(words.bytes("TFA"), 4, true))), words);
+    checkHolds(opened(npyFile("<i8", pairs, widened(words.bytes("TFA"), 8, false))), words);
+    checkHolds(opened(npyFile("<c8", "37, 5, 3", asReals<float>(parts))), bytes);
+    checkHolds(opened(npyFile("<c8", "37, 5, 3", asReals<float>(bytes.bytes("AFT")), true)), bytes);
+
+    const Recording doubles = opened(npyFile("<c16", "37, 5, 3", asReals<double>(parts)));
+    checkHolds(doubles, bytes);
+    CHECK(warningsOf(doubles) == "complex128 is rounded to complex64\n");
+
+    std::array<std::string, 2> planes;  // in Fortran's order, all real parts come first
+    int count = 0;
+    for (const char part : bytes.bytes("AFT")) planes[count++ % 2] += part;
+    checkHolds(opened(npyFile("|i1", pairs, planes[0] + planes[1], true)), bytes);
+}
+
+TEST_CASE("long gaps are skipped, and a window may be large enough for several threads") {
+    const Box wide{5, 3, 2500, 1};
+    checkHolds(opened(npyFile("|i1", "5, 3, 2500, 2", wide.bytes("TFA"))), wide);
+
+    const std::string period = Box{1009, 2, 5, 1}.bytes("TFA");
+    const std::string second = Box{1009, 1, 5, 1, 8, 0, 1}.bytes("TFA");
+    std::string both, expected;
+    for (int i = 0; i < 299; ++i) both += period, expected += second;
+    const Recording recording = opened(npyFile("|i1", "301691, 2, 5, 2", both));
+    CHECK((samplesOf(recording, {0, recording.times, 1, 1}) == expected));
+}
+
+TEST_CASE("a .npy file that does not hold samples is refused, with what it holds") {
+    const std::string eight(8, '\1');
+    checkRefused(npyFile("<c8", "1, 1", eight), "(1, 1) of complex64, but samples are");
+    checkRefused(npyFile("|i1", "2, 2, 2", eight), "(times, channels, inputs, 2)");
+    checkRefused(npyFile("<f4", "1, 1, 2", eight), "float32, which is not complex");
+    checkRefused(npyFile("|u1", "1, 2, 2, 2", eight), "uint8, which may be packed or offset");
+    checkRefused(npyFile("<c8", "0, 1, 1", ""), "there are no samples");
+    checkRefused(npyFile("<c8", "999999999999, 1, 1", eight), "the file is cut short");
+    checkRefused(npyFile("<c8", "99999999999, 99999999999, 9", eight), "overflows");
+    checkRefused(npyFile("<c8", "1, 1, 1", eight + eight), "more follows the array");
+    checkRefused(npyFile("<i4", "1, 1, 1, 2", numberBytes(32768, 8)), "the value 32768");
+    checkRefused(npyFile("<c16", "1, 1, 1", std::string(16, '\x7e')), "complex64 cannot hold");
+}
+
+TEST_CASE("PSRDADA is read in the order that its header names") {
+    const std::string keys = "NDIM 2\nNPOL\t2 # two\r\n";
+    const Box one{50, 1, 1, 2}, many{50, 4, 1, 2}, array{50, 4, 3, 2}, wide{50, 4, 1, 2, 16};
+    checkHolds(opened(dadaFile(keys + "NBIT 8", one.bytes("TP"))), one);
+    checkHolds(opened(dadaFile(keys + "NBIT 8\nORDER FTP", one.bytes("TP"))), one);
+    for (const std::string order : {"TFP", "TPF"})
+        checkHolds(
+            opened(dadaFile("NCHAN 4\nNBIT 8\n" + keys + "ORDER " + order, many.bytes(order))),
+            many);
+    for (const std::string order : {"TFAP", "TAFP", "TPFA"})
+        checkHolds(opened(dadaFile("NCHAN 4\nNANT 3\nNBIT 8\n" + keys + "ORDER " + order,
+                                   array.bytes(order))),
+                   array);
+    const std::string words = keys + "NCHAN 4\nORDER TFP\nNBIT 16\nFREQ 100\nBW -8\n";
+    checkHolds(opened(dadaFile(words + "ENDIAN BIG", wide.bytes("TFP", true))), wide);
+
+    const Recording cut = opened(dadaFile(words, wide.bytes("TFP") + "abc"));
+    checkHolds(cut, wide);
+    CHECK_CONTAINS(warningsOf(cut), "the last time sample is cut short (3 of 32 bytes)");
+    CHECK(cut.firstHz == 103e6);
+    CHECK(cut.stepHz == -2e6);
+    CHECK_CONTAINS(warningsOf(opened(dadaFile(keys + "NBIT 8\nRESOLUTION 8192", "abcd"))),
+                   "may mean packets");
+}
+
+TEST_CASE("MeerKAT's heaps are put in order, and a cut one is left out") {
+    const Recording recording = opened(
+        dadaFile("INSTRUMENT MKBF\nNDIM 2\nNPOL 2\nNBIT 8\nNCHAN 3\nFILE_SIZE 99",
+                 Box{256, 3, 1, 2}.bytes("PFT") + Box{256, 3, 1, 2, 8, 256}.bytes("PFT") + "ab"));
+    checkHolds(recording, {512, 3, 1, 2});
+    CHECK_CONTAINS(warningsOf(recording), "the last heap is cut short");
+}
+
+TEST_CASE("a PSRDADA layout that we do not know is refused by name") {
+    const std::string samples(64, '\1'), plain = "NDIM 2\nNPOL 2\nNBIT 8\n";
+    for (const auto& [lines, words] : std::vector<std::pair<std::string, std::string>>{
+             {"NDIM 1\nNPOL 2\nNBIT 8", "NDIM is 1, so the samples are not complex"},
+             {"NDIM 2\nNPOL 2\nNBIT 4", "NBIT is 4"},
+             {"NDIM 2\nNBIT 8", "the header has no NPOL"},
+             {"NDIM 2\nNPOL 2\nNBIT 16\nINSTRUMENT MKBF", "MKBF, which we know only with NBIT 8"},
+             {plain + "NCHAN 2", "the header has no ORDER"},
+             {plain + "NCHAN 2\nORDER FTP", "ORDER is FTP"},
+             {plain + "NCHAN 2\nORDER TF", "ORDER is TF"},
+             {plain + "ORDER TFPT", "ORDER is TFPT"},
+             {plain + "INSTRUMENT MKBFRo", "INSTRUMENT is MKBFRo"},
+             {plain + "INSTRUMENT UWB", "INSTRUMENT is UWB"},
+             {plain + "ENCODING OFFSETBINARY", "ENCODING is OFFSETBINARY"},
+             {plain + "STATE PPQQ", "STATE is PPQQ"},
+             {plain + "NPOL 1", "gives NPOL twice"},
+             {plain + "NCHAN 0", "NCHAN is '0'"},
+             {plain + "NCHAN 1,024", "NCHAN is '1,024'"},
+             {plain + "NCHAN 16777216\nNANT 65536\nORDER TFAP", "there is no whole time sample"}})
+        checkRefused(dadaFile(lines, samples), words);
+    const std::string file = dadaFile(plain + "FILE_SIZE 64", samples);
+    checkRefused(file + file, "another header stands at byte 4160");
+    checkRefused(file.substr(0, 1000), "the header is cut short");
+}
+
+TEST_CASE("GUPPI's blocks are joined without their overlap, whatever their bits and antennas") {
+    const Box plain{24, 4, 1, 2}, array{24, 4, 3, 2, 4}, single{24, 4, 1, 1, 16};
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=4 NBITS=8", plain)), plain);
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2 PKTFMT='SIMPLE'", plain, "TFP")), plain);
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=1 NBITS=16/comment", single)), single);
+    checkHolds(opened(guppiFile("OBSNCHAN='4' NPOL='4' DIRECTIO='1'", plain, "FTP", true)), plain);
+    const Recording recording =
+        opened(guppiFile("OBSNCHAN=12 NANTS=3 NPOL=2 NBITS=4 OBSFREQ='100.' OBSBW=-8", array));
+    checkHolds(recording, array);
+    CHECK(recording.warnings.empty());
+    CHECK(recording.firstHz == 103e6);
+    CHECK(recording.stepHz == -2e6);
+}
+
+TEST_CASE("GUPPI's headers may change their length, and lost or cut blocks get a warning") {
+    std::string file, padded;
+    for (Index block = 0; block < 6; ++block) {
+        const std::string words =
+            "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 PKTIDX=" + std::to_string(block + block / 5);
+        const std::string samples = Box{4, 2, 1, 2, 8, 4 * block}.bytes("FTP");
+        file += guppiHeader(block == 2 || block == 3 ? words + " NDROP=0" : words) + samples;
+        padded.append(guppiHeader(words + " DIRECTIO=1", true)).append(samples).append(480, '\0');
+    }
+    checkHolds(opened(file), {24, 2, 1, 2});
+    checkHolds(opened(padded), {24, 2, 1, 2});
+    CHECK_CONTAINS(warningsOf(opened(file)), "PKTIDX rises unevenly");
+    for (const std::size_t lost : {1, 32, 150}) {
+        const Recording cut = opened(file.substr(0, file.size() - lost));
+        checkHolds(cut, {20, 2, 1, 2});
+        CHECK_CONTAINS(warningsOf(cut), "the last block is cut short");
+    }
+}
+
+TEST_CASE("a GUPPI layout that we do not know is refused by name") {
+    const std::string samples(32, '\1'), plain = "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 ";
+    for (const auto& [cards, words] : std::vector<std::pair<std::string, std::string>>{
+             {plain + "NBITS=2", "NBITS is 2"},
+             {plain + "PKTFMT='VDIF'", "PKTFMT is VDIF"},
+             {plain + "NBITS=16 DATATYPE='FLOAT'", "DATATYPE is FLOAT"},
+             {plain + "OVERLAP=4", "OVERLAP is '4'"},
+             {plain + "NANTS=3", "NANTS (3) does not divide"},
+             {"OBSNCHAN=1 NPOL=4 BLOCSIZE=32 TBIN=5e-7 OBSBW=1", "real and not complex"},
+             {"OBSNCHAN=2 NPOL=4 BLOCSIZE=30", "BLOCSIZE is 30"},
+             {"OBSNCHAN=2 NPOL=4 BLOCSIZE=999999999992", "there is no whole block"},
+             {"SIMPLE=T", "a FITS file"}})
+        checkRefused(guppiHeader(cards) + samples, words);
+    const std::string block = guppiHeader(plain) + samples;
+    checkRefused(block.substr(0, 200), "there is no whole block");
+    checkRefused(block + guppiHeader(plain + "NBITS=4") + samples, "block 1 has other sizes");
+    checkRefused(block + samples + block, "there is no header at byte 352");
+}
+
+TEST_CASE("TBX frames go where their headers say, in whatever order they come") {
+    std::vector<std::pair<Index, Index>> frames;
+    frames.reserve(21);
+    for (Index i = 0; i < 21; ++i) frames.emplace_back(i / 3, i % 3);
+    const Recording sorted = opened(tbxFile(frames));
+    checkHolds(sorted, {7, 9, 5, 2, 4});
+    CHECK(sorted.type == SampleType::Ci4);
+    CHECK(sorted.firstHz == 52'062'500);
+    CHECK(sorted.stepHz == 23'925.78125);
+
+    for (Index i = 0; i < 21; ++i) frames[i] = {(i * 8 + 5) % 21 / 3, (i * 8 + 5) % 3};
+    const Recording shuffled = opened(tbxFile(frames));
+    checkHolds(shuffled, {7, 9, 5, 2, 4});
+    CHECK(shuffled.warnings.empty());
+}
+
+TEST_CASE("a TBX file of more frames than its index has entries is read all the same") {
+    const std::array frames{tbxFrame(0, 0), tbxFrame(1, 0), tbxFrame(2, 0)};
+    std::string file, expected;
+    for (Index time = 0; time < 66'000; ++time) {
+        const Index tag = time ^ 3;  // each four come backwards
+        file.append(frames[tag % 3]).replace(file.size() - 38, 8, numberBytes(tag, 8, true));
+        if (time >= 65'001) expected += frames[time % 3].substr(28);
+    }
+    const Recording recording = opened(file);
+    CHECK(recording.warnings.empty());
+    CHECK((samplesOf(recording, {65'001, 999, 0, 3}) == expected));
+}
+
+TEST_CASE("missing TBX frames are zeros, repeated ones count once, and both get a warning") {
+    const Recording recording = opened(tbxFile({{0, 0}, {0, 1}, {1, 1}, {0, 1}, {3, 0}, {3, 1}}) +
+                                       tbxFrame(4, 0).substr(0, 40));
+    CHECK((samplesOf(recording) ==
+           Box{4, 6, 5, 2, 4}.bytes("TFAP").replace(60, 30, 30, '\0').replace(120, 60, 60, '\0')));
+    CHECK_CONTAINS(warningsOf(recording), "the last frame is cut short (40 of 58 bytes)");
+    CHECK_CONTAINS(warningsOf(recording), "missing (3 of 8)");
+    CHECK_CONTAINS(warningsOf(recording), "repeated (1 too many)");
+}
+
+TEST_CASE("a damaged TBX file, and the LWA's other formats, are refused") {
+    const auto changed = [](std::size_t at, char value) {
+        return tbxFile({{0, 0}, {1, 0}, {2, 0}}).replace(at, 1, 1, value);
+    };
+    checkRefused(changed(4, 1), "frame ID 1");
+    checkRefused(changed(17, 0), "0 stands");
+    checkRefused(changed(16, 99), "there is no whole frame");
+    checkRefused(changed(58, 0), "frame 1, at byte 58, has no valid TBX header");
+    checkRefused(changed(58 + 19, 4), "frame 1 has 5 stands and 4 channels");
+    checkRefused(changed(58 + 15, '\x81'), "not whole frames of 3 apart");
+    checkRefused(changed(58 + 21, 0), "fill less than 1 %");
+}
+
+TEST_CASE("what is no recording is named, and so is a read that does not fit") {
+    checkRefused("", "the file is empty");
+    checkRefused("time,channel\n", "not a recording that we read");
+    checkRefused("\x1f\x8b\x08", "gzipped");
+    checkRefused("PK\3\4", "zip archive");
+    CHECK_FAILS(openRecording("/"), "/: this is a folder");
+    CHECK_FAILS(openRecording("/dev/null"), "a pipe or a device");
+
+    const Recording recording = opened(tbxFrame(0, 0));
+    const Tensor<Ci4, 3> x(1, 2, 10);
+    recording.read(0, 1, x);
+    CHECK(x(0, 1, 7).im() == sampleAt(0, 2, 7, 4).im);
+    CHECK_FAILS(recording.read(0, 2, x), "cannot read past its 1 times and 3 channels");
+    CHECK_FAILS(recording.read(0, 0, Tensor<Ci8, 3>(1, 2, 10)), "10 inputs of ci4");
+}
+
+TEST_CASE("telescopes' recordings give the samples that baseband's reader gives") {
+    const auto radio = needData("radio");
+    if (!radio) return;
+    const auto path = [&](const std::string& name) { return *radio + "/" + name; };
+    for (const std::string name : {"sample.dada", "sample_mkbf.dada", "sample_puppi.raw"}) {
+        const Recording recording = openRecording(path(name));
+        const std::string expected = textOf(path(name.substr(0, name.find('.')) + ".samples.npy"));
+        CHECK_MESSAGE((samplesOf(recording) == expected.substr(128)), name);
+        CHECK(warningsOf(recording) == "");
+    }
+    CHECK_FAILS(openRecording(path("sample_meerkat.dada")), "not complex");
+    CHECK_FAILS(openRecording(path("sample_blc.raw")), "no whole block");
+    CHECK_FAILS(openRecording(path("sample_vegas.raw")), "no whole block");
+}
