@@ -100,7 +100,7 @@ double measureProducts(double seconds) {
     double best = secondsOf(work);  // a limit is the best that is seen, not the median
     for (double spent = 0, taken = 0; spent < seconds; spent += taken)
         best = std::min(best, taken = secondsOf(work));
-    return double(kSums * kSteps * sizeof(Vec) / sizeof(Part)) / best;
+    return double(kSums * kSteps * sizeof(Vec)) / sizeof(Part) / best;
 }
 
 /// Checks what each contestant writes to `output`, then times them. Ours is the first.

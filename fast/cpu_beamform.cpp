@@ -45,6 +45,7 @@ constexpr Index kPieceInputs = 96;  // their planes fit in L1
 template <int kBeams>
 void beamTile(const Complex<float>* w, const float* x, Index inputs, bool add, float* y) {
     Vec re[kBeams] = {}, im[kBeams] = {};
+#pragma GCC unroll 2
     for (Index input = 0; input < inputs; ++input, w += kBeams, x += 2 * kPieceTimes) {
         const Vec xRe = loadOnce(x), xIm = loadOnce(x + kPieceTimes);
 #pragma GCC unroll 6
@@ -233,7 +234,9 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
 
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y) {
     const auto run = [&](const auto& samples) {
-        if (samples.shape[2] == 0) return false;
+        const Index times = samples.shape[0], inputs = samples.shape[2];
+        if (inputs == 0 || (times < 4 && inputs < 64))
+            return false;  // vectors would be nearly empty
         beamformByJobs(w, samples, y);
         return true;
     };

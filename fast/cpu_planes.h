@@ -118,7 +118,7 @@ template <class Part, class T>
     } else {
         using Word = std::conditional_t<sizeof(Part) == 2, std::int16_t, std::int32_t>;
         constexpr int kBits = 4 * sizeof(T), kRest = 8 * sizeof(Word) - kBits;
-        const Word word = load<SampleBits<T>>(&sample);
+        const Word word{load<SampleBits<T>>(&sample)};
         const auto high = Part(word >> kBits), low = Part(Word(word << kRest) >> kRest);
         return std::is_same_v<T, Ci4> ? Complex<Part>{high, low} : Complex<Part>{low, high};
     }
