@@ -38,7 +38,9 @@ void benchPhoto(Bench& bench, const std::string& program);
 void benchMatmulOnCpu(Bench& bench, int threads);
 void benchMatmulOnGpu(Bench& bench);
 void benchCorrelateOnCpu(Bench& bench, int threads);
+void benchCorrelateOnGpu(Bench& bench);
 void benchBeamformOnCpu(Bench& bench, int threads);
+void benchBeamformOnGpu(Bench& bench);
 
 /// Adds the processor and its BLAS to bench.machine, and gives both so many threads.
 void prepareCpu(Bench& bench, int threads);

@@ -3,8 +3,15 @@
 
 namespace tensorf::inline linked::detail {
 
-void benchMlpOnGpu(Bench&, const std::vector<Workload>&) { fail("bench: ", gpu::whyUnavailable()); }
+namespace {
 
-void benchMatmulOnGpu(Bench&) { fail("bench: ", gpu::whyUnavailable()); }
+[[noreturn]] void absent() { fail("bench: this build cannot time a GPU"); }
+
+}  // namespace
+
+void benchMlpOnGpu(Bench&, const std::vector<Workload>&) { absent(); }
+void benchMatmulOnGpu(Bench&) { absent(); }
+void benchCorrelateOnGpu(Bench&) { absent(); }
+void benchBeamformOnGpu(Bench&) { absent(); }
 
 }  // namespace tensorf::inline linked::detail

@@ -55,7 +55,8 @@ int bench(const std::string& workload, const std::string& images, double seconds
           const Settings& settings) {
     if (settings.device == Device::Cuda && gpu::emulated())
         fail("bench: an emulated GPU has no speed to measure; use --device cpu");
-    const bool mlp = workload != "matmul", products = workload != "mlp";
+    const auto wanted = [&](const char* name) { return workload.empty() || workload == name; };
+    const bool mlp = wanted("mlp"), products = wanted("matmul");
     std::vector<Workload> networks;
     if (mlp) {
         const Model model = loadChosenModel(settings);
@@ -76,10 +77,14 @@ int bench(const std::string& workload, const std::string& images, double seconds
         if (products) benchMatmulOnCpu(bench, threads);
         if (mlp) benchMlpOnCpu(bench, networks, threads);
         if (mlp) benchPhoto(bench, settings.program);
+        if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
+        if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
     }
     if (settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
         if (products) benchMatmulOnGpu(bench);
         if (mlp) benchMlpOnGpu(bench, networks);
+        if (wanted("correlate")) benchCorrelateOnGpu(bench);
+        if (wanted("beamform")) benchBeamformOnGpu(bench);
     }
 
     if (settings.json) {

@@ -22,7 +22,7 @@ public:
     Tensorf<N> read(const std::string& name) const {
         const Entry& entry = find(name, N);
         typename Tensorf<N>::Shape shape{};
-        std::copy(entry.shape.begin(), entry.shape.end(), shape.begin());
+        std::copy_n(entry.shape.begin(), N, shape.begin());
         const Tensorf<N> tensor(shape);
         std::copy(entry.bytes.begin(), entry.bytes.end(),
                   reinterpret_cast<std::uint8_t*>(tensor.data()));

@@ -211,9 +211,10 @@ TEST_ON_BOTH_SIDES("more than 4,607 antennas, of two inputs each, are correlated
 TEST_ON_BOTH_SIDES("more than 65,535 channels are correlated and beamformed") {
     if (tooLargeFor(place)) return;
     Random random(4);
-    CHECK(tryCorrelate<Ci8>({3, 65'537, 2}, random, place) == "");
+    CHECK(tryCorrelate<Ci8>(RadioShape{3, 65'537, 2}, random, place) == "");
     CHECK(tryBeamform<Ci8>({3, 65'537, 2, 1}, random, place) == "");
-    if (place == Place::Device) CHECK(tryCorrelate<Ci8>({1, 65'537, 34}, random, place) == "");
+    if (place == Place::Device)
+        CHECK(tryCorrelate<Ci8>(RadioShape{1, 65'537, 34}, random, place) == "");
 }
 
 TEST_ON_BOTH_SIDES("samples beyond the first 2^31 are read") {

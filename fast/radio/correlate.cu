@@ -2,13 +2,14 @@
 //
 // A block walks through time for up to 256 inputs. While its warps multiply one stage of samples
 // (squares.cuh), the next two are on their way to shared memory (lines.cuh). tiling.h says which
-// inputs a block and a warp take. The samples are read as they lie, and each sum is written once.
+// inputs a block and a warp take. The samples are read as they lie, and each sum is written once
+// (store.cuh).
 //
 // Where that gives too few blocks, or sums too long for 32 bits, blocks take parts of the time and
 // add them up atomically, in 64 bits.
 #include <vector>
 
-#include "fast/radio/squares.cuh"
+#include "fast/radio/store.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -16,111 +17,6 @@ namespace {
 
 constexpr int kThreads = kGroupsInBlock * kWarpSize, kStages = 3;
 constexpr Index kMostTimes = 65536 - 64;  // each adds up to 2·128² to a 32-bit sum
-
-template <class T>
-using Total = decltype(widened(T{}));
-
-template <class T>
-struct Plan {
-    Samples<T> lines;  // for a band, all the channels are one
-    int inputs;        // of a channel
-    Tiling tiling;
-    Index times;  // for a block
-
-    // Where the sums go: into `totals` if it has data, else to c.
-    Output c;
-    View<Total<T>, 3> totals;
-    bool inDigits;
-};
-
-template <class Sum>
-__device__ void addAtomically(Ci64& total, Complex<Sum> sum, int shift) {
-    using Word = unsigned long long;
-    atomicAdd(reinterpret_cast<Word*>(&total.re), Word(std::int64_t(sum.re)) << shift);
-    atomicAdd(reinterpret_cast<Word*>(&total.im), Word(std::int64_t(sum.im)) << shift);
-}
-
-__device__ void addAtomically(Complex<double>& total, Complex<float> sum, int /*shift*/) {
-    atomicAdd(&total.re, double(sum.re)), atomicAdd(&total.im, double(sum.im));
-}
-
-/// i and j are digits of inputs (lines.cuh).
-template <class Total, class Sum>
-__device__ void addDigits(const View<Total, 3>& totals, Index channel, unsigned i, unsigned j,
-                          Complex<Sum> sum) {
-    constexpr unsigned kCount = kDigits<Ci16>;
-    int shift = int(i % kCount + j % kCount) * kDigitBits;
-    if (i != j && i / kCount == j / kCount) ++shift, sum.im = 0;  // its mirror image counts too
-    addAtomically(totals(channel, i / kCount, j / kCount), sum, shift);
-}
-
-/// A square in shared memory, where a lane can take a column, and so a warp can store a row.
-template <class Sum>
-struct Sheet {
-    struct alignas(8) Entry {
-        Sum re, im;
-    };
-    struct alignas(16) Pair {
-        Entry first, second;
-    };
-    static constexpr int kWidth =
-        kGroup + 8;  // the padding keeps two rows out of each other's banks
-    alignas(Pair) Entry sums[kGroup][kWidth];
-
-    __device__ void fill(const Square<Sum>& square) {
-        const int lane = laneOfThread();
-#pragma unroll
-        for (int row = 0; row < 4; ++row)
-#pragma unroll
-            for (int n = 0; n < 4; ++n) {
-                const Sum *re = &square.re[row / 2][n][row % 2 * 2],
-                          *im = &square.im[row / 2][n][row % 2 * 2];
-                reinterpret_cast<Pair*>(sums[8 * row + lane / 4])[4 * n + lane % 4] =
-                    Pair{{re[0], im[0]}, {re[1], im[1]}};
-            }
-    }
-};
-
-/// A lane's column belongs to one input j of one channel. Of its rows, those from j itself to the
-/// channel's last input are wanted.
-template <class T, class Sum>
-__device__ void storeSheet(const Plan<T>& plan, const Sheet<Sum>& sheet, Index line, Index rowGroup,
-                           Index columnGroup) {
-    const int lane = laneOfThread();
-    const Index place =
-        min(rowGroup, columnGroup) * kGroup + lane - leadOf(&plan.lines(0, line, 0));
-    if (place < 0 || place >= plan.lines.shape[2]) return;
-    const Index channel = line + place / plan.inputs;
-    const int j = int(place % plan.inputs),
-              first = j - lane + int(max(rowGroup - columnGroup, columnGroup - rowGroup)) * kGroup;
-
-    const bool mirrored = rowGroup < columnGroup;
-    const auto* column = mirrored ? sheet.sums[lane] : sheet.sums[0] + lane;
-    const auto eachRow = [&](const auto& put) {
-#pragma unroll 8
-        for (int row = 0; row < kGroup; ++row) {
-            const int i = first + row;
-            if (i < j || i >= plan.inputs) continue;
-            const auto sum = column[mirrored ? row : row * Sheet<Sum>::kWidth];
-            put(i, Complex<Sum>{sum.re, i == j ? 0 : mirrored ? -sum.im : sum.im});
-        }
-    };
-    if (plan.c.direct.data != nullptr) {
-        float2* out = &plan.c.direct(channel, 0, j);
-        const Index step = plan.c.direct.stride[1];
-        eachRow([&](int i, Complex<Sum> sum) {
-            out[i * step] = float2{float(sum.re), float(sum.im)};
-        });
-    } else if (plan.totals.data != nullptr && !plan.inDigits) {
-        eachRow(
-            [&](int i, Complex<Sum> sum) { addAtomically(plan.totals(channel, i, j), sum, 0); });
-    } else {
-        eachRow([&](int i, Complex<Sum> sum) {
-            plan.inDigits ? addDigits(plan.totals, channel, i, j, sum)
-                          : plan.c.put(channel, i, j, sum);
-        });
-    }
-}
 
 /// Brings a block's samples, a stage at a time. A thread always takes the same piece.
 template <class T>
@@ -177,6 +73,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     Feeder<T> feeder(plan.lines, line, tile, start, times);
 
     const Job job = tile.job;
+    const Tiles wanted = job.tiles();
     constexpr bool kBytes = std::is_same_v<T, Ci8>;
     Squares<T> sums;
     feeder.fetchNext(stages[0]), feeder.fetchNext(stages[1]);
@@ -187,8 +84,8 @@ __global__ void __launch_bounds__(kThreads, 1)
         Stage<T>& last = stages[now == 0 ? kStages - 1 : now - 1];
         // Warps w and w + 4 share a tensor core, so one fetches while the other multiplies.
         if (warp >= kPanel) feeder.fetchNext(last);
-        addStage<kTwo, kTwoFromDiagonal, kOneOnDiagonal, kOne, kTwoInBand>(sums, stages[now], job,
-                                                                           job.tiles());
+        addStage<kTwo, kTwoFromDiagonal, kOneOnDiagonal, kOne, kSmallCorner, kWideCorner,
+                 kTallCorner>(sums, stages[now], job, wanted);
         if constexpr (kBytes)
             if (job.summed >= 0) sums.addImaginary(stages[now], job.summed);
         if (warp < kPanel) feeder.fetchNext(last);
@@ -206,26 +103,6 @@ __global__ void __launch_bounds__(kThreads, 1)
         __syncwarp();
         storeSheet(plan, sheet, line, tile.groupAt(job.rows[s]), tile.groupAt(job.columns));
         __syncwarp();
-    }
-}
-
-/// totals (folds · channels, inputs, inputs). A warp adds up the folds of a sum, if there are any.
-template <class Sum>
-__global__ void finishKernel(View<Complex<Sum>, 3> totals, Index channels, Results c) {
-    const Index inputs = totals.shape[1], lanes = totals.shape[0] > channels ? kWarpSize : 1;
-    for (Index at = firstItem(); at < channels * inputs * inputs * lanes; at += itemStep()) {
-        const Index item = at / lanes, lane = at % lanes;
-        const Index channel = item / inputs / inputs, i = item / inputs % inputs, j = item % inputs;
-        if (i < j) continue;
-        Complex<Sum> sum{};
-        for (Index fold = channel + lane * channels; fold < totals.shape[0];
-             fold += lanes * channels)
-            sum.re += totals(fold, i, j).re, sum.im += totals(fold, i, j).im;
-        for (int distance = int(lanes) / 2; distance > 0; distance /= 2) {
-            sum.re += __shfl_xor_sync(kAllLanes, sum.re, distance);
-            sum.im += __shfl_xor_sync(kAllLanes, sum.im, distance);
-        }
-        if (lane == 0) c.put(channel, i, j, sum);
     }
 }
 
@@ -266,11 +143,11 @@ Index timesForBlock(Index times, Index blocks, bool band) {
 template <class T>
 Plan<T> planFor(const Samples<T>& x) {
     const auto [times, channels, inputs] = x.shape;
-    Plan<T> plan{x, int(inputs), {Tiling::Triangle, 0}, 0, {}, {}, false};
+    Plan<T> plan{x, {0, int(inputs)}, 0, {}, {}, false};
     if (isBand(x)) {
         plan.lines = {x.data, {times, 1, channels * inputs}, {x.stride[0], 0, 1}};
-        const bool spans = kGroup % inputs != 0 || leadOf(x.data) % inputs != 0;
-        plan.tiling.kind = spans ? Tiling::Band : Tiling::Diagonal;
+        plan.tiling.lead = leadOf(x.data);
+        plan.tiling.own = ownInBand(int(inputs), plan.tiling.lead);
     }
     plan.tiling.groups = ceilDiv(mostLead(plan.lines) + plan.lines.shape[2], kGroup);
 

@@ -30,19 +30,22 @@ enum Tiles : unsigned {
     kTwo = 0xffff,
     kOneOnDiagonal = 0x00f3,  // two of its tiles lie above it
     kTwoFromDiagonal = 0xfff3,
-    kTwoInBand = 0xcff3,  // and two of the second square's are further from it than 32
+    // In a band, one channel spans the two groups, and only its corner of the second square counts.
+    kSmallCorner = 0x0cf3,
+    kWideCorner = 0x0ff3,
+    kTallCorner = 0xccf3,
 };
 
 /// A warp's work. The numbers are places among its block's groups.
 struct Job {
     int squares, columns, rows[2];
     int summed;  // the group whose imaginary parts it adds up (squares.cuh says why), or -1
-    bool band = false;
+    Tiles corner = kTwoFromDiagonal;
 
     constexpr Tiles tiles() const {
         if (squares == 0) return kNothing;
         if (rows[0] != columns) return squares == 1 ? kOne : kTwo;
-        return squares == 1 ? kOneOnDiagonal : band ? kTwoInBand : kTwoFromDiagonal;
+        return squares == 1 ? kOneOnDiagonal : corner;
     }
 };
 
@@ -75,44 +78,55 @@ constexpr Job jobInTriangle(int groups, int warp) {
             summed < groups ? summed : -1};
 }
 
+/// How many of a block's groups are its own in a band: the next block has the last one's rows too.
+constexpr int ownInBand(int inputs, int lead) {
+    const bool spans = kGroup % inputs != 0 || lead % inputs != 0;
+    return spans ? kGroupsInBlock - 1 : kGroupsInBlock;
+}
+
 struct Tiling {
-    enum Kind { Triangle, Band, Diagonal };  // Diagonal: a band where no channel spans two groups
-    Kind kind;
     Index groups;  // in a line
+    int inputs;    // of a channel
+    int lead = 0;  // of a band
+    int own = 0;   // 0 for a triangle
 
     constexpr Index blocks() const {
-        if (kind != Triangle)
-            return ceilDiv(groups, kind == Band ? kGroupsInBlock - 1 : kGroupsInBlock);
+        if (own > 0) return ceilDiv(groups, own);
         const Index panels = groups == kPanel + 1 ? 1 : ceilDiv(groups, kPanel);
         return panels * (panels + 1) / 2;
     }
 
     constexpr Tile tile(Index block, int warp) const {
-        const auto from = [&](Index first, Index most) {
-            return int(std::min(most, groups - first));
-        };
-        if (kind != Triangle) {
-            const int own = kind == Band ? kGroupsInBlock - 1 : kGroupsInBlock;
-            const int count = from(block * own, kGroupsInBlock);
-            const int squares = warp >= own ? 0 : std::clamp(count - warp, 0, kind == Band ? 2 : 1);
-            return {block * own,
-                    block * own + kPanel,
-                    count,
-                    {squares, warp, {warp, warp + 1}, warp < count ? warp : -1, true}};
-        }
+        if (own > 0) return inBand(block * own, warp);
         if (blocks() == 1) return {0, kPanel, int(groups), jobInTriangle(int(groups), warp)};
         // Row r of a triangle starts at r(r + 1)/2.
         const auto row = Index((std::sqrt(8 * double(block) + 1) - 1) / 2 + 1e-9);
         const Index column = block - row * (row + 1) / 2;
-        const int count = from(row * kPanel, kPanel), first = warp / kPanel * 2;
+        const int count = groupsFrom(row * kPanel, kPanel), first = warp / kPanel * 2;
         if (row == column) return {row * kPanel, 0, count, jobInTriangle(count, warp)};
-        return {column * kPanel,
-                row * kPanel,
-                kPanel + count,
-                {std::clamp(count - first, 0, 2),
-                 warp % kPanel,
-                 {kPanel + first, kPanel + first + 1},
-                 warp < count ? kPanel + warp : -1}};
+        const Job job{std::clamp(count - first, 0, 2),
+                      warp % kPanel,
+                      {kPanel + first, kPanel + first + 1},
+                      warp < count ? kPanel + warp : -1};
+        return {column * kPanel, row * kPanel, kPanel + count, job};
+    }
+
+private:
+    constexpr int groupsFrom(Index first, Index most) const {
+        return int(std::min(most, groups - first));
+    }
+
+    constexpr Tile inBand(Index first, int warp) const {
+        const int count = groupsFrom(first, kGroupsInBlock);
+        const int before = int(((first + warp + 1) * kGroup - lead) % inputs);  // the group's end
+        const Tiles corner = before > 16            ? kWideCorner
+                             : inputs - before > 16 ? kTallCorner
+                                                    : kSmallCorner;
+        const int squares = warp < own ? std::clamp(count - warp, 0, before > 0 ? 2 : 1) : 0;
+        return {first,
+                first + kPanel,
+                count,
+                {squares, warp, {warp, warp + 1}, warp < count ? warp : -1, corner}};
     }
 };
 
