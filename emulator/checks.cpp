@@ -106,7 +106,9 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
               " of the host's memory; copy that to the device first");
     if (near.end == 0 || (near.begin == near.end && !near.shared))
         fault("out of bounds", deed(use, bytes),
-              (address < kNear ? " through a null pointer" : " that nothing has allocated"));
+              (address < kNear
+                   ? " through a null pointer"
+                   : " that nothing has allocated: freed, or an unsigned index below 0?"));
     fault("out of bounds", deed(use, bytes), " at ", placeIn(near, address), ", which has ",
           near.end - near.begin);
 }

@@ -31,11 +31,20 @@ files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror
 echo "clang-tidy"
 if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not bench/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
 files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DIR='"."' "$@"
+# .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
+own_cuda='^./(bench/|fast/hopper/|fast/gpu_affine)'
+emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas"
+files cu | grep -vE "$own_cuda" | xargs grep -L '<<<' | tidy $emulated "$@"
+mkdir -p build/lint
+for file in $(files cu | xargs grep -l '<<<'); do  # a launch is read as a call
+    copy=build/lint/$(basename "$file")
+    sed -E -z 's/<<<(([^;<]|<<?[^;<])*)>>>//g' "$file" >"$copy" && echo "$copy"
+done | tidy $emulated "$@"
 if [ -n "${CUDA_ROOT:-}" ]; then
-    files cu | tidy -isystem "$CUDA_ROOT/include" -isystem scripts -include cuda_for_lint.h \
-        -Wno-unknown-pragmas -Wno-undefined-internal "$@"
+    files cu | grep -E "$own_cuda" | tidy -isystem "$CUDA_ROOT/include" -isystem scripts \
+        -include cuda_for_lint.h -Wno-unknown-pragmas -Wno-undefined-internal "$@"
 else
-    echo "  not the .cu files: there is no CUDA toolkit"
+    echo "  not the .cu files that need cuBLASLt or Hopper: there is no CUDA toolkit"
 fi
 
 echo "ruff, mypy"

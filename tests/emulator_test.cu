@@ -151,7 +151,7 @@ TEST_CASE("faults that only the result shows are caught too [GPU]") {
     CHECK(verdictOn<Fault::SumNotCleared>() != "passed");
 }
 
-TEST_CASE("a tiled 128-cubed matmul has no problems, and the counts worked by hand") {
+TEST_CASE("the emulator finds a tiled 128-cubed matmul right, with the counts worked by hand") {
     if (!needEmulator()) return;
     const Tensorf<2> a({128, 128}, Place::Device), c(a.shape(), Place::Device);
     a.fill(0.5f);
@@ -188,7 +188,7 @@ TEST_CASE("the emulator's memory does not grow with the number of accesses") {
     CHECK(peakKibibytes() - before < 5000);
 }
 
-TEST_CASE("threads take their turns in the same order in every run") {
+TEST_CASE("emulated threads take their turns in the same order in every run") {
     if (!needEmulator()) return;
     const auto order = [] {
         const Tensor<int, 1> next({1}, Place::Device), found({200}, Place::Device);

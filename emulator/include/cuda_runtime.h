@@ -19,7 +19,9 @@
 
 // Blocks run one after the other, so one copy of a shared variable serves them all. The tag shows
 // the checks which variables these are, and the alignment leaves a gap after each.
+#ifndef __shared__
 #define __shared__ static __attribute__((abi_tag("shared"), aligned(65536)))
+#endif
 
 enum cudaError_t {
     cudaSuccess = 0,

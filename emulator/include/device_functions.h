@@ -48,6 +48,14 @@ T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
     return value;
 }
 
+/// As in CUDA, `long` is not among the integers.
+template <class T, bool kFloats>
+constexpr bool kAtomic =
+    std::is_floating_point_v<T> ? kFloats
+                                : std::is_same_v<T, int> || std::is_same_v<T, unsigned> ||
+                                      std::is_same_v<T, long long> ||
+                                      std::is_same_v<T, unsigned long long>;
+
 /// Stores change(old) and returns old. No other thread runs in between.
 template <class T, class Change>
 __attribute__((no_sanitize("thread"))) T atomically(T* address, Change change,
@@ -74,23 +82,24 @@ SHUFFLE(__shfl_xor_sync, Xor)
 
 // ---- Atomics ----
 
-#define ATOMIC(name, result)                                                              \
+#define ATOMIC(name, result, floats)                                                      \
     template <class T>                                                                    \
     T name(T* address, std::type_identity_t<T> value) {                                   \
-        static_assert(std::is_arithmetic_v<T> && sizeof(T) >= 4);                         \
+        static_assert(tensorf::detail::emulator::kAtomic<T, floats>,                      \
+                      "no " #name " for this type");                                      \
         return tensorf::detail::emulator::atomically(                                     \
             address, [value]([[maybe_unused]] T old) { return static_cast<T>(result); }); \
     }
-ATOMIC(atomicAdd, old + value)
-ATOMIC(atomicSub, old - value)
-ATOMIC(atomicExch, value)
-ATOMIC(atomicMin, std::min(old, value))
-ATOMIC(atomicMax, std::max(old, value))
-ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
-ATOMIC(atomicAnd, (old & value))
-ATOMIC(atomicOr, old | value)
-ATOMIC(atomicXor, old ^ value)
+ATOMIC(atomicAdd, old + value, true)
+ATOMIC(atomicSub, old - value, false)
+ATOMIC(atomicExch, value, true)
+ATOMIC(atomicMin, std::min(old, value), false)
+ATOMIC(atomicMax, std::max(old, value), false)
+ATOMIC(atomicInc, old >= value ? 0 : old + 1, false)
+ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, false)
+ATOMIC(atomicAnd, (old & value), false)
+ATOMIC(atomicOr, old | value, false)
+ATOMIC(atomicXor, old ^ value, false)
 #undef ATOMIC
 
 template <class T>
@@ -117,6 +126,9 @@ requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr auto max(A a, B b) { return std::max<decltype(a + b)>(a, b); }
 
 inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
+inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
+inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
 inline int __clz(int bits) { return std::countl_zero(unsigned(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
@@ -128,7 +140,7 @@ inline float rsqrtf(float x) noexcept { return 1 / sqrtf(x); }
 #define __expf(x) expf(x)  // the C library declares these two names for itself
 #define __logf(x) logf(x)
 
-template <class T>
-T __ldg(const T* address) {
-    return *address;
-}
+// These only tell a GPU's caches what to keep.
+#define __ldg(...) (*(__VA_ARGS__))
+#define __ldcs __ldg
+#define __stcs(address, ...) void(*(address) = (__VA_ARGS__))
