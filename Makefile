@@ -53,6 +53,8 @@ SOURCES_IN = $(foreach folder,$(1),$(filter-out $(folder)/no_% bench/onnxruntime
 LIBRARY := $(call SOURCES_IN,fast fast/radio io io/digit)
 CHECKER := $(call SOURCES_IN,commands/check)
 PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER)
+DEMO := main.cpp bench/timing.cpp \
+    $(patsubst %,commands/%.cpp,imaging no_command_line read_digit settings simulation sky_text terminal)
 TESTS := $(call SOURCES_IN,tests)
 
 ifeq ($(CUDA),1)
@@ -107,7 +109,8 @@ PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
 USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE)).h,$(PRECOMPILED)))
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
-RUN_ONCE := main.cpp io/model.cpp io/npy_header.cpp $(wildcard examples/*.cpp) \
+RUN_ONCE := main.cpp io/model.cpp $(patsubst %,io/%.cpp,array dada guppi npy_header npy_recording text_header) \
+    $(wildcard examples/*.cpp) \
     $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
 BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit matmul mlp ops radio),$(TESTS))
@@ -115,12 +118,12 @@ OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
 $(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp $(OTHER_TESTS)): OPTIMISE = -O0
 ifdef SANITIZE
-$(call OBJECTS_OF,$(filter-out $(CHECKER),$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
+$(call OBJECTS_OF,$(filter-out $(CHECKER) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
 else
 $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
-$(call OBJECTS_OF,fast/gpu_affine.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
+$(call OBJECTS_OF,fast/gpu_affine.cu fast/gpu_stream.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
@@ -145,8 +148,9 @@ all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/
 setup: ## install the missing system packages
 	@scripts/setup.sh
 
-run: all ## run the demo
-	@$(BUILD)/tensorf
+run: $(BUILD)/demo ## run the demo as soon as it can be linked, then build the rest
+	@$(BUILD)/demo
+	@echo; echo "Finishing $(BUILD)/tensorf, which has the commands..."; $(MAKE) all >/dev/null
 
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
@@ -185,6 +189,10 @@ $(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(filter-out $(PROGRAM),$(FILE))) $
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.
 $(BUILD)/tests: $(call OBJECTS_OF,$(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a
+	@echo "link $@"
+	@$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/demo: $(call OBJECTS_OF,$(DEMO)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
 

@@ -205,7 +205,9 @@ void correlate(const Tensor<T, 3>& x, Tensor<Out, 3> c, const RadioOptions& opti
 
     if (onGpu && !gpu::tunedCorrelate(samples, results, options.stream))
         gpu::correlate(samples, results, options.stream);
-    if (!onGpu && !tunedCorrelate(samples, results)) plain::correlate(samples, results);
+    if (!onGpu)
+        isTinyCorrelation(x.shape(0)) ? plain::correlate(samples, results)
+                                      : tunedCorrelate(samples, results);
     // With a stream we may not wait to see an overflow. It stays marked, and roundSums throws.
     if (OneOf<Out, Ci64> && options.beta != 0 && (!onGpu || options.stream == nullptr))
         finishSums("correlate", results.exact, nullptr, onGpu, nullptr);
@@ -238,7 +240,9 @@ void beamform(const Tensor<W, 3>& w, const Tensor<T, 3>& x, Tensor<Cf32, 3> y,
     const Results beams = resultsIn(y, options);
     if (onGpu && !gpu::tunedBeamform(weights, samples, beams, options.stream))
         gpu::beamform(weights, samples, beams, options.stream);
-    if (!onGpu && !tunedBeamform(weights, samples, beams)) plain::beamform(weights, samples, beams);
+    if (!onGpu)
+        areTinyBeams(x.shape(0), x.shape(2)) ? plain::beamform(weights, samples, beams)
+                                             : tunedBeamform(weights, samples, beams);
 }
 
 }  // namespace tensorf::inline linked

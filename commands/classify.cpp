@@ -2,7 +2,6 @@
 #include "commands/commands.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
-#include "io/digit.h"
 #include "io/model.h"
 
 namespace tensorf::inline linked::detail {
@@ -26,14 +25,6 @@ Classification classifyOne(const std::string& path, const Tensorf<1>& input, con
 }
 
 }  // namespace
-
-Tensorf<1> readDigit(const std::string& path, const Model& model) {
-    const std::optional<Tensorf<2>> digit = findDigit(loadPicture(path));
-    if (!digit) fail(path, ": no digit found");
-    const Tensorf<1> input = digit->reshape(kPixels);
-    for (Index i = 0; i < kPixels; ++i) input[i] = input[i] * model.pixelScale + model.pixelOffset;
-    return input;
-}
 
 int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings) {
     Model model = loadChosenModel(settings);

@@ -232,15 +232,8 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
 
 }  // namespace
 
-bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y) {
-    const auto run = [&](const auto& samples) {
-        const Index times = samples.shape[0], inputs = samples.shape[2];
-        if (inputs == 0 || (times < 4 && inputs < 64))
-            return false;  // vectors would be nearly empty
-        beamformByJobs(w, samples, y);
-        return true;
-    };
-    return std::visit(run, x);
+void tunedBeamform(const Weights& w, const AnySamples& x, const Results& y) {
+    std::visit([&](const auto& samples) { beamformByJobs(w, samples, y); }, x);
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -207,14 +207,8 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
 
 }  // namespace
 
-bool tunedCorrelate(const AnySamples& x, const Results& c) {
-    constexpr Index kLeastTimes = 8;  // with fewer, adding up lanes costs more than they save
-    const auto run = [&](const auto& samples) {
-        if (samples.shape[0] < kLeastTimes) return false;
-        correlateByPatches(samples, c);
-        return true;
-    };
-    return std::visit(run, x);
+void tunedCorrelate(const AnySamples& x, const Results& c) {
+    std::visit([&](const auto& samples) { correlateByPatches(samples, c); }, x);
 }
 
 }  // namespace tensorf::inline linked::detail

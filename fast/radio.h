@@ -9,9 +9,15 @@ namespace tensorf::inline linked::detail {
 template <class T, class... Types>
 concept OneOf = (std::is_same_v<T, Types> || ...);
 
-/// These return false, having done nothing, where the plain loop is as good.
-bool tunedCorrelate(const AnySamples& x, const Results& c);
-bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y);
+/// They take any shape that is not empty.
+void tunedCorrelate(const AnySamples& x, const Results& c);
+void tunedBeamform(const Weights& w, const AnySamples& x, const Results& y);
+
+/// Here their vectors would be nearly empty, and the plain loops are as fast.
+constexpr bool isTinyCorrelation(Index times) { return times < 8; }
+constexpr bool areTinyBeams(Index times, Index inputs) {
+    return inputs == 0 || (times < 4 && inputs < 64);
+}
 
 /// Throws unless a correlation of so many times can be kept exactly, with these options.
 void requireExactSums(const AnySamples& x, const Results& c);

@@ -79,6 +79,12 @@ void argmaxOnGpu(Matrix x, View<Index, 1> labels) { gpu::argmax(x, labels, nullp
 
 // ---- Radio ----
 
+void correlateWithVectors(Samples<Ci8> x, const Results& c) { tunedCorrelate(x, c); }
+
+void beamformWithVectors(const Weights& w, Samples<Ci8> x, const Results& y) {
+    tunedBeamform(w, x, y);
+}
+
 void correlateOnGpu(Samples<Ci8> x, const Results& c) { gpu::correlate(x, c, nullptr); }
 
 void beamformOnGpu(const Weights& w, Samples<Ci8> x, const Results& y) {
@@ -116,9 +122,11 @@ const Registered kEntries[]{
     {"argmax-cpu-plain", Side::Cpu, argmaxOnCpu},
     {"argmax-gpu-plain", Side::Gpu, argmaxOnGpu},
     {"correlate-cpu-plain", Side::Cpu, plain::correlate<Ci8>},
+    {"correlate-cpu-simd", Side::Cpu, correlateWithVectors},
     {"correlate-gpu-plain", Side::Gpu, correlateOnGpu},
     {"correlate-gpu-mma", Side::Gpu, correlateOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
     {"beamform-cpu-plain", Side::Cpu, plain::beamform<Ci8>},
+    {"beamform-cpu-simd", Side::Cpu, beamformWithVectors},
     {"beamform-gpu-plain", Side::Gpu, beamformOnGpu},
     {"beamform-gpu-mma", Side::Gpu, beamformOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
 };
