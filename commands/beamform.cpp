@@ -77,8 +77,8 @@ public:
     }
 
     BeamPower means() && {
-        const auto& [byChannel, byTime, perBin] =
-            std::tie(sums_.byChannel, sums_.byTime, sums_.timesPerBin);
+        const Tensor<double, 2> byChannel = sums_.byChannel, byTime = sums_.byTime;
+        const Index perBin = sums_.timesPerBin;
         const Index channels = byChannel.shape(1);
         for (Index beam = 0; beam < byChannel.shape(0); ++beam) {
             for (Index channel = 0; channel < channels; ++channel)
@@ -139,9 +139,10 @@ void printSummary(const BeamSummary& summary) {
     constexpr std::size_t kMostLines = 10;
     std::vector<std::size_t> beams(summary.power.size());
     std::iota(beams.begin(), beams.end(), 0);
-    std::stable_sort(beams.begin(), beams.end(), [&](std::size_t a, std::size_t b) {
-        return !std::isnan(summary.power[a]) && !(summary.power[a] <= summary.power[b]);
-    });
+    const auto rank = [&](std::size_t beam) {  // fmax puts a NaN last
+        return std::pair(-std::fmax(summary.power[beam], -1), beam);
+    };
+    std::sort(beams.begin(), beams.end(), [&](auto a, auto b) { return rank(a) < rank(b); });
     std::cout << describe(summary.run) << "\n  beam  mean power, the brightest first\n";
     for (const std::size_t beam : std::span(beams).first(std::min(kMostLines, beams.size())))
         std::cout << format("%6zu  %.6g\n", beam, summary.power[beam]);

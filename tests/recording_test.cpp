@@ -137,14 +137,11 @@ TEST_CASE("PSRDADA is read in the order that its header names") {
     const Box one{50, 1, 1, 2}, many{50, 4, 1, 2}, array{50, 4, 3, 2}, wide{50, 4, 1, 2, 16};
     checkHolds(opened(dadaFile(keys + "NBIT 8", one.bytes("TP"))), one);
     checkHolds(opened(dadaFile(keys + "NBIT 8\nORDER FTP", one.bytes("TP"))), one);
+    const std::string band = keys + "NCHAN 4\nNBIT 8\nORDER ", antennas = "NANT 3\n" + band;
     for (const std::string order : {"TFP", "TPF"})
-        checkHolds(
-            opened(dadaFile("NCHAN 4\nNBIT 8\n" + keys + "ORDER " + order, many.bytes(order))),
-            many);
+        checkHolds(opened(dadaFile(band + order, many.bytes(order))), many);
     for (const std::string order : {"TFAP", "TAFP", "TPFA"})
-        checkHolds(opened(dadaFile("NCHAN 4\nNANT 3\nNBIT 8\n" + keys + "ORDER " + order,
-                                   array.bytes(order))),
-                   array);
+        checkHolds(opened(dadaFile(antennas + order, array.bytes(order))), array);
     const std::string words = keys + "NCHAN 4\nORDER TFP\nNBIT 16\nFREQ 100\nBW -8\n";
     checkHolds(opened(dadaFile(words + "ENDIAN BIG", wide.bytes("TFP", true))), wide);
 
@@ -210,7 +207,8 @@ TEST_CASE("GUPPI's headers may change their length, and lost or cut blocks get a
         const std::string words =
             "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 PKTIDX=" + std::to_string(block + block / 5);
         const std::string samples = Box{4, 2, 1, 2, 8, 4 * block}.bytes("FTP");
-        file += guppiHeader(block == 2 || block == 3 ? words + " NDROP=0" : words) + samples;
+        file += guppiHeader(block == 2 || block == 3 ? words + " NDROP=0" : words);
+        file += samples;
         padded.append(guppiHeader(words + " DIRECTIO=1", true)).append(samples).append(480, '\0');
     }
     checkHolds(opened(file), {24, 2, 1, 2});
