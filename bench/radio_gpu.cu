@@ -258,7 +258,7 @@ void benchCorrelateOnGpu(Bench& bench) {
     for (const RadioSize size : {RadioSize{130, 512, 4097}, {514, 96, 4097}})
         wideCorrelator<Ci8>(bench, size, limit);
     constexpr Index kSamples = 1 << 28;
-    for (const Index inputs : {2, 3, 8, 16, 20, 31, 32})
+    for (const Index inputs : {2, 3, 8, 16, 20, 25, 31, 32})
         narrowCorrelator(bench, {inputs, roundUp(ceilDiv(kSamples / 4096, inputs), 8), 4096});
     narrowCorrelator(bench, {2, 1, kSamples / 2});
     narrowCorrelator(bench, {5, 63, 1 << 20});

@@ -65,6 +65,7 @@ __global__ void arithmeticKernel(const int* in, int* ints, float* floats) {
     ints[0] = __dp4a(in[0], in[1], 10);
     ints[1] = int(__dp4a(unsigned(in[0]), unsigned(in[1]), 10U));
     ints[2] = int(__byte_perm(in[0], in[1], 0x7042));
+    ints[3] = int(subtractHalves(0x64813c00, 0x64804000));  // (1153, 1) - (1152, 2)
     const __half one = __float2half(float(in[2])), small = __float2half(0x1p-11f);
     floats[0] = __half2float(one + small);  // a tie
     floats[1] = __half2float(__hfma(one + one + one, small, one));
@@ -173,8 +174,8 @@ __global__ void copyKernel(const int* from, int* to) {
 
 bool needSm80() {
     if (!needGpu()) return false;
-    if (generation() < 8) skip("this GPU is older than sm_80");
-    return generation() >= 8;
+    if (!hasTensorCores()) skip("needs a GPU and a build for sm_80 or later");
+    return hasTensorCores();
 }
 
 }  // namespace
@@ -221,8 +222,8 @@ TEST_CASE("atomics lose nothing [GPU]") {
 }
 
 TEST_CASE("dp4a, byte_perm and halves give values worked by hand [GPU]") {
-    if (!needGpu()) return;
-    const Tensor<int, 1> in(3), ints({3}, Place::Device);
+    if (!needSm80()) return;
+    const Tensor<int, 1> in(3), ints({4}, Place::Device);
     const Tensorf<1> floats({4}, Place::Device);
     in[0] = int(0x80ff0201), in[1] = int(0x80037f05), in[2] = 1;
     in.copyToDevice();
@@ -231,6 +232,7 @@ TEST_CASE("dp4a, byte_perm and halves give values worked by hand [GPU]") {
     CHECK(ints[0] == 10 + 5 + 2 * 127 - 3 + 128 * 128);
     CHECK(ints[1] == 10 + 5 + 2 * 127 + 255 * 3 + 128 * 128);
     CHECK(unsigned(ints[2]) == 0x800105ff);
+    CHECK(ints[3] == 0x3c00bc00);
     CHECK(std::vector(floats.data(), floats.data() + 4) ==
           std::vector{1.f, 1 + 0x1p-9f, INFINITY, 1 + 0x1p-6f});
 }
@@ -245,7 +247,7 @@ TEST_CASE("cp.async, ldmatrix and mma multiply matrices of each type [GPU]") {
 
 // The hashes are of an H100's results.
 TEST_CASE("mma rounds as an H100 does, to the last bit [GPU]") {
-    if (!needGpu()) return;
+    if (!needSm80()) return;
     if (!emulated() && generation() != 9) return skip("other GPUs than Hopper round differently");
     CHECK(hashOfRounding<F16>(mmaKernel<float, mmaF16>, -3, 3) == 3919543016U);
     CHECK(hashOfRounding<F16>(mmaKernel<float, mmaF16>, -24, -8) == 2368442572U);

@@ -103,7 +103,8 @@ TEST_ON_BOTH_SIDES("correlate is exact on either side of every group, panel and 
     for (const RadioShape shape : std::vector<RadioShape>{{65, 8, 33},
                                                           {17, 24, 31},
                                                           {200, 1, 32},
-                                                          {9, 4, 34},
+                                                          {9, 12, 34},
+                                                          {3, 7, 48},
                                                           {16, 1, 96},
                                                           {129, 1, 128},
                                                           {5, 4, 130},
@@ -215,6 +216,17 @@ TEST_ON_BOTH_SIDES("more than 65,535 channels are correlated and beamformed") {
     CHECK(tryBeamform<Ci8>({3, 65'537, 2, 1}, random, place) == "");
     if (place == Place::Device)
         CHECK(tryCorrelate<Ci8>(RadioShape{1, 65'537, 34}, random, place) == "");
+}
+
+TEST_CASE("the channels of a last, nearly empty wave of blocks are correlated too [GPU]") {
+    if (!needGpu() || tooLargeFor(Place::Device)) return;
+    Random random(7);
+    for (const Index channels : {1000, 2504}) {
+        const Numbers x = randomNumbers({600, channels, 13}, 128, random);
+        const Tensor<Cf32, 3> c({channels, 13, 13}, Place::Device);
+        correlate(tensorOf<Ci8>(x, Place::Device), c);
+        CHECK(checkCorrelation(x, Numbers(c.shape()), numbersOf(c), {}, true, true) == "");
+    }
 }
 
 TEST_ON_BOTH_SIDES("samples beyond the first 2^31 are read") {

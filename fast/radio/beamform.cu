@@ -4,6 +4,8 @@
 // takes some times and some beams, and walks through the inputs, while later stages of both are on
 // their way to shared memory. Samples become F16 in registers; weights.cuh prepares the weights.
 #include "fast/radio/float_beams.cuh"
+#include "fast/radio/output.cuh"
+#include "fast/radio/repack.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -242,6 +244,7 @@ void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Strea
 }
 
 void beamformLines(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
+    // Beams are padded to whole blocks of 8, 16 or 32.
     if (w.beams <= 8) return beamformAs<Few>(w, x, y, stream);
     if (w.beams <= 16 || (w.beams > 32 && w.beams <= 48)) return beamformAs<Some>(w, x, y, stream);
     beamformAs<Many>(w, x, y, stream);

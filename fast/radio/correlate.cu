@@ -6,17 +6,16 @@
 // (store.cuh).
 //
 // Where that gives too few blocks, or sums too long for 32 bits, blocks take parts of the time and
-// add them up atomically, in 64 bits.
+// add them up atomically, in 64 bits (planning.cuh).
 #include <vector>
 
-#include "fast/radio/store.cuh"
+#include "fast/radio/planning.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
 constexpr int kThreads = kGroupsInBlock * kWarpSize, kStages = 3;
-constexpr Index kMostTimes = 65536 - 64;  // each adds up to 2·128² to a 32-bit sum
 
 /// Brings a block's samples, a stage at a time. A thread always takes the same piece.
 template <class T>
@@ -106,56 +105,6 @@ __global__ void __launch_bounds__(kThreads, 1)
     }
 }
 
-// ---- The host's side: planning ----
-
-constexpr Index kMostInBand = kGroup + 1;           // inputs that always lie within two groups
-constexpr Index kWideLine = Index{8} * 7 * kGroup;  // whole blocks for both kinds of band
-
-template <class T>
-bool isBand(const Samples<T>& x) {
-    return x.shape[2] <= kMostInBand && (x.shape[1] == 1 || x.stride[1] == x.shape[2]);
-}
-
-/// A short line would leave most of a block idle. But if the times follow one another in memory,
-/// so many of them can be taken as one, with that many times the channels.
-template <class T>
-Index foldsOf(const Samples<T>& x) {
-    const Index width = x.shape[1] * x.shape[2];
-    if (!isBand(x) || !inputsAreNeighbours(x) || x.stride[0] != width || width >= kWideLine)
-        return 1;
-    return roundUp(ceilDiv(kWideLine, width), kInPiece<T>);
-}
-
-/// Blocks run in waves, one on each multiprocessor. Cutting the time into parts can fill the last
-/// wave, but then every block pays for its atomics, about as much as for so many more times.
-Index timesForBlock(Index times, Index blocks, bool band) {
-    const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount), extra = band ? 200 : 2000;
-    const auto cost = [&](Index parts) {
-        return ceilDiv(blocks * parts, atOnce) * (ceilDiv(times, parts) + (parts > 1 ? extra : 0));
-    };
-    const Index least = ceilDiv(times, kMostTimes);
-    Index best = least;
-    for (Index parts = least; parts < least + atOnce; ++parts)
-        if (cost(parts) < cost(best)) best = parts;
-    return ceilDiv(times, best);
-}
-
-template <class T>
-Plan<T> planFor(const Samples<T>& x) {
-    const auto [times, channels, inputs] = x.shape;
-    Plan<T> plan{x, {0, int(inputs)}, 0, {}, {}, false};
-    if (isBand(x)) {
-        plan.lines = {x.data, {times, 1, channels * inputs}, {x.stride[0], 0, 1}};
-        plan.tiling.lead = leadOf(x.data);
-        plan.tiling.own = ownInBand(int(inputs), plan.tiling.lead);
-    }
-    plan.tiling.groups = ceilDiv(mostLead(plan.lines) + plan.lines.shape[2], kGroup);
-
-    plan.times = timesForBlock(times, plan.lines.shape[1] * plan.tiling.blocks(), isBand(x));
-    plan.times = roundUp(plan.times, Stage<T>::kTimes);
-    return plan;
-}
-
 template <class T>
 void run(const Plan<T>& plan, Stream stream) {
     const Index blocks =
@@ -196,9 +145,19 @@ void correlateLines(const Samples<T>& x, int digits, const Results& c, Stream st
 }
 
 template <class T>
+void correlateInParts(const Samples<T>& x, const Results& c, Stream stream) {
+    const auto [times, channels, inputs] = x.shape;
+    const Index first = channelsAtFirst(x);
+    if (first <= 0 || first == channels) return correlateLines(x, 1, c, stream);
+    correlateLines<T>({x.data, {times, first, inputs}, x.stride}, 1, c, stream);
+    correlateLines<T>({&x(0, first, 0), {times, channels - first, inputs}, x.stride}, 1,
+                      from(first, c), stream);
+}
+
+template <class T>
 void correlateAny(const Samples<T>& x, const Results& c, Stream stream) {
     if constexpr (std::is_same_v<T, Digit<T>>)
-        if (hasLines(x) || foldsOf(x) > 1) return correlateLines(x, 1, c, stream);
+        if (hasLines(x) || foldsOf(x) > 1) return correlateInParts(x, c, stream);
     const Index inputs = x.shape[2] * kDigits<T>;
     const bool willFold = inputs <= kMostInBand && x.shape[1] * inputs < kWideLine;
     eachCopy(x, !willFold, stream, [&](const Samples<Digit<T>>& copy, Index first) {

@@ -5,7 +5,7 @@
 //
 //     │ . . . x x x x x │ x x x x x x x x │ x x 0 0 0 0 0 0 │       lead 3, 15 inputs
 //
-// That needs neighbouring inputs, and the same lead at every time. Other views are copied first.
+// That needs neighbouring inputs, and the same lead at every time. repack.cuh copies other views.
 #pragma once
 
 #include "fast/scratch.cuh"
@@ -47,9 +47,8 @@ template <class T, int kEvery>
 class Pieces {
 public:
     __device__ Pieces(const Samples<T>& x, Index channel, Index position, Index time)
-        : origin_(&x(0, channel, 0) - leadOf(&x(0, channel, 0))),
-          left_(leadOf(&x(0, channel, 0)) + x.shape[2] - position),
-          from_(origin_ + time * x.stride[0] + (left_ > 0 ? position : 0)),
+        : left_(leadOf(&x(0, channel, 0)) + x.shape[2] - position),
+          from_(&x(time, channel, 0) - leadOf(&x(0, channel, 0)) + (left_ > 0 ? position : 0)),
           step_(kEvery * x.stride[0]) {}
 
     /// Orders kCount of them, to where(0), where(1) and so on. Only `times` times exist, and later
@@ -63,11 +62,17 @@ public:
             for (int i = 0; i < kCount; ++i, from += step_) copyAsync<kPieceBytes>(where(i), from);
             return;
         }
-        const int bytes = int(sizeof(T) * std::clamp<Index>(left_, 0, kPieceBytes / sizeof(T)));
 #pragma unroll 1
         for (int i = 0; i < kCount; ++i, from += step_) {
-            const bool exists = i * kEvery < times;
-            copyAsync<kPieceBytes>(where(i), exists ? from : origin_, exists ? bytes : 0);
+            const Index count = i * kEvery < times ? left_ : 0;
+            if (count >= kInPiece<T>) {
+                copyAsync<kPieceBytes>(where(i), from);
+                continue;
+            }
+            // cp.async can copy part of a piece, but compute-sanitizer takes that for all of it.
+            *where(i) = uint4{};
+#pragma unroll 1
+            for (int at = 0; at < count; ++at) reinterpret_cast<T*>(where(i))[at] = from[at];
         }
     }
 
@@ -79,89 +84,9 @@ public:
     }
 
 private:
-    const T* origin_;
     Index left_;  // samples from here to the line's end
     const T* from_;
     Index step_;
 };
-
-/// An operation's output. In the usual case a kernel can store its floats as they are, with one
-/// instruction where Results::put takes sixty.
-struct Output : Results {
-    View<float2, 3> direct{};  // has data in that case, and its last stride is 1
-
-    Output() = default;
-    explicit Output(const Results& all) : Results(all) {
-        if (alpha == 1 && beta == 0 && floats.stride[2] == 1 &&
-            alignmentOf(floats.data) >= sizeof(float2))
-            direct = {reinterpret_cast<float2*>(floats.data), floats.shape, floats.stride};
-    }
-};
-
-// ---- Copies that have lines ----
-
-/// Tensor cores multiply bytes, so a Ci16 becomes three inputs: its digits in base 64.
-template <class T>
-constexpr int kDigits = std::is_same_v<T, Ci16> ? 3 : 1;
-constexpr int kDigitBits = 6;
-
-constexpr Ci8 digitOf(Ci4 z, int) { return {std::int8_t(z.re()), std::int8_t(z.im())}; }
-constexpr Ci8 digitOf(Ci8 z, int) { return z; }
-constexpr Complex<float> digitOf(Complex<float> z, int) { return z; }
-constexpr Ci8 digitOf(Ci16 z, int digit) {
-    const int shift = digit * kDigitBits, mask = digit == 2 ? -1 : (1 << kDigitBits) - 1;
-    return {std::int8_t(z.re >> shift & mask),
-            std::int8_t(z.im >> shift & mask)};  // the top is signed
-}
-
-template <class T>
-using Digit = decltype(digitOf(T{}, 0));
-
-/// The channels of a copy follow one another. A thread takes one place among them, for some times.
-template <class T>
-__global__ void repackKernel(Samples<T> x, Samples<Digit<T>> copy, Index rows) {
-    const Index width = copy.shape[1] * copy.shape[2];
-    for (Index item = firstItem(); item < rows * width; item += itemStep()) {
-        const Index channel = item % width / copy.shape[2], input = item % width % copy.shape[2];
-#pragma unroll 4
-        for (Index time = item / width; time < x.shape[0]; time += rows)
-            copy(time, channel, input) =
-                digitOf(x(time, channel, input / kDigits<T>), int(input % kDigits<T>));
-    }
-}
-
-/// Calls work(copy, firstChannel) for a few channels at a time. Unless it is `padded`, a copy is
-/// contiguous, and so may lack lines.
-template <class T, class Work>
-void eachCopy(Samples<T> x, bool padded, Stream stream, const Work& work) {
-    constexpr Index kCopyBytes = 256 << 20, kTimesForThread = 16;
-    const auto [times, channels, inputs] = x.shape;
-    const Index digits = inputs * kDigits<T>, bytes = sizeof(Digit<T>);
-    const Index parts =
-        ceilDiv(channels, std::max<Index>(1, kCopyBytes / (times * digits * bytes)));
-    for (Index first = 0, count = ceilDiv(channels, parts); first < channels; first += count) {
-        count = std::min(count, channels - first);
-        const Index step = roundUp(count * digits, padded ? kInPiece<Digit<T>> : 1);
-        const Scratch memory(times * step * bytes, stream);
-        const Samples<T> part{&x(0, first, 0), {times, count, inputs}, x.stride};
-        const Samples<Digit<T>> copy{
-            static_cast<Digit<T>*>(memory.data()), {times, count, digits}, {step, digits, 1}};
-        const Index rows = ceilDiv(times, kTimesForThread);
-        CHECKED(launch(repackKernel<T>, threadPerItem(rows * count * digits, stream), part, copy,
-                       rows));
-        work(copy, first);
-    }
-}
-
-template <class T>
-void skip(View<T, 3>& all, int axis, Index count) {
-    if (all.data != nullptr) all.data += count * all.stride[axis];
-}
-
-/// The same output, from one channel on.
-inline Results from(Index channel, Results all) {
-    skip(all.floats, 0, channel), skip(all.doubles, 0, channel), skip(all.exact, 0, channel);
-    return all;
-}
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -1,6 +1,8 @@
 // How the correlator's sums get from a warp's registers into the output.
 #pragma once
 
+#include "fast/radio/output.cuh"
+#include "fast/radio/repack.cuh"
 #include "fast/radio/squares.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -11,7 +13,7 @@ using Total = decltype(widened(T{}));
 /// All that the kernel is told.
 template <class T>
 struct Plan {
-    Samples<T> lines;  // for a band, all the channels are one
+    Samples<T> lines;  // a line may be several channels, and in a band it is all of them
     Tiling tiling;
     Index times;  // for a block
 
@@ -32,7 +34,7 @@ __device__ inline void addAtomically(Complex<double>& total, Complex<float> sum,
     atomicAdd(&total.re, double(sum.re)), atomicAdd(&total.im, double(sum.im));
 }
 
-/// i and j are digits of inputs (lines.cuh).
+/// i and j are digits of inputs (repack.cuh).
 template <class Total, class Sum>
 __device__ void addDigits(const View<Total, 3>& totals, Index channel, unsigned i, unsigned j,
                           Complex<Sum> sum) {
@@ -77,7 +79,7 @@ __device__ void storeSheet(const Plan<T>& plan, const Sheet<Sum>& sheet, Index l
     const Index place =
         min(rowGroup, columnGroup) * kGroup + lane - leadOf(&plan.lines(0, line, 0));
     if (place < 0 || place >= plan.lines.shape[2]) return;
-    const Index channel = line + place / plan.tiling.inputs;
+    const Index channel = (line * plan.lines.shape[2] + place) / plan.tiling.inputs;
     const int j = int(place % plan.tiling.inputs);
     const int first =
         j - lane +
