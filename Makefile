@@ -23,7 +23,7 @@ else
 # C++20 needs CUDA 12 or later.
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA := $(if $(and $(NVCC),$(shell $(NVCC) --version | grep -E 'release (1[2-9]|[2-9][0-9])')),1,0)
-CUDA_ARCHS := 75 80 90
+CUDA_ARCHS ?= 75 80 90
 
 OPENMP := $(shell $(CXX) -fopenmp -include omp.h -fsyntax-only -x c++ /dev/null 2>/dev/null && echo -fopenmp)
 
