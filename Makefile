@@ -119,6 +119,7 @@ $(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp $(OTHER_TESTS)): OPTIMISE = -O0
 ifdef SANITIZE
 $(call OBJECTS_OF,$(filter-out $(CHECKER) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
+$(call OBJECTS_OF,$(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))): OPTIMISE = -O0
 else
 $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
 endif

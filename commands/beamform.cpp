@@ -22,7 +22,8 @@ Tensor<Cf32, 3> loadAllWeights(const std::string& path) {
     if (shape.size() == 3) return loadNpy<Cf32, 3>(path);
     if (shape.size() != 4 || shape[3] != 2 || header.type.kind == NumberType::Complex)
         fail(path, ": it holds ", text(shape), " of ", header.type.name(),
-             ", but weights are complex (beams, channels, inputs), or pairs with a last axis of 2");
+             ", but weights are complex (beams, channels, inputs), or pairs with a last axis of 2",
+             shape.size() == 2 ? "; for one beam, save w[None]" : "");
     const Tensorf<4> pairs = loadNpy<float, 4>(path);
     const Tensor<Cf32, 3> weights(shape[0], shape[1], shape[2]);
     std::copy_n(pairs.data(), pairs.size(), reinterpret_cast<float*>(weights.data()));
@@ -152,7 +153,7 @@ void printSummary(const BeamSummary& summary) {
 }  // namespace
 
 int beamformRecording(const RadioRequest& request, const Settings& settings) {
-    checkOutputs({request.output, request.plot}, {request.recording, request.weights});
+    checkOutputs(request.output, request.plot, {request.recording, request.weights});
     Pipeline pipeline(request.recording, request.channels);
     const RadioRun& run = pipeline.facts();
     const Tensor<Cf32, 3> w = loadWeights(request.weights, pipeline);

@@ -201,7 +201,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     if (correlating.parsed()) return correlateRecording(radio, settings);
     if (beamforming.parsed()) return beamformRecording(radio, settings);
     if (imaging.parsed()) {
-        checkOutputs({view.output}, {view.recording, view.array});
+        checkOutputs("", view.output, {view.recording, view.array});
         return sky(view, settings);
     }
     if (checking.parsed()) return check(kernels, unsigned(seed), settings);

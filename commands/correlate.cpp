@@ -131,7 +131,7 @@ Integration integrate(const std::string& path, const ChannelRange& channels,
 }
 
 int correlateRecording(const RadioRequest& request, const Settings& settings) {
-    checkOutputs({request.output, request.plot}, {request.recording});
+    checkOutputs(request.output, request.plot, {request.recording});
     Pipeline pipeline(request.recording, request.channels);
     const Sums sums = sumUp(pipeline, request.plot.empty() ? 1 : 2, settings);
     const RadioRun& run = pipeline.facts();

@@ -30,9 +30,22 @@ bool sameFile(const std::string& first, const std::string& second) {
     return !resolved(first).empty() && resolved(first) == resolved(second);
 }
 
+/// A name may have any ending but one that promises another format.
+void checkEnding(const std::string& path, const std::string& right) {
+    const std::string ending = fs::path(path).extension();
+    for (const char* known :
+         {".npy", ".npz", ".csv", ".txt", ".json", ".fits", ".png", ".jpg", ".pdf", ".svg"})
+        if (path == "-" || (ending == known && ending != right))
+            fail(path, ": this output is a ", right, " file; give it such a name");
+}
+
 }  // namespace
 
-void checkOutputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+void checkOutputs(const std::string& values, const std::string& picture,
+                  const std::vector<std::string>& inputs) {
+    checkEnding(values, ".npy");
+    checkEnding(picture, ".png");
+    const std::vector outputs{values, picture};
     for (auto output = outputs.begin(); output != outputs.end(); ++output) {
         std::error_code error;
         // Opening a pipe and closing it again would tell its reader that all has come.

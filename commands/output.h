@@ -8,9 +8,10 @@
 
 namespace tensorf::inline linked::detail {
 
-/// Throws now, and not after the work, if an output cannot be written, or is an input or another
-/// output. Empty names are passed over.
-void checkOutputs(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+/// Throws now, and not after the work, if the .npy or the PNG output cannot be written, is named as
+/// another format, or is an input or the other output. Empty names are passed over.
+void checkOutputs(const std::string& values, const std::string& picture,
+                  const std::vector<std::string>& inputs);
 
 /// A signal ends the program without running destructors, and the temporary file may be huge. So
 /// this output removes it from the signal's handler. There can be one at a time.

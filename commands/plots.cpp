@@ -88,7 +88,7 @@ Summary summarise(const Integration& integration) {
     const bool each = inputs < kLineColours;
     std::vector<std::string> names;
     for (Index i = 0; each && i < inputs; ++i) names.push_back("input " + std::to_string(i));
-    if (!each) names = {"mean input", "strongest input"};
+    if (!each) names = {"mean input", "largest of any input"};
     if (inputs > 1) names.emplace_back(inputs == 2 ? "the pair" : "mean pair");
 
     Summary summary{Tensor<double, 2>(inputs, inputs), Tensor<double, 2>(names.size(), channels),

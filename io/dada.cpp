@@ -137,6 +137,8 @@ Recording openDada(const InputFile& file) {
 
     Recording recording;
     recording.type = sampleTypeOf(header);
+    if (header.number("NBEAM").value_or(1) > 1)
+        fail("NBEAM is ", header.word("NBEAM"), ", but we know only the layout of one beam");
     const Counts counts{header.integer("NCHAN", 1, kMostChannels, 1),
                         header.integer("NANT", 1, kMostAntennas, 1),
                         header.integer("NPOL", 1, kMostAntennas), sampleBytes(recording.type)};

@@ -141,11 +141,15 @@ private:
 BlockStarts findBlocks(const InputFile& file, const Block& first, Recording& recording) {
     BlockStarts starts;
     std::optional<double> packet, packetStep;  // PKTIDX, which rises evenly unless blocks are lost
+    std::optional<double> band;
     bool even = true;
     for (Index at = 0; at < file.size();) {
         const std::optional<BlockHeader> header = readHeader(file, at);
         if (header && blockOf(header->cards) != first)
             fail("block ", starts.count(), " has other sizes or another layout than the first");
+        if (header && at == 0) band = header->cards.number("OBSFREQ");
+        if (header && header->cards.number("OBSFREQ") != band)
+            fail("block ", starts.count(), " has another OBSFREQ than the first");
         if (!header || file.size() - header->dataStart < first.bytes) {
             const Index left = header ? std::max<Index>(0, file.size() - header->dataStart) : 0;
             if (starts.count() == 0) wholeUnits(recording, left, first.bytes, "block");  // throws

@@ -181,7 +181,8 @@ Recording openTbx(const InputFile& file) {
     const Index distinct = distinctFrames(frames), places = frames.times() * frames.bands();
     if (distinct < places)
         recording.warnings.push_back("frames are missing (" + std::to_string(places - distinct) +
-                                     " of " + std::to_string(places) + "), and read as zeros");
+                                     " of " + std::to_string(places) +
+                                     "), and read as zeros, which lower the mean power");
     if (distinct < frames.count)
         recording.warnings.push_back("frames are repeated (" +
                                      std::to_string(frames.count - distinct) +

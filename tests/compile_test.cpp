@@ -1,6 +1,7 @@
 // Tests that run a compiler: the single header, every vector width, and the code in the docs.
 #include <filesystem>
 
+#include "fast/simd.h"
 #include "tests/support.h"
 
 namespace {
@@ -88,8 +89,11 @@ TEST_CASE("the code in the docs runs with the single header and with the library
     }
 }
 
-TEST_CASE("the kernels are right with 16 lanes, on any processor") {
-    checkKernels(fromMake("TENSORF_CXX") + " -DTENSORF_LANES=16 -Wno-psabi", 16);
+// The other tests run on this build's own width, so here that one is left out.
+constexpr const char* kOwnWidth = "this build's own vector width, which the other tests use";
+
+TEST_CASE("the kernels are right with 16 lanes and an unsigned char, on any processor") {
+    checkKernels(fromMake("TENSORF_CXX") + " -DTENSORF_LANES=16 -funsigned-char -Wno-psabi", 16);
 }
 
 #ifdef __x86_64__
@@ -100,11 +104,13 @@ TEST_CASE("the kernels are right with SSE2") {
 
 TEST_CASE("the kernels are right with AVX2") {
     if (!__builtin_cpu_supports("avx2")) return skip("this processor has no AVX2");
+    if (detail::kLanes == 8) return skip(kOwnWidth);
     checkKernels(fromMake("TENSORF_CXX") + " -mavx2 -mfma", 8);
 }
 
 TEST_CASE("the kernels are right with AVX-512") {
     if (!__builtin_cpu_supports("avx512f")) return skip("this processor has no AVX-512");
+    if (detail::kLanes == 16) return skip(kOwnWidth);
     checkKernels(fromMake("TENSORF_CXX") + " -mavx512f", 16);
 }
 

@@ -229,6 +229,8 @@ TEST_CASE("an output that cannot be written, or is an input, is refused before a
     session.checkFails("beamform ci8 --weights w -o link", "link: this is an input");
     session.checkFails("sky ci4 --array w -o ci4", "ci4: this is an input");
     session.checkFails("correlate ci8 -o c --plot ./c", "two outputs have this name");
+    session.checkFails("correlate ci8 -o c.csv", "c.csv: this output is a .npy file");
+    session.checkFails("correlate ci8 --plot c.pdf", "c.pdf: this output is a .png file");
     CHECK(!session.hasLeftovers());
 }
 
@@ -237,7 +239,7 @@ TEST_CASE("a full disk or a signal leaves the earlier output whole, and nothing 
     session.writeSilence("long", Index{1} << 33);
     session.write("out", "earlier");
     for (const char* call : {" correlate ci8 -o out", " beamform ci8 --weights w -o out"}) {
-        const Outcome full = session.inside("ulimit -f 1; " + program() + call);
+        const Outcome full = session.inside("ulimit -f 3; " + program() + call);
         CHECK(full.status == 1);
         CHECK_CONTAINS(full.err, "out: cannot write the file: File too large");
     }
@@ -250,19 +252,21 @@ TEST_CASE("a full disk or a signal leaves the earlier output whole, and nothing 
     CHECK(!session.hasLeftovers());
 }
 
-TEST_CASE("a recording of 192 MiB goes through less than half as much memory") {
+TEST_CASE("a recording that is 144 MiB longer takes no more memory") {
     if (!std::filesystem::exists("/proc/self/status")) return skip("needs /proc");
     const Session session;
     session.writeSilence("long", 192 << 20);
+    session.writeSilence("short", 48 << 20);
     for (const char* call : {" correlate", " beamform --weights pair"}) {
         // Not getrusage: a child's peak there starts at that of this large process.
-        const Outcome watched =
-            session.inside("{ " + program() + call +
-                           " long --device cpu --threads 1 --chunk 500000 -o /dev/null & }; " +
-                           "while grep VmHWM /proc/$!/status; do sleep 0.01; done; wait $!");
-        REQUIRE(watched.status == 0);
-        const long kibibytes = std::stol(watched.out.substr(watched.out.rfind(':') + 1));
-        CHECK(kibibytes > 2000);  // the chunk
-        CHECK(kibibytes < 96 << 10);
+        const auto kibibytesFor = [&](const char* name) {
+            const Outcome watched =
+                session.inside("{ " + program() + call + name +
+                               " --device cpu --threads 1 --chunk 100000 -o /dev/null & }; " +
+                               "while grep VmHWM /proc/$!/status; do :; done; wait $!");
+            REQUIRE(watched.status == 0);
+            return std::stol(watched.out.substr(watched.out.rfind(':') + 1));
+        };
+        CHECK(kibibytesFor(" long") - kibibytesFor(" short") < 24 << 10);
     }
 }

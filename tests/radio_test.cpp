@@ -175,6 +175,21 @@ TEST_ON_BOTH_SIDES("partial integrations add up exactly, and are rounded once") 
     CHECK(on(Place::Cpu, narrow)(0, 0, 0) == Cf32(0x1p60f + 0x1p37f));
 }
 
+TEST_ON_BOTH_SIDES("the error of floats does not build up in a long correlation of a steady tone") {
+    if (tooLargeFor(place)) return;
+    const Cf32 tone(0.1f, 0.3f);
+    // A GPU gets a channel for each multiprocessor, so that it need not cut the time to be busy.
+    const Index channels = place == Place::Device ? 132 : 1,
+                inputs = place == Place::Device ? 96 : 10;
+    const Tensor<Cf32, 3> one({60'000, 1, inputs}, place);
+    const auto x =
+        Tensor<Cf32, 3>::wrap(one.data(), {60'000, channels, inputs}, {inputs, 0, 1}, place);
+    const Tensor<Cf64, 3> c({channels, inputs, inputs}, place);
+    one.fill(tone);
+    correlate(x, c);
+    CHECK(std::abs(on(Place::Cpu, c)(0, 9, 2) / (60'000 * std::norm(Cf64(tone))) - 1.0) < 2e-5);
+}
+
 TEST_ON_BOTH_SIDES("an exact sum that overflows is an error, and stays one") {
     const Tensor<Ci8, 3> x({1, 1, 2}, place);
     x.fill({1, 1});

@@ -176,6 +176,7 @@ TEST_CASE("a PSRDADA layout that we do not know is refused by name") {
              {plain + "INSTRUMENT MKBFRo", "INSTRUMENT is MKBFRo"},
              {plain + "INSTRUMENT UWB", "INSTRUMENT is UWB"},
              {plain + "ENCODING OFFSETBINARY", "ENCODING is OFFSETBINARY"},
+             {plain + "NBEAM 3", "NBEAM is 3"},
              {plain + "STATE PPQQ", "STATE is PPQQ"},
              {plain + "NPOL 1", "gives NPOL twice"},
              {plain + "NCHAN 0", "NCHAN is '0'"},
@@ -237,6 +238,7 @@ TEST_CASE("a GUPPI layout that we do not know is refused by name") {
     const std::string block = guppiHeader(plain) + samples;
     checkRefused(block.substr(0, 200), "there is no whole block");
     checkRefused(block + guppiHeader(plain + "NBITS=4") + samples, "block 1 has other sizes");
+    checkRefused(block + guppiHeader(plain + "OBSFREQ=900") + samples, "another OBSFREQ");
     checkRefused(block + samples + block, "there is no header at byte 352");
 }
 

@@ -43,7 +43,7 @@ struct Stage {
     }
 };
 
-/// 16 times of a chunk, as the a of two mma steps.
+/// 16 times of a chunk, as the left operand of two mma steps.
 struct Planes {
     unsigned re[2][4], im[2][4];
 
@@ -227,8 +227,8 @@ void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Strea
     constexpr Shape kShape = Cut::kShape;
     const auto [times, channels, inputs] = x.shape;
     const Index chunks = roundUp(ceilDiv(mostLead(x) + inputs, kChunk), kShape.chunks);
-    const Index tiles = roundUp(ceilDiv(w.beams, kBeamsInTile), kShape.beamTiles),
-                count = channels * chunks * tiles;
+    const Index tiles = roundUp(ceilDiv(w.beams, kBeamsInTile), kShape.beamTiles);
+    const Index count = channels * chunks * tiles;
     const Scratch memory(count * sizeof(WeightTile) + channels * w.beams * sizeof(float), stream);
     auto* first = static_cast<WeightTile*>(memory.data());
     const SplitWeights split{
@@ -245,9 +245,17 @@ void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Strea
 
 void beamformLines(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
     // Beams are padded to whole blocks of 8, 16 or 32.
-    if (w.beams <= 8) return beamformAs<Few>(w, x, y, stream);
-    if (w.beams <= 16 || (w.beams > 32 && w.beams <= 48)) return beamformAs<Some>(w, x, y, stream);
-    beamformAs<Many>(w, x, y, stream);
+    const bool some = w.beams <= 16 || (w.beams > 32 && w.beams <= 48);
+    const auto run = w.beams <= 8 ? beamformAs<Few> : some ? beamformAs<Some> : beamformAs<Many>;
+    // So many channels at a time that their split weights, padding and all, fit kScratchBytes.
+    const auto [times, channels, inputs] = x.shape;
+    const Index tiles = (inputs / kChunk + 3) * (w.beams / kBeamsInTile + 4);
+    const Index most = std::max<Index>(1, kScratchBytes / (tiles * Index{sizeof(WeightTile)}));
+    for (Index first = 0; first < channels; first += most) {
+        const Samples<Ci8> part{
+            &x(0, first, 0), {times, std::min(most, channels - first), inputs}, x.stride};
+        run(from(first, w), part, from(first, y), stream);
+    }
 }
 
 template <class T>
@@ -258,9 +266,7 @@ void beamformAny(const Weights& w, const Samples<T>& x, const Results& y, Stream
         if constexpr (std::is_same_v<T, Ci8>)
             if (hasLines(x)) return beamformLines(w, x, y, stream);
         eachCopy(x, true, stream, [&](const Samples<Ci8>& copy, Index first) {
-            Weights part = w;
-            skip(part.floats, 1, first), skip(part.integers, 1, first);
-            beamformLines(part, copy, from(first, y), stream);
+            beamformLines(from(first, w), copy, from(first, y), stream);
         });
     }
 }

@@ -3,7 +3,7 @@
 // A line is the samples of one channel at one time. It may start anywhere in a piece, so a kernel
 // reads from the piece's start, and the first `lead` positions hold what does not belong to it:
 //
-//     │ . . . x x x x x │ x x x x x x x x │ x x 0 0 0 0 0 0 │       lead 3, 15 inputs
+//     │ . . . x x x x x │ x x x x x x x x │ x x . . . . . . │       lead 3, 15 inputs
 //
 // That needs neighbouring inputs, and the same lead at every time. repack.cuh copies other views.
 #pragma once
@@ -56,7 +56,8 @@ public:
     template <int kCount, class Where>
     __device__ void fetch(int times, const Where& where) const {
         const T* from = from_;
-        // Plain copies take a tenth of the instructions. Only the last line has nothing after it.
+        // Plain copies take a tenth of the instructions. They may run past a line's end, which
+        // is safe while a later time follows.
         if ((kCount - 1) * kEvery + 1 < times) {
 #pragma unroll
             for (int i = 0; i < kCount; ++i, from += step_) copyAsync<kPieceBytes>(where(i), from);

@@ -23,9 +23,14 @@ void skip(View<T, 3>& all, int axis, Index count) {
     if (all.data != nullptr) all.data += count * all.stride[axis];
 }
 
-/// The same output, from one channel on.
+/// The same output, or weights, from one channel on.
 inline Results from(Index channel, Results all) {
     skip(all.floats, 0, channel), skip(all.doubles, 0, channel), skip(all.exact, 0, channel);
+    return all;
+}
+
+inline Weights from(Index channel, Weights all) {
+    skip(all.floats, 1, channel), skip(all.integers, 1, channel);
     return all;
 }
 

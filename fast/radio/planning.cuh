@@ -5,7 +5,9 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-constexpr Index kMostTimes = 65536 - 64;            // each adds up to 2·128² to a 32-bit sum
+/// For a block. Each time adds up to 2·128² to a 32-bit sum, and a float's errors grow with them.
+template <class T>
+constexpr Index kMostTimes = std::is_same_v<T, Ci8> ? 65536 - 64 : 4096;
 constexpr Index kMostInBand = kGroup + 1;           // inputs that always lie within two groups
 constexpr Index kWideLine = Index{8} * 7 * kGroup;  // whole blocks for both kinds of band
 
@@ -34,12 +36,13 @@ Index foldsOf(const Samples<T>& x) {
 
 /// Blocks run in waves, one on each multiprocessor. Cutting the time into parts can fill the last
 /// wave, but then every block pays for its atomics, about as much as for so many more times.
-inline Index timesForBlock(Index times, Index blocks, bool band) {
+template <class T>
+Index timesForBlock(Index times, Index blocks, bool band) {
     const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount), extra = band ? 200 : 2000;
     const auto cost = [&](Index parts) {
         return ceilDiv(blocks * parts, atOnce) * (ceilDiv(times, parts) + (parts > 1 ? extra : 0));
     };
-    const Index least = ceilDiv(times, kMostTimes);
+    const Index least = ceilDiv(times, kMostTimes<T>);
     Index best = least;
     for (Index parts = least; parts < least + atOnce; ++parts)
         if (cost(parts) < cost(best)) best = parts;
@@ -61,7 +64,7 @@ Plan<T> planFor(const Samples<T>& x) {
                       {x.stride[0], together * inputs, 1}};
     plan.tiling.groups = ceilDiv(mostLead(plan.lines) + plan.lines.shape[2], kGroup);
 
-    plan.times = timesForBlock(times, plan.lines.shape[1] * plan.tiling.blocks(), isBand(x));
+    plan.times = timesForBlock<T>(times, plan.lines.shape[1] * plan.tiling.blocks(), isBand(x));
     plan.times = roundUp(plan.times, Stage<T>::kTimes);
     return plan;
 }

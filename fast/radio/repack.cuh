@@ -5,8 +5,8 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-/// Tensor cores multiply bytes, so a Ci16 becomes three inputs: its digits in base 64, of which
-/// only the highest has a sign.
+/// Our mma multiplies signed bytes, which a Ci16's low byte is not. So a Ci16 becomes three inputs:
+/// its digits in base 64.
 template <class T>
 constexpr int kDigits = std::is_same_v<T, Ci16> ? 3 : 1;
 constexpr int kDigitBits = 6;
@@ -22,6 +22,7 @@ constexpr Ci8 digitOf(Ci16 z, int digit) {
 template <class T>
 using Digit = decltype(digitOf(T{}, 0));
 
+constexpr Index kScratchBytes = 256 << 20;  // for one purpose, unless one channel needs more
 constexpr int kTimesToCopy = 16;
 
 /// The channels of a copy follow one another. A thread takes one place among them, for some times.
@@ -51,12 +52,14 @@ __global__ void repackKernel(Samples<T> x, Samples<Digit<T>> copy) {
 /// contiguous, and so may lack lines.
 template <class T, class Work>
 void eachCopy(Samples<T> x, bool padded, Stream stream, const Work& work) {
-    constexpr Index kCopyBytes = 256 << 20;
     const auto [times, channels, inputs] = x.shape;
     const Index digits = inputs * kDigits<T>, bytes = sizeof(Digit<T>);
-    const Index parts =
-        ceilDiv(channels, std::max<Index>(1, kCopyBytes / (times * digits * bytes)));
-    for (Index first = 0, count = ceilDiv(channels, parts); first < channels; first += count) {
+    // Even parts; or, if a channel may be one block, parts that fill whole waves of blocks.
+    const Index most = std::max<Index>(1, kScratchBytes / (times * digits * bytes));
+    const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount);
+    Index count = most < channels && most > atOnce ? most - most % atOnce
+                                                   : ceilDiv(channels, ceilDiv(channels, most));
+    for (Index first = 0; first < channels; first += count) {
         count = std::min(count, channels - first);
         const Index step = roundUp(count * digits, padded ? kInPiece<Digit<T>> : 1);
         const Scratch memory(times * step * bytes, stream);

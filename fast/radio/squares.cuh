@@ -120,7 +120,8 @@ struct Squares<Ci8> {
 };
 
 /// As accurate as floats. A float is the sum of two TF32s, and of the four products of those the
-/// smallest does not matter. Tensor cores round towards zero, so they sum only four times each.
+/// smallest does not matter. Tensor cores round towards zero, so an mma sums only four samples,
+/// and ordinary additions do the rest.
 template <>
 struct Squares<Complex<float>> {
     using Sum = float;

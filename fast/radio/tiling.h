@@ -60,22 +60,32 @@ struct Tile {
     }
 };
 
+constexpr int kNone = 15;
+
+/// A row of the table below as four bits for each warp, so that a kernel needs no memory for it.
+consteval unsigned byWarp(const char (&row)[2 * kGroupsInBlock]) {
+    unsigned bits = 0;
+    for (int at = 0; at < 2 * kGroupsInBlock; at += 2)
+        bits |= unsigned(row[at] == '.' ? kNone : row[at] - '0') << 2 * at;
+    return bits;
+}
+
 /// The triangle of one to five groups. Five are one block, so that 130 inputs are not three; to
 /// fit, some of their squares lie above the diagonal, and stand for their mirror images.
 constexpr Job jobInTriangle(int groups, int warp) {
-    // A hex digit for each warp, from the right. f is none.
-    constexpr unsigned kNone = 0xffffffff;
-    const auto digit = [&](unsigned upToThree, unsigned four, unsigned five) {
-        return int((groups == 5 ? five : groups == 4 ? four : upToThree) >> 4 * warp & 15);
+    const auto pick = [&](unsigned upToThree, unsigned four, unsigned five) {
+        return int((groups == 5 ? five : groups == 4 ? four : upToThree) >> 4 * warp & kNone);
     };
-    const int columns = digit(0xff210100, 0x10311020, 0x33210044);
-    const int first = digit(0xff222110, 0x33312220, 0x43212014);
-    const int second = digit(kNone, 0xffffff31, 0xf1323120);
-    const int summed = digit(0xfffff210, 0x32ff10ff, 0x4fff3210);
-    return {(first < groups ? 1 : 0) + (second < groups ? 1 : 0),
-            columns,
-            {first, second},
-            summed < groups ? summed : -1};
+    // clang-format off
+    //                               up to three groups         four groups                five groups
+    //                        warp   0 1 2 3 4 5 6 7            0 1 2 3 4 5 6 7            0 1 2 3 4 5 6 7
+    const int columns = pick(byWarp("0 0 1 0 1 2 . ."), byWarp("0 2 0 1 1 3 0 1"), byWarp("4 4 0 0 1 2 3 3"));
+    const int first   = pick(byWarp("0 1 1 2 2 2 . ."), byWarp("0 2 2 2 1 3 3 3"), byWarp("4 1 0 2 1 2 3 4"));
+    const int second  = pick(byWarp(". . . . . . . ."), byWarp("1 3 . . . . . ."), byWarp("0 2 1 3 2 3 1 ."));
+    const int summed  = pick(byWarp("0 1 2 . . . . ."), byWarp(". . 0 1 . . 2 3"), byWarp("0 1 2 3 . . . 4"));
+    // clang-format on
+    const int squares = (first < groups ? 1 : 0) + (second < groups ? 1 : 0);
+    return {squares, columns, {first, second}, summed < groups ? summed : -1};
 }
 
 /// How many of a block's groups are its own in a band: the next block has the last one's rows too.

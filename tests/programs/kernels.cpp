@@ -1,4 +1,4 @@
-// The single header's kernels against double precision. single_header_test.cpp builds this for
+// The single header's kernels against double precision. compile_test.cpp builds this for
 // each vector width and processor.
 #define TENSORF_NO_LOADER
 #include "tensorf.h"
