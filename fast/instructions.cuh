@@ -5,7 +5,7 @@
 #include <cstdint>
 
 // They came with sm_80. Kernels that use them are compiled for older GPUs too, but not launched.
-// NOLINTBEGIN(*unused-parameter*): clang-tidy sees them as those GPUs do.
+// NOLINTBEGIN(*unused-parameter*,*branch-clone): clang-tidy sees them as those GPUs do.
 #if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
 #define PTX(...) asm volatile(__VA_ARGS__)
 #else
@@ -88,7 +88,7 @@ __device__ void awaitCopies() {
 
 }  // namespace tensorf::inline linked::detail::gpu
 
-// NOLINTEND(*unused-parameter*)
+// NOLINTEND(*unused-parameter*,*branch-clone)
 #undef MMA
 #undef LDMATRIX
 #undef PTX

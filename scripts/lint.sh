@@ -33,7 +33,7 @@ if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\
 files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DIR='"."' "$@"
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(bench/|fast/hopper/|fast/gpu_affine)'
-emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas"
+emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
 files cu | grep -vE "$own_cuda" | xargs grep -L '<<<' | tidy $emulated "$@"
 mkdir -p build/lint
 for file in $(files cu | xargs grep -l '<<<'); do  # a launch is read as a call

@@ -30,7 +30,7 @@ struct SplitWeights {
 constexpr float kTooWide = 0;
 
 __device__ inline float sizeOf(Complex<float> w) {
-    return w.re - w.re == w.im - w.im ? fmaxf(fabsf(w.re), fabsf(w.im)) : INFINITY;  // not finite
+    return isnan(w.re + w.im) ? INFINITY : fmaxf(fabsf(w.re), fabsf(w.im));
 }
 
 /// The power of two that the weights are divided by. The warp's lanes share the looking.
