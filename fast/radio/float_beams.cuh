@@ -6,50 +6,65 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-/// A thread takes one time of a block's 128, and all of its 8 beams.
-constexpr int kFloatTimes = 128, kFloatBeams = 8, kFloatInputs = 32;
+/// A thread takes one time of a block's 128, and all of its 16 beams.
+constexpr int kFloatTimes = 128, kFloatBeams = 16, kFloatInputs = 32;
 
 template <class T>
-__device__ void addFloatTile(Complex<float> (&sums)[kFloatBeams], const Weights& w,
-                             const Samples<T>& x, Index channel, Index firstBeam, Index firstTime,
-                             Index firstInput) {
-    __shared__ float2 samples[kFloatTimes][kFloatInputs + 1], weights[kFloatBeams][kFloatInputs];
-    const int lane = laneOfThread();
-    const Index input = firstInput + lane;
-#pragma unroll 8
-    for (int row = int(threadIdx.x) / kWarpSize; row < kFloatTimes;
-         row += kFloatTimes / kWarpSize) {
-        const bool inside = input < x.shape[2] && firstTime + row < x.shape[0];
-        const auto z = widened(inside ? x(firstTime + row, channel, input) : T{});
-        samples[row][lane] = float2{float(z.re), float(z.im)};
-    }
-    for (int row = int(threadIdx.x) / kWarpSize; row < kFloatBeams;
-         row += kFloatTimes / kWarpSize) {
-        const bool inside = input < x.shape[2] && firstBeam + row < w.beams;
-        const Complex<float> z = inside ? w(firstBeam + row, channel, input) : Complex<float>{};
-        weights[row][lane] = float2{z.re, z.im};
-    }
-    __syncthreads();
-    Complex<float> parts[kFloatBeams] = {};  // short sums lose less
-#pragma unroll 8
-    for (int i = 0; i < kFloatInputs; ++i) {
-        const float2 z = samples[threadIdx.x][i];
-#pragma unroll
-        for (int beam = 0; beam < kFloatBeams; ++beam) {
-            const float2 weight = weights[beam][i];
-            parts[beam].re = fmaf(weight.x, z.x, fmaf(-weight.y, z.y, parts[beam].re));
-            parts[beam].im = fmaf(weight.x, z.y, fmaf(weight.y, z.x, parts[beam].im));
+__device__ float2 asFloats(T z) {
+    return float2{float(z.re), float(z.im)};
+}
+__device__ inline float2 asFloats(Ci4 z) { return float2{float(z.re()), float(z.im())}; }
+
+__device__ inline void addProduct(Complex<float>& sum, float2 w, float2 z) {
+    sum.re = fmaf(w.x, z.x, fmaf(-w.y, z.y, sum.re));
+    sum.im = fmaf(w.x, z.y, fmaf(w.y, z.x, sum.im));
+}
+
+/// Of some inputs. A float4 is two of them, so that one read of shared memory feeds more sums.
+struct FloatTile {
+    float4 samples[kFloatTimes][kFloatInputs / 2 + 1], weights[kFloatBeams][kFloatInputs / 2];
+
+    template <class T>
+    __device__ void fill(const Weights& w, const Samples<T>& x, Index channel, Index firstBeam,
+                         Index firstTime, Index firstInput) {
+        constexpr int kWarps = kFloatTimes / kWarpSize;
+        const int lane = laneOfThread(), warp = int(threadIdx.x) / kWarpSize;
+        const Index input = firstInput + lane;
+        const int times =
+            input < x.shape[2] ? int(min(x.shape[0] - firstTime, Index{kFloatTimes})) : 0;
+        const T* from = &x(firstTime + warp, channel, input);
+#pragma unroll 16
+        for (int row = warp; row < kFloatTimes; row += kWarps, from += kWarps * x.stride[0])
+            reinterpret_cast<float2*>(samples[row])[lane] = asFloats(row < times ? *from : T{});
+        for (int row = warp; row < kFloatBeams; row += kWarps) {
+            const bool inside = input < x.shape[2] && firstBeam + row < w.beams;
+            reinterpret_cast<float2*>(weights[row])[lane] =
+                asFloats(inside ? w(firstBeam + row, channel, input) : Complex<float>{});
         }
     }
+
+    __device__ void addTo(Complex<float> (&sums)[kFloatBeams], unsigned wanted) const {
+        float4 z[kFloatInputs / 2];
 #pragma unroll
-    for (int beam = 0; beam < kFloatBeams; ++beam)
-        sums[beam].re += parts[beam].re, sums[beam].im += parts[beam].im;
-    __syncthreads();
-}
+        for (int i = 0; i < kFloatInputs / 2; ++i) z[i] = samples[threadIdx.x][i];
+#pragma unroll
+        for (int beam = 0; beam < kFloatBeams; ++beam) {
+            if ((wanted >> beam & 1) == 0) continue;
+            Complex<float> even{}, odd{};  // short sums lose less
+#pragma unroll
+            for (int i = 0; i < kFloatInputs / 2; ++i) {
+                const float4 w = weights[beam][i];
+                addProduct(even, {w.x, w.y}, {z[i].x, z[i].y}),
+                    addProduct(odd, {w.z, w.w}, {z[i].z, z[i].w});
+            }
+            sums[beam].re += even.re + odd.re, sums[beam].im += even.im + odd.im;
+        }
+    }
+};
 
 /// With `scales`, only the beams that are kTooWide. `slices` blocks share the times of a tile.
 template <class T>
-__global__ void __launch_bounds__(kFloatTimes)
+__global__ void __launch_bounds__(kFloatTimes, 4)
     floatBeamsKernel(Weights w, Samples<T> x, Results y, View<float, 2> scales, Index slices) {
     const Index tiles = ceilDiv(w.beams, kFloatBeams), channel = blockIdx.x / tiles / slices;
     const Index firstBeam = blockIdx.x % tiles * kFloatBeams, mine = firstBeam + laneOfThread();
@@ -57,11 +72,16 @@ __global__ void __launch_bounds__(kFloatTimes)
     const unsigned wanted = __ballot_sync(
         kAllLanes, exists && (scales.data == nullptr || scales(channel, mine) == kTooWide));
     if (wanted == 0) return;
+    __shared__ FloatTile tile;
     for (Index first = blockIdx.x / tiles % slices * kFloatTimes; first < x.shape[0];
          first += slices * kFloatTimes) {
         Complex<float> sums[kFloatBeams] = {};
-        for (Index input = 0; input < x.shape[2]; input += kFloatInputs)
-            addFloatTile(sums, w, x, channel, firstBeam, first, input);
+        for (Index input = 0; input < x.shape[2]; input += kFloatInputs) {
+            tile.fill(w, x, channel, firstBeam, first, input);
+            __syncthreads();
+            tile.addTo(sums, wanted);
+            __syncthreads();
+        }
 #pragma unroll
         for (int beam = 0; beam < kFloatBeams; ++beam)
             if ((wanted >> beam & 1) != 0 && first + threadIdx.x < x.shape[0])
