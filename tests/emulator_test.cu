@@ -207,7 +207,7 @@ TEST_CASE("the emulator refuses a copy or a product that leaves an allocation") 
     CHECK_FAILS(matmul(wide, wide.transpose(), x.clone()), "not wholly in one device allocation");
 }
 
-TEST_CASE("waiting for a kernel that failed gives its error") {
+TEST_CASE("waiting for an emulated kernel that failed gives its error") {
     if (!needEmulator()) return;
     emulator::inspect([] {
         orderKernel<<<1, 1>>>(nullptr, nullptr);
