@@ -28,11 +28,11 @@ Tensorf<2> realDigits(std::string path, const Model& model) {
     if (images.shape(0) == 0 || images.shape(1) != model.net.inputs())
         fail(path, ": its images are ", text(images.shape()), ", but the model takes ",
              model.net.inputs(), " pixels");
+    const auto [scale, offset] = model.requirePixels();
     const Tensorf<2> inputs(kPoolRows, images.shape(1));
     for (Index row = 0; row < kPoolRows; ++row)
         for (Index i = 0; i < images.shape(1); ++i)
-            inputs(row, i) =
-                float(images(row % images.shape(0), i)) * model.pixelScale + model.pixelOffset;
+            inputs(row, i) = float(images(row % images.shape(0), i)) * scale + offset;
     return inputs;
 }
 

@@ -43,6 +43,7 @@ Evaluation evaluate(const Examples& examples, Model& model, const Settings& sett
                       .confusion = std::vector(classes, std::vector<Index>(classes))};
     const Tensorf<2> inputs(std::min(kBatch, count), model.net.inputs());
     const Tensorf<2> outputs(inputs.shape(0), classes);
+    const PixelScaling scaling = model.requirePixels();
     Tensorf<2> deviceInputs, deviceOutputs;
     Progress progress(count);
     for (Index first = 0; first < count; first += kBatch) {
@@ -50,7 +51,7 @@ Evaluation evaluate(const Examples& examples, Model& model, const Settings& sett
         const Tensorf<2> x = inputs.range(0, 0, rows), y = outputs.range(0, 0, rows);
         const std::uint8_t* pixels = &examples.images(first, 0);
         std::transform(pixels, pixels + x.size(), x.data(), [&](std::uint8_t pixel) {
-            return float(pixel) * model.pixelScale + model.pixelOffset;
+            return float(pixel) * scaling.scale + scaling.offset;
         });
         const auto run = [&] {
             if (!result.onGpu) return model.net.forward(x, y, settings.forward);

@@ -6,11 +6,11 @@
 namespace tensorf::inline linked::detail {
 
 Tensorf<1> readDigit(const std::string& path, const Model& model) {
+    const auto [scale, offset] = model.requirePixels();
     const std::optional<Tensorf<2>> digit = findDigit(loadPicture(path));
     if (!digit) fail(path, ": no digit found");
     const Tensorf<1> input = digit->reshape(-1);
-    for (Index i = 0; i < input.size(); ++i)
-        input[i] = input[i] * model.pixelScale + model.pixelOffset;
+    for (Index i = 0; i < input.size(); ++i) input[i] = input[i] * scale + offset;
     return input;
 }
 

@@ -101,27 +101,27 @@ Mlp readNetwork(const Safetensors& file, std::size_t fileSize) {
 
 }  // namespace
 
-Model loadModel(const std::string& path) {
+Model loadModel(const std::string& path, const LoadOptions&) {
     const Bytes bytes = readFile(path);
     return naming(path, [&] {
         const Safetensors file(bytes);
-        Mlp net = readNetwork(file, bytes.size());
-        if (!file.metadata().contains("tensorf.pixels"))
-            fail("the model is not for images: its metadata has no tensorf.pixels");
+        Model model{readNetwork(file, bytes.size()), path};
+        if (!file.metadata().contains("tensorf.pixels")) return model;
         const Json pixels = parseJson(metadataText(file, "tensorf.pixels"), "tensorf.pixels");
-        return Model{std::move(net), pixelField(pixels, "scale"), pixelField(pixels, "offset")};
+        model.pixels = {pixelField(pixels, "scale"), pixelField(pixels, "offset")};
+        return model;
     });
 }
 
 }  // namespace detail
 
-Mlp loadMlp(const std::string& path) {
+Mlp loadMlp(const std::string& path, const LoadOptions&) {
     using namespace detail;
     const Bytes bytes = readFile(path);
     return naming(path, [&] { return readNetwork(Safetensors(bytes), bytes.size()); });
 }
 
-Mlp loadMlp(const void* bytes, std::size_t size) {
+Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions&) {
     using namespace detail;
     const std::span file(static_cast<const std::uint8_t*>(bytes), size);
     return naming("model in memory", [&] { return readNetwork(Safetensors(file), size); });

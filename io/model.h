@@ -1,27 +1,49 @@
-// Loading a model file, whose format is in docs/model.md.
+// Loading a model file or a bare state dict. docs/model.md describes both.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "models/mlp.h"
 
 namespace tensorf::inline linked {
 
+struct LoadOptions {
+    /// For a bare state dict, which does not record it: "relu" after every linear layer but the
+    /// last, or one name for each, as in "relu,leaky_relu:0.2,softmax".
+    std::string activation;
+};
+
 /// Loads a network, and checks it against the sample inputs and outputs that its file carries.
-Mlp loadMlp(const std::string& path);
+Mlp loadMlp(const std::string& path, const LoadOptions& options = {});
 
 /// The same, from a file's bytes. They may be freed afterwards.
-Mlp loadMlp(const void* bytes, std::size_t size);
+Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions& options = {});
 
 namespace detail {
 
-/// A network for images, with how it was trained to see pixels: input = pixel·scale + offset.
-struct Model {
-    Mlp net;
-    float pixelScale, pixelOffset;
+/// How a network for images was trained to see them: input = pixel·scale + offset.
+struct PixelScaling {
+    float scale, offset;
 };
 
-Model loadModel(const std::string& path);
+/// A network, and what else its file says.
+struct Model {
+    Mlp net;
+    std::string path{};
+    std::optional<PixelScaling> pixels{};
+    std::vector<std::string> labels{};  // none, or one for each output; a number is spelled out
+
+    /// The pixels' scaling, which is never guessed: throws if the file has none.
+    PixelScaling requirePixels() const {
+        if (!pixels)
+            fail(path, ": the model is not for images: its metadata has no tensorf.pixels");
+        return *pixels;
+    }
+};
+
+Model loadModel(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace detail
 }  // namespace tensorf::inline linked

@@ -30,11 +30,12 @@ TEST_CASE("how pixels become inputs is read from the file, and never guessed") {
     const auto model = [&](const ModelFile& file) {
         return detail::loadModel(folder.write("m", file.bytes()));
     };
-    CHECK(model(ModelFile()).pixelScale == 0.5);
-    CHECK(model(ModelFile().replace(":0}", ":-1}")).pixelOffset == -1);
+    CHECK(model(ModelFile()).pixels->scale == 0.5);
+    CHECK(model(ModelFile().replace(":0}", ":-1}")).pixels->offset == -1);
     CHECK_FAILS(model(ModelFile().replace("scale", "gain")),
                 "m: tensorf.pixels has no valid scale");
-    CHECK_FAILS(model(ModelFile().replace("pixels", "other")), "m: the model is not for images");
+    CHECK_FAILS(model(ModelFile().replace("pixels", "other")).requirePixels(),
+                "m: the model is not for images");
 }
 
 TEST_CASE("a model loads from memory at any alignment") {
