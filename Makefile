@@ -50,7 +50,7 @@ LIBS := $(BLAS_LIBS) -lz -pthread
 
 SOURCES_IN = $(foreach folder,$(1),$(filter-out $(folder)/no_% bench/onnxruntime.cpp, \
     $(wildcard $(folder)/*.cpp $(if $(filter 0,$(CUDA)),,$(folder)/*.cu))))
-LIBRARY := $(call SOURCES_IN,fast fast/radio io io/digit)
+LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit)
 CHECKER := $(call SOURCES_IN,commands/check)
 PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER)
 DEMO := main.cpp bench/timing.cpp \
@@ -94,8 +94,9 @@ SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=
 ALL_CXXFLAGS = -std=c++20 $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
+MACHINE_CODE = $(CUDA_ARCHS)
 NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
-    $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+    $(foreach arch,$(MACHINE_CODE),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
@@ -125,6 +126,8 @@ $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp com
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
 $(call OBJECTS_OF,fast/gpu_affine.cu fast/gpu_stream.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
+# 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
+$(BUILD)/objects/fast/hopper/%.cu.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
@@ -238,7 +241,7 @@ $(BUILD)/compile-options: always
 $(BUILD)/link-options: always
 	@$(call RECORD,$(LINK_OPTIONS))
 
-ENGINE_FILES := $(wildcard *.h *.cpp fast/*.h fast/*.cpp io/*.h io/*.cpp models/*.h)
+ENGINE_FILES := $(wildcard *.h *.cpp fast/*.h fast/*.cpp fast/mlp/*.h fast/mlp/*.cpp io/*.h io/*.cpp models/*.h)
 
 $(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
 	@mkdir -p $(@D) && echo "write $@"
@@ -246,7 +249,7 @@ $(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
 
 # The headers as a program sees them: <tensorf/engine.h>, with every include starting there.
 $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
-	@rm -rf $@ && mkdir -p $@/fast $@/io $@/models
+	@rm -rf $@ && mkdir -p $(addprefix $@/,$(sort $(dir $^)))
 	@for file in $^; do sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
