@@ -91,7 +91,7 @@ OBJECTS_OF = $(patsubst %.cu.o,%$(CU_OBJECT),$(1:%=$(BUILD)/objects/%.o))
 
 SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Position-independent, so that the library can go into a shared one, such as a Python module.
-ALL_CXXFLAGS = -std=c++20 $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
+ALL_CXXFLAGS = -std=c++20 -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
 MACHINE_CODE = $(CUDA_ARCHS)
@@ -101,13 +101,21 @@ NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-supp
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
-# Most of a file's compile time goes into the standard headers, so they are precompiled: once for
-# -O0, and once for the other levels, among which only g++ can share the result.
+# Only code that gains from vector instructions is compiled with ARCH. The rest is the same for
+# every processor, so the package of `make dist` shares it.
+VECTOR_USERS := io/digit.cpp io/sample_layout.cpp io/stb.cpp \
+    $(shell grep -l '"fast/simd.h"' $(wildcard bench/*.cpp commands/*.cpp io/*.cpp tests/*.cpp))
+PORTABLE := $(filter-out $(VECTOR_USERS),$(wildcard *.cpp $(addsuffix /*.cpp,bench commands commands/check emulator io tests)) \
+    $(patsubst %,fast/%.cpp,blas operands products storage))
+$(call OBJECTS_OF,$(PORTABLE)): override ARCH :=
+
+# Most of a file's compile time goes into the standard headers, so they are precompiled: for -O0,
+# and with and without ARCH for the other levels, among which only g++ can share the result.
 STANDARD_HEADERS := algorithm array atomic chrono cmath complex filesystem functional iostream map \
     memory optional span sstream string variant vector
 CLANG := $(findstring clang,$(shell $(CXX) --version))
-PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
-USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE)).h,$(PRECOMPILED)))
+PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h $(BUILD)/standard-arch.h)
+USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE))$(if $(ARCH),-arch).h,$(PRECOMPILED)))
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
 RUN_ONCE := main.cpp io/model.cpp $(patsubst %,io/%.cpp,array dada guppi npy_header npy_recording text_header) \
@@ -138,7 +146,7 @@ $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='
 # Each of three files records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
 PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
-COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
+COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(ARCH) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
 LINK_OPTIONS := $(CUDA) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
 RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
@@ -213,6 +221,7 @@ $(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
 
 # g++ 12 can crash on a header that was precompiled at -O1 and is used at a higher level.
 $(BUILD)/standard.h: LEVEL := $(OPTIMISE)
+$(BUILD)/standard-arch.h: LEVEL := $(OPTIMISE) $(ARCH)
 $(BUILD)/standard-O0.h: LEVEL := -O0
 $(PRECOMPILED): $(BUILD)/compile-options
 	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
@@ -220,7 +229,7 @@ $(PRECOMPILED): $(BUILD)/compile-options
 
 $(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
 	@mkdir -p $(@D) && echo "compile $<"
-	@$(CXX) $(OPTIMISE) $(ALL_CXXFLAGS) $(USE_PRECOMPILED) -MMD -MP -c $< -o $@
+	@$(CXX) $(OPTIMISE) $(ARCH) $(ALL_CXXFLAGS) $(USE_PRECOMPILED) -MMD -MP -c $< -o $@
 
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
 	@mkdir -p $(@D) && echo "compile $<"
