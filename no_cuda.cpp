@@ -37,12 +37,13 @@ void beamform(const Weights&, const AnySamples&, const Results&, Stream) { absen
 bool anyOverflowed(View<Ci64, 3>, Stream) { absent(); }
 void putSums(View<Ci64, 3>, const Results&, Stream) { absent(); }
 
+void rowLayer(const LayerView&, Matrix, Matrix, Stream) { absent(); }
 void products(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool fusedAffine(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool hasTensorCores() { absent(); }
 bool tunedCorrelate(const AnySamples&, const Results&, Stream) { absent(); }
 bool tunedBeamform(const Weights&, const AnySamples&, const Results&, Stream) { absent(); }
-bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { absent(); }
-bool fusedMlpIsFaster(std::span<const DeviceLayer>, Index, Precision) { absent(); }
+bool fusedMlp(std::span<const LayerView>, Matrix, Matrix, Stream) { absent(); }
+bool fusedMlpIsFaster(std::span<const LayerView>, Index, Precision) { absent(); }
 
 }  // namespace tensorf::inline linked::detail::gpu

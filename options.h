@@ -7,23 +7,49 @@
 
 namespace tensorf::inline linked {
 
-enum class Activation { None, Relu, GeluTanh };
+/// What is done to each of a layer's outputs: `Activation::Relu`, or `{Activation::Elu, 0.5f}`.
+struct Activation {
+    enum Kind { None, Relu, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
+    Kind kind;
+    float alpha;  // LeakyRelu's slope, and Elu's factor; PyTorch's unless given
+
+    constexpr Activation(Kind which = None) : Activation(which, which == LeakyRelu ? 0.01f : 1) {}
+    constexpr Activation(Kind which, float parameter)
+        : kind(which), alpha(which == LeakyRelu || which == Elu ? parameter : 1) {}
+    bool operator==(const Activation&) const = default;
+};
 
 namespace detail {
 
 template <class Real>
 constexpr Real activate(Activation activation, Real x) {
-    switch (activation) {
+    switch (activation.kind) {
         case Activation::Relu: return x < 0 ? 0 : x;  // asked this way round, a NaN stays a NaN
-        case Activation::GeluTanh:  // a ReLU with a rounded corner; 0.79... = √(2/π)
+        case Activation::LeakyRelu: return x < 0 ? activation.alpha * x : x;
+        case Activation::Elu: return x < 0 ? activation.alpha * std::expm1(x) : x;
+        case Activation::Gelu:  // a ReLU with a rounded corner: x·P(a normal variable < x)
+            return x / 2 * std::erfc(-x * Real(0.7071067811865476));
+        case Activation::GeluTanh:  // nearly the same; 0.79... = √(2/π)
             return x / 2 *
                    (1 + std::tanh(Real(0.7978845608028654) * (x + Real(0.044715) * x * x * x)));
+        case Activation::Silu: return x / (1 + std::exp(-x));
+        case Activation::Tanh: return std::tanh(x);
+        case Activation::Sigmoid: return 1 / (1 + std::exp(-x));
         case Activation::None: break;
     }
     return x;
 }
 
 }  // namespace detail
+
+/// What a layer (models/layer.h) does to a row x before its bias and its activation.
+enum class LayerType {
+    Linear,      // x·weightᵀ; the others multiply what follows by their weights, value by value
+    Scale,       // x
+    LayerNorm,   // (x - mean) / √(variance + epsilon)
+    Softmax,     // exp(x) / Σ exp(x)
+    LogSoftmax,  // x - log Σ exp(x)
+};
 
 /// The short cuts that a GPU's tensor cores may take in one call. The CPU takes none.
 enum class Precision {

@@ -49,7 +49,7 @@ std::string matrixInfo(const std::string& name, Index rows, Index columns) {
 std::string onnxModel(const std::vector<Layer>& layers, Index batch) {
     std::string graph = message(2, "mlp"), in = "x";
     for (std::size_t i = 0; i < layers.size(); ++i) {
-        const auto& [weight, bias, activation] = layers[i];
+        const auto& [weight, bias, activation, type, epsilon] = layers[i];
         const std::string id = std::to_string(i),
                           out = i + 1 == layers.size() ? "y" : "hidden" + id;
         const bool relu = activation == Activation::Relu;

@@ -4,7 +4,7 @@
 namespace tensorf::inline linked::detail::gpu {
 
 bool fusedAffine(const AnyProducts&, const MatmulOptions&) { return false; }
-bool fusedMlp(std::span<const DeviceLayer>, Matrix, Matrix, Stream) { return false; }
-bool fusedMlpIsFaster(std::span<const DeviceLayer>, Index, Precision) { return false; }
+bool fusedMlp(std::span<const LayerView>, Matrix, Matrix, Stream) { return false; }
+bool fusedMlpIsFaster(std::span<const LayerView>, Index, Precision) { return false; }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -2,12 +2,13 @@
 //
 //  - The weights are packed once. BLAS repacks them on every call.
 //  - A small group of rows goes through all the layers, so hidden values never leave the cache,
-//    and the bias and the ReLU are applied in registers.
+//    and the bias and a ReLU are applied in registers.
 //  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them.
 #include "fast/cpu_mlp.h"
 
 #include "fast/blas.h"
 #include "fast/cpu_dense.h"
+#include "fast/cpu_epilogue.h"
 #include "fast/cpu_pack.h"
 #include "fast/cpu_sparse.h"
 #include "fast/threads.h"
@@ -38,14 +39,15 @@ bool sparseIsFaster(Index nonZeros, Index rows, const Block& block) {
 /// y = activation(x·wᵀ + bias) for a group of rows.
 void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y, Index yStride,
               Index rows) {
-    const Index width = layer.bias.size();
+    const Index inputs = layer.view.inputs(), width = layer.bias.size();
+    const bool relu = layer.view.activation == Activation::Relu;
     const float* weights = layer.weights.data();
-    for (Index input = 0; input < layer.inputs; input += kBlockDepth) {
-        const Index depth = std::min(kBlockDepth, layer.inputs - input);
-        const bool first = input == 0, last = input + depth == layer.inputs;
+    for (Index input = 0; input < inputs; input += kBlockDepth) {
+        const Index depth = std::min(kBlockDepth, inputs - input);
+        const bool first = input == 0, last = input + depth == inputs;
 
         // Nothing can start before the masks are known, so the next block's inputs are sent for.
-        const Index nextEnd = std::min(input + 2 * kBlockDepth, layer.inputs);
+        const Index nextEnd = std::min(input + 2 * kBlockDepth, inputs);
         Mask masks[kGroupRows];
         Index nonZeros = 0;
         for (Index row = 0; row < rows; ++row) {
@@ -67,7 +69,7 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
                               .startStride = first ? 0 : yStride,
                               .y = y + output,
                               .yStride = yStride,
-                              .relu = last && layer.activation == Activation::Relu};
+                              .relu = last && relu};
             if (sparseIsFaster(nonZeros, rows, block))
                 sparseBlock(block, rows, masks);
             else
@@ -75,31 +77,39 @@ void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y,
             weights += depth * panel;
         }
     }
+    if (!relu) activateRows(layer.view.activation, {y, {rows, width}, {yStride, 1}});
 }
 
 /// Rows an odd number of cache lines apart fall into different sets of the cache.
 Index paddedRow(Index width) { return (ceilDiv(width, kLineFloats) | 1) * kLineFloats; }
 
-}  // namespace
-
-void PackedMlp::append(Matrix weight, Vector bias, Activation activation) {
+void packBlocks(Matrix weight, float* packed) {
     const auto [outputs, inputs] = weight.shape;
-    const Index width = roundUp(outputs, kLanes);
-    const PackedLayer layer{Tensorf<1>(inputs * width), Tensorf<1>(width), inputs, activation};
-    for (Index out = 0; out < outputs; ++out) layer.bias[out] = bias(out);
-
-    float* packed = layer.weights.data();
     for (Index input = 0; input < inputs; input += kBlockDepth)
-        for (Index output = 0; output < width; output += kPanelWidth) {
+        for (Index output = 0; output < outputs; output += kPanelWidth) {
             const Matrix block = part(transposed(weight), input, output, kBlockDepth, kPanelWidth);
             const Index panel = roundUp(block.shape[1], kLanes);
             copyMatrix({packed, block.shape, {panel, 1}}, block);
             packed += block.shape[0] * panel;
         }
-    layers_.push_back(layer);
+}
+
+}  // namespace
+
+void PackedMlp::append(const LayerView& layer) {
+    const Index inputs = layer.inputs(), width = roundUp(layer.outputs(), kLanes);
+    PackedLayer packed{layer, Tensorf<1>(layer.isLinear() ? inputs * width : width),
+                       Tensorf<1>(width)};
+    packed.view.weight = {packed.weights.data(), layer.weight.shape, {0, 1}};
+    packed.view.bias = {packed.bias.data(), layer.bias.shape, {1}};
+    for (Index out = 0; out < layer.outputs(); ++out) packed.bias[out] = layer.bias(out);
+    if (layer.isLinear())
+        packBlocks(layer.weight, packed.weights.data());
+    else
+        copyMatrix(packed.view.weight, layer.weight);
+    layers_.push_back(packed);
     rowSize_ = std::max({rowSize_, paddedRow(inputs), paddedRow(width)});
-    weightCount_ += inputs * width;
-    canRun_ = canRun_ && (activation == Activation::None || activation == Activation::Relu);
+    weightCount_ += packed.weights.size();
 }
 
 PackedMlp::Split PackedMlp::split(Index batch) const {
@@ -117,15 +127,20 @@ Index PackedMlp::scratchSize(Index batch) const {
 void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
     const Index rows = x.shape[0];
     float *next = scratch, *spare = scratch + rows * rowSize_;
-    if (x.stride[1] != 1) {  // the kernels want a row's inputs side by side
+    // The products want a row's inputs side by side, and the other layers overwrite theirs.
+    if (x.stride[1] != 1 || !layers_.front().view.isLinear()) {
         const Matrix gathered{spare, x.shape, {rowSize_, 1}};
         copyMatrix(gathered, x);
         x = gathered;
     }
     for (const PackedLayer& layer : layers_) {
+        if (!layer.view.isLinear()) {
+            rowLayerInPlace(layer.view, x);
+            continue;
+        }
         const Index stride = paddedRow(layer.bias.size());
         runLayer(layer, x.data, x.stride[0], next, stride, rows);
-        x = {next, {rows, layer.bias.size()}, {stride, 1}};
+        x = {next, {rows, layer.view.outputs()}, {stride, 1}};
         std::swap(next, spare);
     }
     copyMatrix(y, x);

@@ -3,24 +3,19 @@
 
 #include <vector>
 
-#include "options.h"
-#include "tensor.h"
+#include "fast/layer_view.h"
 
 namespace tensorf::inline linked::detail {
 
 struct PackedLayer {
+    LayerView view;      // of the two below; a linear layer's weight has only its shape
     Tensorf<1> weights;  // blocks (cpu_block.h), in the order in which they are used
     Tensorf<1> bias;     // padded with zeros to whole vectors, as the blocks are
-    Index inputs;
-    Activation activation;
 };
 
 class PackedMlp {
 public:
-    void append(Matrix weight, Vector bias, Activation activation);
-
-    /// The fused kernels, here and on the GPU, have no activation but ReLU.
-    bool canRun() const { return canRun_; }
+    void append(const LayerView& layer);
 
     /// One row through more than 4 MB of weights is bound by memory, which BLAS reads faster, and
     /// on every core.
@@ -44,7 +39,6 @@ private:
 
     std::vector<PackedLayer> layers_;
     Index rowSize_ = 0, weightCount_ = 0;
-    bool canRun_ = true;
 };
 
 }  // namespace tensorf::inline linked::detail

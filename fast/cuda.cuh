@@ -133,4 +133,18 @@ __device__ float acrossWarp(float value, Combine combine) {
     return value;
 }
 
+/// A warp as the team of rowLayerAt (fast/layer_view.h).
+struct WholeWarp {
+    using Sum = float;
+    Index first, step = kWarpSize;
+
+    __device__ WholeWarp() : first(laneOfThread()) {}
+    __device__ static float total(float own) {
+        return acrossWarp(own, [](float a, float b) { return a + b; });
+    }
+    __device__ static float largest(float own) {
+        return acrossWarp(own, [](float a, float b) { return fmaxf(a, b); });
+    }
+};
+
 }  // namespace tensorf::inline linked::detail::gpu

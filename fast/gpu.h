@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fast/blas.h"
+#include "fast/layer_view.h"
 #include "fast/products.h"
 #include "options.h"
 #include "samples.h"
@@ -52,6 +53,9 @@ void beamform(const Weights& w, const AnySamples& x, const Results& y, Stream st
 bool anyOverflowed(View<Ci64, 3> sums, Stream stream);
 void putSums(View<Ci64, 3> sums, const Results& c, Stream stream);
 
+/// A layer that is not linear (fast/gpu_rows.cu).
+void rowLayer(const LayerView& layer, Matrix x, Matrix y, Stream stream);
+
 /// Those of matmul.h (fast/gpu_products.cu).
 void products(const AnyProducts& products, const MatmulOptions& options);
 
@@ -68,15 +72,8 @@ bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stre
 /// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }
 
-struct DeviceLayer {
-    const float* weight;  // (paddedWidth(outputs), paddedWidth(inputs))
-    const float* bias;    // (paddedWidth(outputs))
-    int inputs, outputs;
-    Activation activation;
-};
-
 /// A whole network in one launch (fast/hopper/mlp.cu).
-bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream stream);
-bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision precision);
+bool fusedMlp(std::span<const LayerView> layers, Matrix x, Matrix y, Stream stream);
+bool fusedMlpIsFaster(std::span<const LayerView> layers, Index batch, Precision precision);
 
 }  // namespace tensorf::inline linked::detail::gpu

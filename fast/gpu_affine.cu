@@ -32,7 +32,7 @@ public:
                       alignmentOf(b.data),
                       alignmentOf(c.data),
                       alignmentOf(bias),
-                      Index(activation),
+                      Index(activation.kind),
                       Index(options.precision),
                       Index(options.workspace.size())};
         auto found = plans_.find(key);
@@ -63,8 +63,8 @@ private:
 template <class T>
 bool runOnLt(const Products<T>& layer, MatmulOptions options) {
     if (leadingDimension(layer.c) == 0) return false;  // the epilogue adds the bias along rows
-    // cuBLASLt's GELU is only as good as a float, whatever the type.
-    if (std::is_same_v<T, double> && layer.activation == Activation::GeluTanh) return false;
+    // cuBLASLt's GELU uses the GPU's approximate tanh, which is good enough only for 16 bits.
+    if (sizeof(T) > 2 && layer.activation == Activation::GeluTanh) return false;
     const std::optional<Gemm<T>> product = asGemm(layer.a, layer.b, layer.c);
     if (!product || !epilogueOf(layer.activation)) return false;
 

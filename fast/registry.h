@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "fast/layer_view.h"
 #include "options.h"
 #include "samples.h"
 #include "tensor.h"
@@ -24,17 +25,11 @@ enum class Side { Cpu, Gpu };
 using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index m, Index n,
                                 Index k);
 
-struct LayerView {
-    Matrix weight;  // (outputs, inputs)
-    Vector bias;    // (outputs)
-    Activation activation;
-};
-
 /// y = activation(x·weightᵀ + bias)
 using LayerFunction = void (*)(const LayerView& layer, Matrix x, Matrix y);
 
-/// No activation is other than ReLU or none. Beyond the ends of its axes, every weight and bias
-/// is padded with zeros to a multiple of four.
+/// Every layer is linear, with ReLU or no activation. Beyond the ends of its axes, every weight and
+/// bias is padded with zeros to a multiple of four.
 using MlpFunction = void (*)(std::span<const LayerView> layers, Matrix x, Matrix y);
 
 using SoftmaxFunction = void (*)(Matrix x, Matrix y);

@@ -8,15 +8,10 @@
 #include "fast/cpu_mlp.h"
 #include "fast/gpu.h"
 #include "fast/per_thread.h"
+#include "models/layer.h"
 #include "ops.h"
 
 namespace tensorf::inline linked {
-
-struct Layer {
-    Tensorf<2> weight;  // (outputs, inputs), as in PyTorch
-    Tensorf<1> bias;    // (outputs)
-    Activation activation = Activation::None;
-};
 
 /// What one forward pass at a time needs for itself. With it, forward allocates no tensor and
 /// waits for nothing, so it can be captured in a CUDA graph.
@@ -29,39 +24,23 @@ struct Workspace {
 class Mlp {
 public:
     /// Copies the weights, from either side.
-    explicit Mlp(const std::vector<Layer>& layers) {
-        if (layers.empty()) detail::fail("Mlp: a network needs at least one layer");
-        for (const Layer& layer : layers) {
-            layers_.push_back(copyOf(layer, Place::Cpu));
-            checkLastLayer();
-            packed_.append(detail::view(layers_.back().weight), detail::view(layers_.back().bias),
-                           layer.activation);
-        }
+    explicit Mlp(const std::vector<Layer>& layers) : layers_(detail::checkedCopiesOf(layers)) {
+        for (const Layer& layer : layers_) packed_.append(detail::view(layer));
     }
 
     Index inputs() const { return layers_.front().weight.shape(1); }
-    Index outputs() const { return layers_.back().weight.shape(0); }
+    Index outputs() const { return layers_.back().bias.size(); }
 
-    /// A copy of the layers, on the CPU.
-    std::vector<Layer> layers() const {
-        std::vector<Layer> copies;
-        copies.reserve(layers_.size());
-        for (const Layer& layer : layers_) copies.push_back(copyOf(layer, Place::Cpu));
-        return copies;
-    }
+    /// A copy of the layers, on the CPU, with the ones and zeros that were left out.
+    std::vector<Layer> layers() const { return detail::copiesOf(layers_, Place::Cpu); }
 
     /// Puts the weights on the GPU as well, so that forward takes inputs on either side.
     /// Returns false if there is no GPU. Call it before threads share the network.
     bool copyToDevice() {
         if (!detail::gpu::available()) return false;
         if (!deviceLayers_.empty()) return true;
-        std::vector<Layer> copies;
-        copies.reserve(layers_.size());
-        for (const Layer& layer : layers_) copies.push_back(copyOf(layer, Place::Device));
-        for (const auto& [weight, bias, activation] : copies)
-            devicePointers_.push_back({weight.data(), bias.data(), int(weight.shape(1)),
-                                       int(weight.shape(0)), activation});
-        deviceLayers_ = std::move(copies);
+        deviceLayers_ = detail::copiesOf(layers_, Place::Device);
+        for (const Layer& layer : deviceLayers_) deviceViews_.push_back(detail::view(layer));
         return true;
     }
 
@@ -110,7 +89,13 @@ private:
         for (std::size_t i = 0; i < layers.size(); ++i) {
             const Tensorf<2> out = i + 1 == layers.size() ? y : hidden(workspace, x.shape(0), i);
             step.activation = layers[i].activation;
-            affine(in, layers[i].weight, layers[i].bias, out, step);
+            if (layers[i].type == LayerType::Linear)
+                affine(in, layers[i].weight, layers[i].bias, out, step);
+            else if (x.onDevice())
+                detail::gpu::rowLayer(deviceViews_[i], detail::view(in), detail::view(out),
+                                      step.stream);
+            else
+                rowLayerOnCpu(detail::view(layers[i]), detail::view(in), detail::view(out));
             if (options.checkFinite)
                 detail::requireFinite(out, "forward: the output of layer " + std::to_string(i),
                                       workspace.stream);
@@ -136,7 +121,7 @@ private:
         if (x.shape(0) == 0) return;
         if (fused && !x.onDevice())
             return packed_.forward(view(x), view(y), view(workspace.memory));
-        if (fused && gpu::fusedMlp(devicePointers_, view(x), view(y), workspace.stream)) return;
+        if (fused && gpu::fusedMlp(deviceViews_, view(x), view(y), workspace.stream)) return;
         layerByLayer(x, y, workspace, options);
     }
 
@@ -154,46 +139,15 @@ private:
         prepareOperands("forward", {{"x", x}}, {"y", y}, Output::Overwritten);
         if (x.onDevice())
             requireCurrentGpu("forward", {"the first weight", deviceLayers_[0].weight});
-        if (options.checkFinite || !packed_.canRun()) return false;
+        if (options.checkFinite) return false;
         if (options.kernel != Kernel::Auto) return options.kernel == Kernel::Fused;
         if (!x.onDevice()) return packed_.isFaster(batch);
-        return gpu::fusedMlpIsFaster(devicePointers_, batch, options.precision);
-    }
-
-    static Layer copyOf(const Layer& layer, Place place) {
-        const auto room = [&](Index size) {
-            return place == Place::Device ? detail::gpu::paddedWidth(size) : size;
-        };
-        const auto [rows, width] = layer.weight.shape();
-        Layer copy{
-            Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width),
-            Tensorf<1>({room(layer.bias.size())}, place).range(0, 0, layer.bias.size()),
-            layer.activation};
-        copy.weight.copyFrom(layer.weight);
-        copy.bias.copyFrom(layer.bias);
-        return copy;
-    }
-
-    void checkLastLayer() const {
-        using namespace detail;
-        const std::size_t i = layers_.size() - 1;
-        const auto& [weight, bias, activation] = layers_[i];
-        if (weight.size() == 0 || bias.size() != weight.shape(0))
-            fail("layer ", i, " has weights of ", text(weight.shape()), " and a bias of ",
-                 text(bias.shape()), ", but needs (outputs, inputs) and (outputs), not empty");
-        if (i > 0 && weight.shape(1) != layers_[i - 1].weight.shape(0))
-            fail("layer ", i, " takes ", weight.shape(1), " inputs, but layer ", i - 1, " gives ",
-                 layers_[i - 1].weight.shape(0));
-        // The fused kernel skips inputs that are zero, which is right only if 0·weight is 0.
-        const auto finite = [](float value) { return std::isfinite(value); };
-        if (!std::all_of(weight.data(), weight.data() + weight.size(), finite) ||
-            !std::all_of(bias.data(), bias.data() + bias.size(), finite))
-            fail("layer ", i, " has a weight or bias that is not finite (NaN or infinity)");
+        return gpu::fusedMlpIsFaster(deviceViews_, batch, options.precision);
     }
 
     std::vector<Layer> layers_, deviceLayers_;
     detail::PackedMlp packed_;  // the weights again, in the order that the CPU's kernel reads them
-    std::vector<detail::gpu::DeviceLayer> devicePointers_;
+    std::vector<detail::LayerView> deviceViews_;
 };
 
 }  // namespace tensorf::inline linked

@@ -44,10 +44,10 @@ cat <<'TEXT'
 // and fast/ holds the tuned kernels. `make single` generates this file: edit the parts, not this.
 #pragma once
 TEXT
-join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.h fast/products.h fast/gpu.h ops.h matmul.h \
-    debug.h fast/per_thread.h fast/cpu_mlp.h models/mlp.h \
+join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.h fast/products.h fast/layer_view.h fast/gpu.h ops.h matmul.h \
+    debug.h fast/per_thread.h fast/cpu_mlp.h models/layer.h models/mlp.h \
     fast/simd.h fast/threads.h fast/cpu_pack.h fast/cpu_block.h fast/cpu_dense.h fast/cpu_sparse.h \
-    fast/cpu_mlp.cpp fast/no_blas.cpp fast/products.cpp fast/cpu_products.cpp \
+    fast/cpu_math.h fast/cpu_epilogue.h fast/cpu_epilogue.cpp fast/cpu_mlp.cpp fast/no_blas.cpp fast/products.cpp fast/cpu_products.cpp \
     fast/exact_sums.cpp fast/cpu_planes.h fast/cpu_correlate.cpp fast/cpu_beamform.cpp \
     fast/storage.cpp fast/operands.cpp fast/strided.cpp no_cuda.cpp \
     io/file.h io/file.cpp io/number_type.h io/npy.h io/npy_header.h io/npy_header.cpp io/npy.cpp

@@ -153,15 +153,6 @@ TEST_ON_BOTH_SIDES("a thread can still run a network while its own objects are b
     CHECK(on(Place::Cpu, y)(0, 0) == 3);
 }
 
-TEST_ON_BOTH_SIDES("an activation that the fused kernels lack runs layer by layer") {
-    Random random(9);
-    std::vector<Layer> layers = randomLayers({8, 16, 4}, random);
-    layers[0].activation = Activation::GeluTanh;
-    const Tensorf<2> x = random.tensor(3, 8), y(3, 4);
-    networkOn(place, layers).forward(on(place, x), y, {.kernel = Kernel::Fused});
-    CHECK(network(layers, x).mismatch(y) == "");
-}
-
 TEST_ON_BOTH_SIDES("checkFinite names the first layer whose output is not finite") {
     const Layer layer{Tensorf<2>(2, 2), Tensorf<1>(2)};
     layer.weight(0, 0) = 1, layer.weight(1, 1) = 1e15f;

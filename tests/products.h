@@ -33,7 +33,7 @@ double cublasShortCuts(const AffineOptions& options, bool hasBias, double produc
                        double sum) {
     double steps = options.beta != 0 ? std::abs(product) : 0;
     if (hasBias) steps += std::abs(product + old);
-    const bool roughTanh = options.activation == Activation::GeluTanh && !std::is_same_v<T, double>;
+    const bool roughTanh = options.activation == Activation::GeluTanh && sizeof(T) == 2;
     return (sizeof(T) == 2 ? kRoundingOf<T> * steps : 0) +
            (roughTanh ? 0x1p-16 * std::abs(sum) : 0);
 }
@@ -161,7 +161,8 @@ std::string tryAffine(unsigned seed, Place place) {
     const Index batch = productSize(random), outputs = productSize(random);
     const Index inputs = seed % 20 == 0 ? 4096 : productSize(random);  // a sum that cuBLASLt splits
     AffineOptions options = randomOptions(random, place);
-    options.activation = Activation(random.below(3));
+    options.activation = std::array{Activation::None, Activation::Relu, Activation::GeluTanh,
+                                    Activation::Tanh}[random.below(4)];
     const Tensor<std::byte, 1> memory({seed % 2 == 0 && place == Place::Device ? 1 << 20 : 1},
                                       place);
     options.workspace = std::span(memory.data(), memory.size()).subspan(1);

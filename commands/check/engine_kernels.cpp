@@ -49,21 +49,17 @@ std::string whyNoCublasLt() { return gpu::emulated() ? "the emulator has no cuBL
 
 void fusedOnCpu(std::span<const LayerView> layers, Matrix x, Matrix y) {
     PackedMlp net;
-    for (const LayerView& layer : layers) net.append(layer.weight, layer.bias, layer.activation);
+    for (const LayerView& layer : layers) net.append(layer);
     net.forward(x, y, view(Tensorf<1>(net.scratchSize(x.shape[0]))));
 }
 
 void fusedOnHopper(std::span<const LayerView> layers, Matrix x, Matrix y) {
-    std::vector<gpu::DeviceLayer> pointers;
-    for (const auto& [weight, bias, activation] : layers)
-        pointers.push_back(
-            {weight.data, bias.data, int(weight.shape[1]), int(weight.shape[0]), activation});
-    if (!gpu::fusedMlp(pointers, x, y, nullptr)) fail("the network does not fit in shared memory");
+    if (!gpu::fusedMlp(layers, x, y, nullptr)) fail("the network does not fit in shared memory");
 }
 
 /// Wherever the kernel runs at all, it is the faster choice for the smallest network.
 std::string whyNoHopper() {
-    const gpu::DeviceLayer smallest{nullptr, nullptr, 1, 1, Activation::None};
+    const LayerView smallest{{nullptr, {1, 1}, {}}, {nullptr, {1}, {}}, Activation::None};
     if (gpu::fusedMlpIsFaster({&smallest, 1}, 1, Precision::F32)) return "";
     return gpu::emulated() ? "the emulator has no clusters"
                            : "it needs clusters: a GPU and a build for sm_90 or later";

@@ -92,42 +92,98 @@ inline Expected product(const Tensorf<2>& a, const Tensorf<2>& b, const Tensorf<
     return result;
 }
 
+/// Each is written another way than in options.h.
 inline double activated(Activation activation, double x) {
-    if (activation == Activation::Relu) return std::max(x, 0.0);
-    if (activation == Activation::None) return x;
-    // GELU's tanh form, written with the logistic function: (1 + tanh u) / 2 = 1 / (1 + e^-2u).
-    return x /
-           (1 + std::exp(-2 * std::sqrt(2 / std::acos(-1.0)) * (x + 0.044715 * std::pow(x, 3))));
+    const auto logistic = [](double u) { return (1 + std::tanh(u / 2)) / 2; };
+    const double positive = std::max(x, 0.0), negative = std::min(x, 0.0);
+    switch (activation.kind) {
+        case Activation::Relu: return positive;
+        case Activation::LeakyRelu: return positive + activation.alpha * negative;
+        case Activation::Elu: return positive + activation.alpha * (std::exp(negative) - 1);
+        case Activation::Gelu: return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
+        case Activation::GeluTanh:
+            return x * logistic(2 * std::sqrt(2 / std::acos(-1.0)) * (x + 0.044715 * x * x * x));
+        case Activation::Silu: return x * logistic(x);
+        case Activation::Tanh: return std::copysign(1 - 2 / (1 + std::exp(2 * std::abs(x))), x);
+        case Activation::Sigmoid: return logistic(x);
+        default: return activate(activation, x);  // None, or one that you have added
+    }
 }
 
-/// The errors that a layer inherits are independent, so they add in squares.
+/// x·weightᵀ + bias for one row. The errors that it inherits are independent, so add in squares.
+inline void linearRow(const Layer& layer, const Expected& in, const Expected& out, Index row,
+                      Precision precision) {
+    const auto [outputs, inputs] = layer.weight.shape();
+    const auto weight = view(layer.weight);
+    const auto value = view(in.value), tolerance = view(in.tolerance);
+    for (Index j = 0; j < outputs; ++j) {
+        double sum = layer.bias[j], magnitude = std::abs(sum), inherited = 0;
+        for (Index k = 0; k < inputs; ++k) {
+            const double term = value(row, k) * weight(j, k),
+                         error = tolerance(row, k) * weight(j, k);
+            sum += term;
+            magnitude += std::abs(term);
+            inherited += error * error;
+        }
+        out.value(row, j) = sum;
+        out.tolerance(row, j) =
+            productTolerance(inputs, magnitude, precision) + std::sqrt(inherited);
+    }
+}
+
+/// g(x)·weight + bias for one row. An error in any input reaches every output through g.
+inline void otherRow(const Layer& layer, const Expected& in, const Expected& out, Index row) {
+    const Index width = layer.bias.size();
+    const std::span x(&in.value(row, 0), width), errors(&in.tolerance(row, 0), width);
+    const double top = std::ranges::max(x), rounding = sumTolerance(width);
+    const double worst = std::ranges::max(errors);
+    double mean = 0, size = 0, variance = 0, exponentials = 0;
+    for (const double value : x) mean += value / double(width);
+    for (const double value : x) {
+        size += std::abs(value) / double(width);
+        variance += (value - mean) * (value - mean) / double(width);
+        exponentials += std::exp(value - top);
+    }
+    for (Index i = 0; i < width; ++i) {
+        double g = x[i], error = errors[i];
+        if (layer.type == LayerType::LayerNorm) {
+            const double deviation = std::sqrt(variance + layer.epsilon);
+            g = (g - mean) / deviation;
+            error = (worst + rounding * size) * (2 + std::abs(g)) / deviation;
+        } else if (layer.type != LayerType::Scale) {
+            g = g - top - std::log(exponentials);
+            error = 2 * worst + rounding + 2 * kRounding * std::abs(g);
+        }
+        if (layer.type == LayerType::Softmax)
+            error = std::min(std::exp(g + error), 1 + rounding) - std::exp(g) + 1e-37,
+            g = std::exp(g);
+        const double product = g * layer.weight(0, i);
+        out.value(row, i) = product + layer.bias[i];
+        out.tolerance(row, i) = error * std::abs(layer.weight(0, i)) +
+                                rounding * (std::abs(product) + std::abs(layer.bias[i]));
+    }
+}
+
+/// No layer may leave out its weight or its bias.
 inline Expected network(const std::vector<Layer>& layers, const Tensorf<2>& x,
                         Precision precision = Precision::F32) {
     Expected in(x.shape(0), x.shape(1));
     for (Index row = 0; row < x.shape(0); ++row)
         for (Index i = 0; i < x.shape(1); ++i) in.value(row, i) = x(row, i);
     for (const Layer& layer : layers) {
-        const auto [outputs, inputs] = layer.weight.shape();
-        const auto weight = view(layer.weight);
-        const auto value = view(in.value), tolerance = view(in.tolerance);
-        Expected out(x.shape(0), outputs);
+        const Expected out(x.shape(0), layer.bias.size());
         for (Index row = 0; row < x.shape(0); ++row)
-            for (Index j = 0; j < outputs; ++j) {
-                double sum = layer.bias[j], magnitude = std::abs(sum), inherited = 0;
-                for (Index k = 0; k < inputs; ++k) {
-                    const double term = value(row, k) * weight(j, k),
-                                 error = tolerance(row, k) * weight(j, k);
-                    sum += term;
-                    magnitude += std::abs(term);
-                    inherited += error * error;
-                }
-                out.value(row, j) = activated(layer.activation, sum);
-                out.tolerance(row, j) =
-                    productTolerance(inputs, magnitude, precision) + std::sqrt(inherited);
-                // cuBLASLt's GELU uses the GPU's approximate tanh.
-                if (layer.activation == Activation::GeluTanh)
-                    out.tolerance(row, j) += 0x1p-16 * std::abs(sum);
-            }
+            layer.type == LayerType::Linear ? linearRow(layer, in, out, row, precision)
+                                            : otherRow(layer, in, out, row);
+        const Activation activation = layer.activation;
+        const bool exact = activation == Activation::None || activation == Activation::Relu;
+        for (Index i = 0; i < out.value.size(); ++i) {
+            double &value = out.value.data()[i], &tolerance = out.tolerance.data()[i];
+            if (!exact)  // no activation is steeper than 1.13, or than its alpha
+                tolerance = tolerance * std::max(1.13f, std::abs(activation.alpha)) +
+                            4 * kRounding * std::max(1.0, std::abs(value));
+            value = activated(activation, value);
+        }
         in = out;
     }
     return in;

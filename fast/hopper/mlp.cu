@@ -8,7 +8,9 @@
 //     a warp computes four outputs, its lanes splitting the sum
 //     and delivers them to every block of the cluster, as the next layer's inputs
 //
-// Everything moves in fours, as float4s: "quads" below.
+// A layer that is not linear needs whole rows. Every block has them, as the next linear layer's
+// inputs, so every block works it out for itself. Everything moves in fours, as float4s: "quads"
+// below.
 #include <bit>
 
 #include "fast/cuda.cuh"
@@ -25,21 +27,23 @@ constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kMostLayers = 16;
 constexpr int kMostRows = 8;  // for a cluster: a lane holds four sums for each
 
-/// A layer, and its place in shared memory. No two share memory, so none must wait to overwrite.
+/// A linear layer, and its place in shared memory. No two share memory, so none must wait to
+/// overwrite.
 struct Stage {
     const float4 *weight, *bias;
     int outputs, inputQuads;
     int share;  // output quads for each block
     int start;  // of inputs (rows, inputQuads), weights (4·share, inputQuads) and bias (share)
-    bool relu;
+    Activation activation;
+    int othersFrom, othersTo;  // the layers of Plan::others that come just before it
 };
 
 struct Plan {
     int depth, rows, sharedQuads;
-    Stage stages[kMostLayers];
+    Stage stages[kMostLayers];  // if others end the network, the last has no outputs
+    LayerView others[kMostLayers];
 };
 
-__device__ int lane() { return int(threadIdx.x % kWarpSize); }
 __device__ int warp() { return int(threadIdx.x / kWarpSize); }
 __device__ int blockInCluster() { return int(blockIdx.x % kBlocks); }
 __device__ Index firstRow(int rows) { return Index{blockIdx.x / kBlocks} * rows; }
@@ -83,7 +87,7 @@ __device__ float addProducts(float sum, float4 x, float4 w) {
 template <int kCount, int kDistance = kWarpSize / 2>
 __device__ void totalAcrossWarp(float (*sums)[4]) {
     constexpr int kHalf = kCount / 2, kKept = kCount == 1 ? 1 : kHalf;
-    const bool upper = (lane() & kDistance) != 0;
+    const bool upper = (laneOfThread() & kDistance) != 0;
 #pragma unroll
     for (int row = 0; row < kKept; ++row)
 #pragma unroll
@@ -95,6 +99,25 @@ __device__ void totalAcrossWarp(float (*sums)[4]) {
     if constexpr (kDistance > 1) totalAcrossWarp<kKept, kDistance / 2>(sums);
 }
 
+// The two functions below are long, and stay out of the way of a network that needs neither.
+
+__device__ __noinline__ float4 activateQuad(Activation activation, float4 x) {
+    float values[] = {x.x, x.y, x.z, x.w};
+#pragma unroll 1
+    for (int turn = 0; turn < 4; ++turn) {
+        const float result = activate(activation, values[0]);
+        values[0] = values[1], values[1] = values[2], values[2] = values[3], values[3] = result;
+    }
+    return {values[0], values[1], values[2], values[3]};
+}
+
+/// A warp takes one of the stage's input rows through the layers before it.
+__device__ __noinline__ void runOthers(const Plan& plan, const Stage& stage, float* values) {
+    const auto at = [&](Index i) -> float& { return values[i]; };
+    for (int i = stage.othersFrom; i < stage.othersTo; ++i)
+        rowLayerAt(plan.others[i], WholeWarp(), at, at);
+}
+
 /// A warp's work: one quad of the part's outputs, for the row that totalAcrossWarp gives this lane.
 template <int kRows, int kPaddedRows>
 __device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
@@ -103,7 +126,7 @@ __device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
     const float4 bias = part.bias[quad];
     float sums[kPaddedRows][4] = {};
 #pragma unroll 2
-    for (int i = lane(); i < width; i += kWarpSize) {
+    for (int i = laneOfThread(); i < width; i += kWarpSize) {
         float4 w[4];
 #pragma unroll
         for (int o = 0; o < 4; ++o) w[o] = weights[o * width + i];
@@ -115,12 +138,14 @@ __device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
         }
     }
     totalAcrossWarp<kPaddedRows>(sums);
+    float4 y{sums[0][0] + bias.x, sums[0][1] + bias.y, sums[0][2] + bias.z, sums[0][3] + bias.w};
+    const bool relu = stage.activation == Activation::Relu;
+    if (!relu && stage.activation != Activation::None) y = activateQuad(stage.activation, y);
     const auto finish = [&](int o, float value) {
         const bool padding = 4 * (part.first + quad) + o >= stage.outputs;
-        return padding || (stage.relu && value < 0) ? 0 : value;
+        return padding || (relu && value < 0) ? 0 : value;
     };
-    return {finish(0, sums[0][0] + bias.x), finish(1, sums[0][1] + bias.y),
-            finish(2, sums[0][2] + bias.z), finish(3, sums[0][3] + bias.w)};
+    return {finish(0, y.x), finish(1, y.y), finish(2, y.z), finish(3, y.w)};
 }
 
 __device__ void storeQuad(const Matrix& y, Index row, int quad, float4 value) {
@@ -142,7 +167,7 @@ __device__ void start(const Plan& plan, const Matrix& x, float4* shared, Mailbox
     int item = blockInCluster() * share + int(threadIdx.x);
     float4 input = read(item);  // on its way while the rest is set up
 
-    if (lane() == 0)
+    if (laneOfThread() == 0)
         for (int i = warp(); i < plan.depth; i += kWarps)
             orderWeights(plan.stages[i], Part(plan.stages[i], kRows, shared), kRows, &mailboxes[i]);
     syncCluster();  // now every block is running, and has its mailboxes
@@ -160,7 +185,7 @@ __device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
 
     constexpr int kPaddedRows = int(std::bit_ceil(unsigned{kRows}));
     constexpr int kCopies = kWarpSize / kPaddedRows;  // lanes that end up with the same row
-    const int row = lane() / kCopies, copy = lane() % kCopies;
+    const int row = laneOfThread() / kCopies, copy = laneOfThread() % kCopies;
 #pragma unroll 1  // this code runs once, so every further instruction is a miss in their cache
     for (int i = 0; i < plan.depth; ++i) {
         const Stage stage = plan.stages[i];
@@ -169,6 +194,14 @@ __device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
         const Stage& next = plan.stages[last ? i : i + 1];
         float4* out = shared + next.start + row * next.inputQuads + part.first;
         awaitDelivery(&mailboxes[i]);
+        if (stage.othersFrom < stage.othersTo) {
+            float4* own = part.inputs + warp() * stage.inputQuads;
+            if (warp() < kRows) runOthers(plan, stage, &own->x);
+            __syncthreads();
+            if (stage.outputs == 0 && warp() < kRows && warp() == blockInCluster())
+                for (int quad = laneOfThread(); quad < stage.inputQuads; quad += kWarpSize)
+                    storeQuad(y, firstRow(kRows) + warp(), quad, own[quad]);
+        }
 #pragma unroll 1
         for (int quad = warp(); quad < part.count; quad += kWarps) {
             const float4 value = outputQuad<kRows, kPaddedRows>(stage, part, quad);
@@ -214,28 +247,34 @@ struct Limits {
 };
 
 /// Nothing if it takes more than `sharedBytes`.
-std::optional<Plan> layOut(std::span<const DeviceLayer> layers, int rows, int sharedBytes) {
-    Plan plan{0, rows, 0, {}};
-    for (const DeviceLayer& layer : layers) {
-        const Index width = ceilDiv(layer.inputs, 4),
-                    share = ceilDiv(layer.outputs, Index{4} * kBlocks);
+std::optional<Plan> layOut(std::span<const LayerView> layers, int rows, int sharedBytes) {
+    if (layers.size() > kMostLayers) return std::nullopt;
+    Plan plan{0, rows, 0, {}, {}};
+    int othersFrom = 0, othersTo = 0;
+    for (const LayerView& layer : layers) {
+        if (!layer.isLinear()) plan.others[othersTo++] = layer;
+        if (!layer.isLinear() && &layer != &layers.back()) continue;
+        const Index outputs = layer.isLinear() ? layer.outputs() : 0;
+        const Index width = ceilDiv(layer.inputs(), 4),
+                    share = ceilDiv(outputs, Index{4} * kBlocks);
         const Index end = plan.sharedQuads + rows * width + 4 * share * width + share;
-        if (plan.depth == kMostLayers || end * Index{sizeof(float4)} > sharedBytes)
-            return std::nullopt;
-        plan.stages[plan.depth++] = {reinterpret_cast<const float4*>(layer.weight),
-                                     reinterpret_cast<const float4*>(layer.bias),
-                                     layer.outputs,
+        if (end * Index{sizeof(float4)} > sharedBytes) return std::nullopt;
+        plan.stages[plan.depth++] = {reinterpret_cast<const float4*>(layer.weight.data),
+                                     reinterpret_cast<const float4*>(layer.bias.data),
+                                     int(outputs),
                                      int(width),
                                      int(share),
                                      plan.sharedQuads,
-                                     layer.activation == Activation::Relu};
+                                     layer.activation,
+                                     std::exchange(othersFrom, othersTo),
+                                     othersTo};
         plan.sharedQuads = int(end);
     }
     return plan;
 }
 
 /// The fewest rows for a cluster that let the whole batch run at once, or as many as fit.
-std::optional<Plan> planFor(std::span<const DeviceLayer> layers, Index batch) {
+std::optional<Plan> planFor(std::span<const LayerView> layers, Index batch) {
     const Limits& limits = perThreadAndDevice<Limits>();
     if (limits.clusters == 0 || batch > INT_MAX / kBlocks) return std::nullopt;
     for (Index rows = std::min<Index>(kMostRows, ceilDiv(batch, limits.clusters)); rows > 0; --rows)
@@ -245,7 +284,7 @@ std::optional<Plan> planFor(std::span<const DeviceLayer> layers, Index batch) {
 
 }  // namespace
 
-bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream stream) {
+bool fusedMlp(std::span<const LayerView> layers, Matrix x, Matrix y, Stream stream) {
     const std::optional<Plan> plan = planFor(layers, x.shape[0]);
     if (!plan) return false;
     const Grid grid{.blocks = unsigned(ceilDiv(x.shape[0], plan->rows) * kBlocks),
@@ -259,7 +298,7 @@ bool fusedMlp(std::span<const DeviceLayer> layers, Matrix x, Matrix y, Stream st
 
 /// Clusters that do not fit on the GPU at once run in waves. Measured on an H200, a chain of
 /// cuBLASLt calls takes as long as 3.5 to 5 waves, and 2.5 or more in TF32.
-bool fusedMlpIsFaster(std::span<const DeviceLayer> layers, Index batch, Precision precision) {
+bool fusedMlpIsFaster(std::span<const LayerView> layers, Index batch, Precision precision) {
     const Index waves = precision == Precision::F32 ? 3 : 2;
     const std::optional<Plan> plan = planFor(layers, batch);
     return plan && batch <= waves * plan->rows * perThreadAndDevice<Limits>().clusters;

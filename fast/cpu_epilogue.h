@@ -1,0 +1,14 @@
+// What the CPU's fused network does to rows between its products, in place and on whole vectors.
+// Every row must have room for its width rounded up to a vector; that padding is overwritten.
+#pragma once
+
+#include "fast/layer_view.h"
+
+namespace tensorf::inline linked::detail {
+
+void activateRows(Activation activation, Matrix rows);
+
+/// The layer's weight and bias are contiguous, and padded like the rows.
+void rowLayerInPlace(const LayerView& layer, Matrix rows);
+
+}  // namespace tensorf::inline linked::detail
