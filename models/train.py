@@ -16,14 +16,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import model_file
 import torch
-from model_file import Layer, PixelScaling, forward, write_model
 from torch import Tensor, nn
 from torch.nn import functional
 
 SIDE = 28
 WIDTHS = (SIDE * SIDE, 256, 128, 10)
-PIXELS = PixelScaling(scale=1 / 255, offset=0.0)  # paper stays zero, which the fast kernel skips
+PIXELS = model_file.PixelScaling(1 / 255)  # paper stays zero, which the fast kernel skips
 
 SEED = 1
 VALIDATION_SIZE = 5000  # measures an accuracy near 99 % to about a tenth of a point
@@ -51,6 +51,22 @@ UPSTROKE_ANGLES = (math.radians(25), math.radians(58))  # from straight down; a 
 CHECK_ROWS = 4
 CHECK_STEPS = 500
 CHECK_FLOOR = 0.05  # an input or a hidden value this large shows in the outputs
+
+
+@dataclass(frozen=True)
+class Layer:
+    """y = activation(x · weightᵀ + bias)"""
+
+    weight: Tensor  # (outputs, inputs)
+    bias: Tensor  # (outputs)
+    activation: str  # "relu" or "none"
+
+
+def forward(layers: list[Layer], x: Tensor) -> Tensor:
+    for layer in layers:
+        x = functional.linear(x, layer.weight, layer.bias)
+        x = torch.relu(x) if layer.activation == "relu" else x
+    return x
 
 
 @dataclass(frozen=True)
@@ -213,6 +229,17 @@ def choose_check_inputs(layers: list[Layer]) -> Tensor:
     return x.detach()
 
 
+def save(path: Path, layers: list[Layer]) -> None:
+    x = choose_check_inputs(layers)
+    stored = [
+        model_file.Layer("linear", layer.weight.numpy(), layer.bias.numpy(), layer.activation)
+        for layer in layers
+    ]
+    source = f"PyTorch {torch.__version__}"
+    model = model_file.Model(stored, x.numpy(), forward(layers, x).numpy(), source, PIXELS)
+    model_file.write_model(path, model)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Train the digit reader on MNIST.")
     parser.add_argument(
@@ -240,7 +267,7 @@ def main() -> None:
     order = torch.randperm(len(digits))
     validation, training = digits[order[:VALIDATION_SIZE]], digits[order[VALIDATION_SIZE:]]
     layers = train(add_ones_with_upstrokes(training), validation, arguments.epochs)
-    write_model(arguments.output, layers, choose_check_inputs(layers), PIXELS)
+    save(arguments.output, layers)
 
     print(f"{arguments.output}: validation {score(layers, validation)}")
     if arguments.test:

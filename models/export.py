@@ -1,0 +1,203 @@
+#!/usr/bin/env python3
+"""Writes a trained network as a tensorf model, with samples that prove its numbers at every load.
+
+    python3 models/export.py MODEL.onnx -o OUT.safetensors
+    python3 models/export.py STATE_DICT -o OUT.safetensors --activation relu
+
+or, with this folder on Python's path:
+
+    from export import export
+    export(module, example_inputs, "OUT.safetensors")
+
+docs/export.md is the manual. Read exporter/__init__.py next. Each package is imported only where
+it is needed, so ONNX needs no PyTorch, and PyTorch no onnx.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+sys.path.append(str(Path(__file__).resolve().parent))  # for `from models.export import export`
+
+from exporter import ExportError, WrongCall, first_line
+
+if TYPE_CHECKING:
+    from exporter.check import Source
+    from model_file import Array, Label, Model
+    from torch import nn
+
+__all__ = ["ExportError", "export"]
+
+
+def export(
+    module: nn.Module,
+    example_inputs: object,
+    path: str | os.PathLike[str],
+    *,
+    pixels: tuple[float, float] | None = None,
+    labels: Sequence[Label] | None = None,
+) -> None:
+    """Writes a PyTorch module as it runs in eval mode, or raises ExportError and writes nothing.
+
+    example_inputs  a batch that the module takes, or a tuple with one for each argument
+    pixels          (scale, offset): an input is pixel * scale + offset, for a pixel from 0 to 255
+    labels          a name or a number for each output
+    """
+    import numpy as np
+    from exporter.check import convert
+    from exporter.from_torch import read_module
+
+    with np.errstate(all="ignore"):  # formulas are probed until they overflow
+        model, _ = convert(read_module(module, example_inputs))
+    if labels is not None:
+        names = [x if isinstance(x, str) else np.asarray(x).tolist() for x in labels]
+        outputs = model.check_outputs.shape[1]
+        if len(names) != outputs or not all(type(x) in (str, np.str_, int, float) for x in names):
+            raise ExportError(f"labels must be {outputs} names or numbers, one for each output")
+        model = replace(model, labels=names)
+    _write(Path(path), model, pixels)
+
+
+def _write(path: Path, model: Model, pixels: tuple[float, float] | None) -> None:
+    from model_file import PixelScaling, write_model
+
+    scaling = None if pixels is None else PixelScaling(*map(float, pixels))
+    write_model(path, replace(model, pixels=scaling))
+
+
+def _read(arguments: argparse.Namespace) -> Source:
+    """Goes by the file's first bytes, for state dicts have no one ending."""
+    from exporter.activations import parse_activations
+
+    given = arguments.activation
+    activations = None if given is None else parse_activations(given)
+    with arguments.model.open("rb") as file:
+        head = file.read(32)
+    is_safetensors = head[4:9] == b"\0\0\0\0{"
+    if is_safetensors or head.startswith((b"PK", b"\x80")):  # a zip archive, or a bare pickle
+        from exporter.from_state_dict import read_state_dict
+
+        return read_state_dict(arguments.model, is_safetensors, activations, arguments.norm)
+    if head.startswith(b"version https://git-lfs"):
+        raise ExportError("this is a Git LFS pointer, not the model; run `git lfs pull`")
+    if not head.startswith(b"\x08"):  # ONNX's first field, its version
+        raise ExportError("this is neither an ONNX file nor a state dict")
+    if activations or arguments.norm:
+        raise WrongCall("an ONNX file states its own layers; leave out --activation and --norm")
+    from exporter.from_onnx import read_onnx
+
+    return read_onnx(arguments.model)
+
+
+def _read_samples(path: Path) -> Array:
+    import numpy as np
+
+    try:
+        samples = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise ExportError(f"--inputs {path} is no .npy file: {first_line(error)}") from error
+    if samples.dtype.kind not in "fiub":
+        raise ExportError(f"--inputs {path} holds {samples.dtype}, not real numbers")
+    return np.asarray(samples)
+
+
+def _export_file(arguments: argparse.Namespace) -> None:
+    import numpy as np
+    from exporter.check import convert
+
+    samples = None if arguments.inputs is None else _read_samples(arguments.inputs)
+    with np.errstate(all="ignore"):
+        source = _read(arguments)
+        model, error = convert(source, samples)
+    try:
+        _write(arguments.output, model, arguments.pixels)
+    except OSError as failure:
+        raise OSError(failure.errno, failure.strerror, str(arguments.output)) from failure
+    for note in source.notes:
+        print(f"note: {note}", file=sys.stderr)
+    widths = [model.check_inputs.shape[1]]
+    widths += [len(layer.bias) for layer in model.layers if layer.type == "linear"]
+    print(
+        f"{arguments.output}: {'-'.join(map(str, widths))}, within {error:.1e} of the largest "
+        f"output on {len(model.check_inputs)} samples run by {model.source}"
+    )
+
+
+def _pixels(text: str) -> tuple[float, float]:
+    """Each number may be a fraction, as 1/255 is."""
+
+    def number(item: str) -> float:
+        numerator, slash, denominator = item.partition("/")
+        return float(numerator) / (float(denominator) if slash else 1)
+
+    try:
+        scale, offset = map(number, text.split(",") if "," in text else [text, "0"])
+    except (ValueError, ZeroDivisionError):
+        scale = offset = math.nan
+    if not (0 < abs(scale) < 1e30 and abs(offset) < 1e30):
+        raise argparse.ArgumentTypeError(f"{text!r} is not SCALE[,OFFSET], such as 2/255,-1")
+    return scale, offset
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Write an ONNX file or a PyTorch state dict as a tensorf model.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("model", type=Path, help="an ONNX file, or a state dict from torch.save or safetensors")
+    add("-o", "--output", type=Path, required=True, metavar="OUT.safetensors")
+    add(
+        "--activation",
+        metavar="NAME",
+        help="a state dict's activation: one for the hidden layers (relu, leaky_relu:0.2), "
+        "or one for each linear layer (relu,relu,softmax)",
+    )
+    add("--norm", choices=["before", "after"], help="a state dict's norms, beside its activations")
+    add("--inputs", type=Path, metavar="FILE.npy", help="samples to store, not generated ones")
+    add(
+        "--pixels",
+        type=_pixels,
+        metavar="SCALE[,OFFSET]",
+        help="for classify and eval: an input is pixel*SCALE + OFFSET, such as 1/255",
+    )
+    return parser
+
+
+def _main(command_line: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(command_line)
+    if arguments.output.resolve() == arguments.model.resolve():
+        parser.error(f"-o would overwrite {arguments.model}, which is the model to export")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: print(f"warning: {text}", file=sys.stderr)
+            _export_file(arguments)
+        return 0
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        problem = f"{arguments.model}: this needs the Python package {package}; "
+        problem += f"run `{Path(sys.executable).name} -m pip install {package}`"
+    except OSError as error:
+        problem = f"{error.filename or arguments.model}: {error.strerror or error}"
+    except ExportError as error:
+        print(f"{arguments.model}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, WrongCall) else 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # a damaged file can trip the libraries that read it anywhere
+        problem = f"{arguments.model}: {type(error).__name__}: {first_line(error)}"
+    print(problem, file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
