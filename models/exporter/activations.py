@@ -8,10 +8,20 @@ from exporter import WrongCall
 from exporter.builder import Function
 
 NAMES = [*ACTIVATIONS, "softmax", "log_softmax"]
+Activations = Function | list[Function]
 
 
-def parse_activations(text: str) -> list[Function]:
-    return [_parse(item.strip()) for item in text.split(",")]
+def parse_activations(text: str) -> Activations:
+    """A comma at the end makes a list of one, for a network of one layer."""
+    if "," in text:
+        return [_parse(item.strip()) for item in text.strip().removesuffix(",").split(",")]
+    function = _parse(text.strip())
+    if function.name not in ACTIVATIONS:
+        raise WrongCall(
+            f"{function.name} alone would follow the hidden layers; "
+            f"give one name for each linear layer, such as relu,{function.name}"
+        )
+    return function
 
 
 def _parse(item: str) -> Function:
@@ -32,9 +42,11 @@ def _parse(item: str) -> Function:
     return Function(name, alpha)
 
 
-def for_each_layer(activations: list[Function], layers: int) -> list[Function]:
-    if len(activations) == 1:
-        return activations * (layers - 1) + [Function("none")]
+def for_each_layer(activations: Activations, layers: int) -> list[Function]:
+    if isinstance(activations, Function):
+        if layers == 1 and activations.name == "sigmoid":
+            raise WrongCall("there is no hidden layer; 'sigmoid,' with a comma follows the last")
+        return [activations] * (layers - 1) + [Function("none")]
     if len(activations) != layers:
         raise WrongCall(f"--activation lists {len(activations)} names for {layers} linear layers")
     return activations

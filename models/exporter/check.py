@@ -119,7 +119,9 @@ def _error(ours: Array, theirs: Array) -> float:
     if not np.isfinite(theirs).all():
         raise ExportError("the network gives NaN or infinity for the sample inputs")
     theirs = theirs.astype(np.float32)
-    return float(abs(ours - theirs).max() / max(float(abs(theirs).max()), np.finfo(float).tiny))
+    if not theirs.any():
+        raise ExportError("every sample gives only zeros, which proves nothing; give real inputs")
+    return float(abs(ours - theirs).max() / abs(theirs).max())
 
 
 def _as_rows(samples: Array, inputs: int) -> Array:
@@ -146,7 +148,7 @@ def _normalisation(inputs: int, steps: Sequence[Step]) -> Pick:
 
 
 def _generate(layers: Sequence[Layer], normalisation: Pick, feed: Feed) -> Array:
-    """Noise around the inputs' mean, of which we keep the rows whose outputs all answer a nudge.
+    """Noise around the inputs' mean, of which we keep the rows whose outputs best answer a nudge.
 
     A row that saturates a softmax gives 0 and 1 whatever the weights are, and so proves nothing.
     """
@@ -161,5 +163,9 @@ def _generate(layers: Sequence[Layer], normalisation: Pick, feed: Feed) -> Array
     rows = feed.rounded(mean + deviation * noise)
     outputs = forward(layers, rows)
     change = abs(forward(layers, rows + deviation * nudge / 100) - outputs)
-    score = np.log(change + 1e-6 * abs(outputs).max()).sum(axis=1)
-    return rows[np.argsort(-score, kind="stable")[:GENERATED_SAMPLES]]
+    chosen: list[int] = []
+    for _ in range(GENERATED_SAMPLES):  # the logarithm favours outputs that have not moved yet
+        score = np.log(change[chosen].sum(axis=0) + change + 1e-6 * abs(outputs).max()).sum(axis=1)
+        score[chosen] = -np.inf
+        chosen.append(int(score.argmax()))
+    return rows[chosen]

@@ -3,6 +3,7 @@
 Whatever depends only on weights and shapes is computed on the spot, so the many ways to transpose
 a weight or to work out a flat shape need no code of their own.
 """
+# ruff: noqa: ANN401
 
 import functools
 from collections.abc import Callable, Sequence
@@ -138,11 +139,11 @@ class _Node(Operation):
             raise self.refusal(f"reads {missing[0]!r}, which no layer before it gives")
         self.inputs = [reader.values[name] if name else None for name in node.input]
 
-    def attribute(self, name: str, default: object = None) -> Any:  # noqa: ANN401
+    def attribute(self, name: str, default: object = None) -> Any:
         found = [helper.get_attribute_value(a) for a in self.node.attribute if a.name == name]
         return found[0] if found else default
 
-    def input(self, index: int, default: object = None) -> Any:  # noqa: ANN401
+    def input(self, index: int, default: object = None) -> Any:
         """Later opsets take as an input what earlier ones took as an attribute."""
         given = index < len(self.inputs) and self.inputs[index] is not None
         return self.inputs[index] if given else default

@@ -13,7 +13,7 @@ from model_file import MAX_LAYERS
 from torch import Tensor, nn
 
 from exporter import ExportError, WrongCall, first_line
-from exporter.activations import for_each_layer
+from exporter.activations import Activations, for_each_layer
 from exporter.builder import Function
 from exporter.check import Source
 from exporter.from_torch import read_module
@@ -37,7 +37,7 @@ MODULES: dict[str, Callable[..., nn.Module]] = {
 
 
 def read_state_dict(
-    path: Path, is_safetensors: bool, activations: list[Function] | None, norm: str | None
+    path: Path, is_safetensors: bool, activations: Activations | None, norm: str | None
 ) -> Source:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, tensor in _unpack(_safetensors(path) if is_safetensors else _pickle(path)).items():
@@ -160,7 +160,7 @@ def _layer(name: str, tensors: dict[str, Tensor]) -> tuple[Part, nn.Module]:
 def _assemble(
     parts: Sequence[Part],
     modules: Mapping[Part, nn.Module],
-    activations: list[Function],
+    activations: Activations,
     norm: str | None,
 ) -> nn.Sequential:
     remaining = iter(for_each_layer(activations, sum(not part.is_norm for part in parts)))

@@ -3,6 +3,7 @@
 At that level nn.ReLU, F.relu and x.relu_() are one operation, hooks and parametrisations have done
 their work, and a forward() may be any Python that does not branch on the input's values.
 """
+# ruff: noqa: ANN401
 
 import contextlib
 import functools
@@ -37,6 +38,7 @@ REDUCTIONS: dict[str, Callable[..., Array]] = {
 }
 
 
+@torch.inference_mode(False)  # in that mode other operations reach the kernels
 def read_module(module: nn.Module, example_inputs: object) -> Source:
     if not isinstance(module, nn.Module):
         raise ExportError(f"export takes a torch.nn.Module, not {type(module).__name__}")
@@ -54,6 +56,7 @@ def read_module(module: nn.Module, example_inputs: object) -> Source:
     if not isinstance(output, Signal):
         raise ExportError("the module's output does not come from its input by PyTorch operations")
 
+    @torch.inference_mode(False)
     def run(rows: Array, in_double: bool) -> tuple[str, Array]:
         mode = _OnHost(torch.float64 if in_double else recorder.dtype)
         name = f"PyTorch {torch.__version__}" + (" in float64" if in_double else "")
@@ -99,9 +102,8 @@ def _call(module: nn.Module, inputs: Sequence[Tensor], mode: "_OnHost") -> Tenso
             part.training = False
         with contextlib.suppress(NotImplementedError):  # torch.export's modules refuse the call
             module.eval()
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-            with mode:
-                result = module(*arguments)
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), mode:
+            result = module(*arguments)
     except ExportError:
         raise
     except Exception as error:
@@ -131,7 +133,7 @@ class _OnHost(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # saves the seconds that importing the compiler takes
 
-    def widened(self, x: Any) -> Any:  # noqa: ANN401
+    def widened(self, x: Any) -> Any:
         if isinstance(x, Tensor):
             return x.to("cpu", self.widened(x.dtype))
         if isinstance(x, torch.dtype) and x.is_floating_point:
@@ -139,11 +141,7 @@ class _OnHost(TorchDispatchMode):
         return torch.device("cpu") if isinstance(x, torch.device) else x
 
     def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: object = (),
-        kwargs: object = None,  # noqa: ANN401
+        self, func: Any, types: object, args: object = (), kwargs: object = None
     ) -> object:
         return func(*tree_map(self.widened, args), **tree_map(self.widened, kwargs or {}))
 
@@ -187,11 +185,7 @@ class _Recorder(_OnHost):
             yield
 
     def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Any = (),
-        kwargs: Any = None,  # noqa: ANN401
+        self, func: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> object:
         result = super().__torch_dispatch__(func, types, args, kwargs)
         call = _Call(func, self.places[-1])
@@ -227,17 +221,13 @@ class _Recorder(_OnHost):
 
 
 class _Call(Operation):
-    def __init__(self, func: Any, place: str) -> None:  # noqa: ANN401
+    def __init__(self, func: Any, place: str) -> None:
         self.func = func
         self.name = func.overloadpacket.__name__.removesuffix("_")  # in place or not
         super().__init__(self.name.lstrip("_") + place)
 
     def results(
-        self,
-        args: Any,
-        kwargs: Any,
-        value_of: Callable[[Tensor], Value],
-        output: Tensor,  # noqa: ANN401
+        self, args: Any, kwargs: Any, value_of: Callable[[Tensor], Value], output: Tensor
     ) -> list[Signal]:
         # Every argument in the schema's order, with the defaults filled in.
         given = [*args] + [
@@ -254,7 +244,7 @@ class _Call(Operation):
             return [x]
         return [self._signal(self._layer(x, rest))]
 
-    def _layer(self, x: Any, rest: list[Any]) -> Value:  # noqa: ANN401
+    def _layer(self, x: Any, rest: list[Any]) -> Value:
         match self.name, *rest:
             case "mm" | "mv", weight:
                 return self.matmul(x, weight)
@@ -284,7 +274,7 @@ class _Call(Operation):
                 return self.concatenate(x, axis)
         return self._arithmetic(x, rest)
 
-    def _arithmetic(self, x: Any, rest: list[Any]) -> Value:  # noqa: ANN401
+    def _arithmetic(self, x: Any, rest: list[Any]) -> Value:
         match self.name, *rest:
             case "add" | "sub", other, alpha:
                 other = other if alpha == 1 else self.arithmetic("mul", other, alpha)

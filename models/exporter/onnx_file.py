@@ -1,4 +1,5 @@
 """Opens an ONNX file and runs it, with ONNX Runtime or else with onnx's reference evaluator."""
+# ruff: noqa: ANN401
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -135,7 +136,7 @@ class BatchNormalization(OpRun):
 
     op_domain = ""
 
-    def _run(self, x: Array, *parameters: Array, **attributes: Any) -> tuple[Array]:  # noqa: ANN401
+    def _run(self, x: Array, *parameters: Array, **attributes: Any) -> tuple[Array]:
         names = ["x", "weight", "bias", "mean", "variance"]
         node = helper.make_node("BatchNormalization", names, ["y"], epsilon=attributes["epsilon"])
         return (evaluate(node, {"": 15}, dict(zip(names, [x, *parameters], strict=True)))[0],)

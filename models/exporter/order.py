@@ -2,7 +2,7 @@
 
 The order of its keys is that in which the layers were registered, or the alphabet's, and says
 nothing of forward(). Two things do: each layer must take what the one before it gives, and names
-that differ only in their numbers (fc2 and fc10) run in the order of those numbers.
+that first differ in a number (fc2 and fc10) run in the order of those numbers.
 """
 
 import itertools
@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 from exporter import ExportError
 
-MAX_STEPS = 100_000  # many square layers with unrelated names have too many orders to try
+MAX_ORDERS = 100
+MAX_TRIALS = 5_000_000  # many square layers with unrelated names have too many orders to try
 ADVICE = "export the live module, or ONNX"
 
 
@@ -24,20 +25,16 @@ class Part:
     is_norm: bool
 
     @property
-    def family(self) -> str:
-        return re.sub(r"[._]?\d+", "", self.name).strip(".")
-
-    @property
     def numbers(self) -> list[int]:
         return [int(digits) for digits in re.findall(r"\d+", self.name)]
 
 
 def in_order(parts: Sequence[Part]) -> Sequence[Part]:
-    orders = list(itertools.islice(_chains(parts), 100))
+    orders = list(itertools.islice(_chains(parts), MAX_ORDERS))
     if not orders:
         shapes = ", ".join(f"{part.name!r} ({part.inputs} to {part.outputs})" for part in parts)
         raise ExportError(f"the layers form no single chain: {shapes}; {ADVICE}")
-    if 1 < len(orders) < 100:  # bn2 goes with fc2
+    if 1 < len(orders) < MAX_ORDERS:  # bn2 goes with fc2
         orders = [order for order in orders if _pairs_norms_by_number(order)] or orders
     if len(orders) > 1:
         first, second = (", ".join(repr(part.name) for part in order) for order in orders[:2])
@@ -47,28 +44,30 @@ def in_order(parts: Sequence[Part]) -> Sequence[Part]:
     return orders[0]
 
 
-def _chains(parts: Sequence[Part]) -> Iterator[tuple[Part, ...]]:
-    families: dict[tuple[str, tuple[int, ...]], list[Part]] = {}
-    by_number = sorted(parts, key=lambda part: part.numbers)
-    for part in by_number:
-        # Two names with the same numbers, such as 1.a and a.1, give no order.
-        family = families.setdefault((part.family, ()), [])
-        if family and family[-1].numbers == part.numbers:
-            family = families.setdefault((part.name, tuple(part.numbers)), [])
-        family.append(part)
+def _numbered_before(first: Sequence[str], second: Sequence[str]) -> bool:
+    for a, b in zip(first, second, strict=False):
+        if a != b:
+            return a.isdecimal() and b.isdecimal() and int(a) < int(b)
+    return False
 
-    # A chain so far, and how many of each family it has used.
-    waiting: list[tuple[tuple[Part, ...], tuple[int, ...]]] = [((), (0,) * len(families))]
-    for _ in range(MAX_STEPS):
+
+def _chains(parts: Sequence[Part]) -> Iterator[tuple[Part, ...]]:
+    # Sets of parts are bit masks.
+    names = [re.split(r"(\d+)", part.name) for part in parts]
+    earlier = [
+        sum(1 << i for i, other in enumerate(names) if _numbered_before(other, name))
+        for name in names
+    ]
+    waiting: list[tuple[tuple[Part, ...], int]] = [((), 0)]  # a chain so far, and its parts
+    for _ in range(MAX_TRIALS // len(parts)):
         if not waiting:
             return
         chain, used = waiting.pop()
         if len(chain) == len(parts):
             yield chain
-        for index, family in enumerate(families.values()):
-            if used[index] < len(family) and _may_follow(chain, family[used[index]]):
-                counts = (*used[:index], used[index] + 1, *used[index + 1 :])
-                waiting.append(((*chain, family[used[index]]), counts))
+        for i, part in enumerate(parts):
+            if not used >> i & 1 and not earlier[i] & ~used and _may_follow(chain, part):
+                waiting.append(((*chain, part), used | 1 << i))
     raise ExportError(f"the order of the layers is ambiguous; {ADVICE}")
 
 
