@@ -1,12 +1,97 @@
 // tensorf info: what a model file holds, and how it fared in its self-check.
 #include "commands/model_commands.h"
+#include "commands/results.h"
+#include "commands/terminal.h"
+#include "io/layer_names.h"
 #include "io/model.h"
+#include "io/quotes.h"
 
 namespace tensorf::inline linked::detail {
 
+namespace {
+
+/// 235,146
+std::string withCommas(Index count) {
+    std::string digits = std::to_string(count);
+    for (Index at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
+    return digits;
+}
+
+void printLayers(const std::vector<PlannedLayer>& plan) {
+    const auto printRow = [](const std::array<std::string, 7>& cells) {
+        std::string line = format("%5s  %-16s %7s %7s  %-16s %11s  %s", cells[0].c_str(),
+                                  cells[1].c_str(), cells[2].c_str(), cells[3].c_str(),
+                                  cells[4].c_str(), cells[5].c_str(), cells[6].c_str());
+        std::cout << line.erase(line.find_last_not_of(' ') + 1) << '\n';
+    };
+    printRow({"layer", "type", "inputs", "outputs", "activation", "parameters", "tensors"});
+    for (std::size_t i = 0; i < plan.size(); ++i) {
+        const PlannedLayer& layer = plan[i];
+        std::string type = nameOf(layer.type), activation = nameOf(layer.activation.kind), tensors;
+        if (layer.type == LayerType::LayerNorm) type += format(":%g", layer.epsilon);
+        if (hasAlpha(layer.activation.kind)) activation += format(":%g", layer.activation.alpha);
+        for (const std::string& name : layer.tensors())
+            tensors.append(tensors.empty() ? "" : ", ").append(withEscapes(name));
+        printRow({std::to_string(i), type, std::to_string(layer.inputs),
+                  std::to_string(layer.outputs), activation, withCommas(layer.parameters),
+                  tensors});
+    }
+}
+
+std::string describeLabels(const Model& model) {
+    constexpr std::size_t kMostShown = 20;
+    std::string list;
+    for (std::size_t i = 0; i < std::min(model.labels.size(), kMostShown); ++i)
+        list.append(i == 0 ? "" : ", ")
+            .append(model.labelsAreNumbers ? model.labels[i] : inQuotes(model.labels[i]));
+    if (model.labels.size() > kMostShown)
+        list += format(" and %zu more", model.labels.size() - kMostShown);
+    return list;
+}
+
+/// As when a sigmoid saturates, which hides most of what could be wrong with the weights.
+bool rowsAreAllEqual(const Tensorf<2>& rows) {
+    const float *first = rows.data(), *end = first + rows.size();
+    return rows.shape(0) > 1 && std::equal(first + rows.shape(1), end, first);
+}
+
+std::string describeCheck(const Model& model) {
+    if (!model.check) return "none: a bare state dict has no samples to compare with";
+    const SelfCheck& check = *model.check;
+    const Index rows = check.inputs.shape(0);
+    std::string samples = std::to_string(rows);
+    if (rows < check.inFile) samples += format(" of %d", int(check.inFile));
+    return format(
+        "passed on %s sample%s: off by %.1e of the largest output, where %.0e is allowed%s",
+        samples.c_str(), check.inFile == 1 ? "" : "s", check.error, kSelfCheckTolerance,
+        rowsAreAllEqual(check.outputs) ? "; but all give the same outputs, which proves little"
+                                       : "");
+}
+
+}  // namespace
+
 int info(const Settings& settings) {
-    for (const Layer& layer : loadChosenModel(settings).net.layers())
-        std::cout << text(layer.weight.shape()) << '\n';
+    const Model model = loadChosenModel(settings);
+    if (settings.json) {
+        std::cout << toJson(model);
+        return 0;
+    }
+    const auto printFact = [](const char* name, const std::string& fact) {
+        if (!fact.empty()) std::cout << format("%-12s", name) << fact << '\n';
+    };
+    printFact("file", withEscapes(model.path));
+    printFact("format", model.check ? "tensorf model, version 1" : "bare state dict");
+    printFact("inputs", std::to_string(model.net.inputs()));
+    printFact("outputs", std::to_string(model.net.outputs()));
+    printFact("parameters", withCommas(model.parameters()));
+    printFact("labels", describeLabels(model));
+    if (model.pixels)
+        printFact("pixels",
+                  format("input = pixel * %g + %g", model.pixels->scale, model.pixels->offset));
+    printFact("source", withEscapes(model.source));
+    printFact("self-check", describeCheck(model));
+    std::cout << '\n';
+    printLayers(model.plan);
     return 0;
 }
 

@@ -1,12 +1,15 @@
 // Results as JSON. The commands leave it to this one file, because the header is slow to compile.
 #include "commands/results.h"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "commands/check/checker.h"
 #include "commands/radio.h"
 #include "commands/sky.h"
 #include "fast/gpu.h"
+#include "io/layer_names.h"
+#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -14,9 +17,10 @@ namespace {
 
 using Object = nlohmann::ordered_json;
 
-/// A file's name need not be UTF-8, but JSON must be: a stray byte becomes U+FFFD.
+/// A file's name need not be UTF-8, but JSON must be: a stray byte becomes U+FFFD. All but ASCII is
+/// escaped, so that no name can command a terminal.
 std::string dump(const Object& value) {
-    return value.dump(-1, ' ', false, Object::error_handler_t::replace) + "\n";
+    return value.dump(-1, ' ', true, Object::error_handler_t::replace) + "\n";
 }
 
 Object problemsOf(const Verdict& verdict) {
@@ -63,7 +67,56 @@ Object factsOf(const RadioRun& run) {
 
 Object peakOf(const Peak& peak) { return {{"l", peak.l}, {"m", peak.m}, {"sigma", peak.sigma}}; }
 
+/// 0.2f as 0.2, and not as 0.20000000298023224.
+double shortest(float value) {
+    char digits[32] = {};
+    std::to_chars(digits, std::end(digits) - 1, value);
+    return std::strtod(digits, nullptr);
+}
+
+Object layerOf(const PlannedLayer& layer) {
+    Object entry{{"type", nameOf(layer.type)},     {"inputs", layer.inputs},
+                 {"outputs", layer.outputs},       {"activation", nameOf(layer.activation.kind)},
+                 {"parameters", layer.parameters}, {"tensors", layer.tensors()}};
+    if (hasAlpha(layer.activation.kind)) entry["alpha"] = shortest(layer.activation.alpha);
+    if (layer.type == LayerType::LayerNorm) entry["epsilon"] = shortest(layer.epsilon);
+    return entry;
+}
+
+Object labelOf(const std::string& label, bool isNumber) {
+    if (!isNumber) return label;
+    std::int64_t whole = 0;
+    const auto [end, error] = std::from_chars(label.data(), label.data() + label.size(), whole);
+    if (error == std::errc() && *end == '\0') return whole;
+    return std::strtod(label.c_str(), nullptr);
+}
+
 }  // namespace
+
+std::string toJson(const Model& model) {
+    Object layers = Object::array(), labels, pixels, check;
+    for (const PlannedLayer& layer : model.plan) layers.push_back(layerOf(layer));
+    for (const std::string& label : model.labels)
+        labels.push_back(labelOf(label, model.labelsAreNumbers));
+    if (model.pixels)
+        pixels = {{"scale", shortest(model.pixels->scale)},
+                  {"offset", shortest(model.pixels->offset)}};
+    if (model.check)
+        check = {{"passed", true},  // or the model would not have loaded
+                 {"samples", model.check->inputs.shape(0)},
+                 {"error", model.check->error},
+                 {"tolerance", kSelfCheckTolerance}};
+    return dump({{"file", model.path},
+                 {"format", model.check ? "tensorf" : "state_dict"},
+                 {"inputs", model.net.inputs()},
+                 {"outputs", model.net.outputs()},
+                 {"parameters", model.parameters()},
+                 {"layers", layers},
+                 {"labels", labels},
+                 {"pixels", pixels},
+                 {"source", model.source.empty() ? Object() : Object(model.source)},
+                 {"self_check", check}});
+}
 
 std::string toJson(const std::vector<Classification>& results) {
     Object list = Object::array();

@@ -12,6 +12,7 @@ namespace tensorf::inline linked::detail {
 struct Verdict;             // commands/check/checker.h
 struct CorrelationSummary;  // commands/radio.h
 struct BeamSummary;
+struct Model;      // io/model.h
 struct SkyResult;  // commands/sky.h
 
 struct Classification {
@@ -30,6 +31,7 @@ struct Evaluation {
 
 std::string toJson(const std::vector<Classification>& results);
 std::string toJson(const Evaluation& result);
+std::string toJson(const Model& model);
 std::string toJson(const CorrelationSummary& summary);
 std::string toJson(const BeamSummary& summary);
 std::string toJson(const SkyResult& result);

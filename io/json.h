@@ -1,29 +1,33 @@
-// Parsing JSON that may be hostile. This header takes seconds to compile: keep it out of headers.
+// Reading JSON that may be hostile. nlohmann/json parses it, but takes seconds to compile, so only
+// json.cpp includes that, and the rest of the loader sees this plain tree.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail {
 
-using Json = nlohmann::json;
+struct Json {
+    enum Kind { Null, Boolean, Number, String, List, Object };
+    Kind kind = Null;
+    std::string key{};   // if it is a member of an object
+    std::string text{};  // a string, or a number as it was spelled
+    double number = 0;
+    std::optional<Index> size{};  // a number that can be one: whole, and from 0 to 2⁶²
+    std::vector<Json> items{};    // of a list or an object, in the text's order
 
-/// `what` names the text in errors.
-inline Json parseJson(std::string_view source, const char* what) {
-    static constexpr int kMostDepth = 16;  // our own headers nest three deep
-    const auto limitDepth = [what](int depth, Json::parse_event_t, const Json&) {
-        if (depth > kMostDepth) fail(what, " nests deeper than ", kMostDepth, " levels");
-        return true;
-    };
-    Json value = Json::parse(source, limitDepth, false);
-    if (value.is_discarded()) fail(what, " is not valid JSON");
-    return value;
-}
+    /// The member of an object, or null.
+    const Json* find(std::string_view name) const {
+        for (const Json& item : items)
+            if (kind == Object && item.key == name) return &item;
+        return nullptr;
+    }
+};
 
-/// A string in quotes, with line breaks and control characters escaped, so it stays on one line.
-inline std::string inQuotes(const std::string& words) {
-    return Json(words).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+/// Refuses deep nesting, and an object that has a key twice. `what` names the text in errors.
+Json parseJson(std::string_view source, const char* what);
 
 }  // namespace tensorf::inline linked::detail

@@ -1,9 +1,16 @@
 // From a safetensors file and its metadata to a checked Mlp.
 #include "io/model.h"
 
+#include <cstring>
+#include <limits>
+#include <set>
+
 #include "io/file.h"
+#include "io/input_file.h"
 #include "io/json.h"
-#include "io/safetensors.h"
+#include "io/layer_names.h"
+#include "io/quotes.h"
+#include "io/state_dict.h"
 
 namespace tensorf::inline linked {
 
@@ -17,114 +24,138 @@ const std::string& metadataText(const Safetensors& file, const char* key) {
     return found->second;
 }
 
-std::string layerField(const Json& layer, const char* key) {
-    const auto found = layer.find(key);
-    if (found == layer.end() || !found->is_string()) fail("a layer in tensorf.layers has no ", key);
-    return found->get<std::string>();
+Json metadataList(const Safetensors& file, const char* key) {
+    Json list = parseJson(metadataText(file, key), key);
+    if (list.kind != Json::List) fail(key, " is not a list");
+    return list;
 }
 
-Activation activationNamed(const std::string& name) {
-    if (name == "none") return Activation::None;
-    if (name == "relu") return Activation::Relu;
-    fail("unknown activation ", inQuotes(name), "; this version has none and relu");
+float floatMember(const Json& object, const char* key, const char* what) {
+    const Json* value = object.find(key);
+    if (!value || value->kind != Json::Number ||
+        std::abs(value->number) > std::numeric_limits<float>::max())
+        fail(what, " has no valid ", key);
+    return float(value->number);
 }
 
-std::vector<Layer> readLayers(const Safetensors& file, std::size_t fileSize) {
-    const Json list = parseJson(metadataText(file, "tensorf.layers"), "tensorf.layers");
-    if (!list.is_array()) fail("tensorf.layers is not a list");
-    // Layers may share a tensor, but a small file must not unfold into gigabytes that way.
-    Index room = 16 * Index(fileSize / sizeof(float));
-    std::vector<Layer> layers;
-    for (const Json& layer : list) {
-        if (const std::string type = layerField(layer, "type"); type != "linear")
-            fail("unknown layer type ", inQuotes(type), "; this version has linear");
-        layers.push_back({file.read<2>(layerField(layer, "weight")),
-                          file.read<1>(layerField(layer, "bias")),
-                          activationNamed(layerField(layer, "activation"))});
-        if ((room -= layers.back().weight.size()) < 0)
-            fail("the layers use the same tensors more than 16 times over");
+PlannedLayer planLayer(const Json& entry) {
+    const auto word = [&](const char* key) {
+        const Json* value = entry.find(key);
+        if (!value || value->kind != Json::String || value->text.empty())
+            fail("the entry has no valid ", key);
+        return value->text;
+    };
+    PlannedLayer layer{layerTypeNamed(word("type"))};
+    if (layer.type == LayerType::Linear || entry.find("weight")) layer.weight = word("weight");
+    if (entry.find("bias")) layer.bias = word("bias");
+    if (entry.find("activation")) layer.activation = activationNamed(word("activation"));
+    for (const Json& member : entry.items) {
+        const std::string& key = member.key;
+        if (key == "alpha" && hasAlpha(layer.activation.kind))
+            layer.activation.alpha = floatMember(entry, "alpha", "the entry");
+        else if (key == "epsilon" && layer.type == LayerType::LayerNorm)
+            layer.epsilon = floatMember(entry, "epsilon", "the entry");
+        else if (key != "type" && key != "weight" && key != "bias" && key != "activation")
+            fail("the key ", inQuotes(key), " is unknown for a ", nameOf(layer.type),
+                 " layer with activation ", nameOf(layer.activation.kind));
     }
-    return layers;
+    if (layer.epsilon < 0) fail("the entry has no valid epsilon");
+    return layer;
 }
 
-float pixelField(const Json& pixels, const char* key) {
-    const auto found = pixels.find(key);
-    if (found == pixels.end() || !found->is_number() || std::abs(found->get<double>()) > 1e30)
-        fail("tensorf.pixels has no valid ", key);
-    return found->get<float>();
-}
-
-/// The network in double precision. It shares no code with ops.h or fast/, so a broken kernel is
-/// never blamed on the file.
-std::vector<double> referenceForward(const std::vector<Layer>& layers, const Tensorf<1>& input) {
-    std::vector<double> in(input.data(), input.data() + input.size());
-    for (const Layer& layer : layers) {
-        std::vector<double> out(layer.bias.data(), layer.bias.data() + layer.bias.size());
-        const float* weight = layer.weight.data();
-        for (double& sum : out) {
-            double total = sum;
-            for (const double value : in) total += value * *weight++;
-            sum = layer.activation == Activation::Relu && total < 0 ? 0 : total;
-        }
-        in = std::move(out);
-    }
-    return in;
-}
-
-void checkSamples(const Safetensors& file, const std::vector<Layer>& layers, const Mlp& net) {
-    constexpr double kTolerance = 1e-4;  // of the largest output; float rounding makes about 1e-6
-    const Tensorf<2> inputs = file.read<2>("check.inputs"), outputs = file.read<2>("check.outputs");
-    if (inputs.shape(0) == 0 || inputs.shape(0) != outputs.shape(0) ||
-        inputs.shape(1) != net.inputs() || outputs.shape(1) != net.outputs())
-        fail("the samples are ", text(inputs.shape()), " and ", text(outputs.shape()),
-             ", but the network takes ", net.inputs(), " inputs and gives ", net.outputs());
-    double largest = 0;
-    for (const float value : std::span(outputs.data(), outputs.size()))
-        if (std::isfinite(value)) largest = std::max<double>(largest, std::abs(value));
-    for (Index row = 0; row < inputs.shape(0); ++row) {
-        const std::vector<double> result = referenceForward(layers, inputs.slice(row));
-        for (Index i = 0; i < net.outputs(); ++i)
-            if (!(std::abs(result[i] - outputs(row, i)) <= kTolerance * largest))
-                fail("the file is damaged: its weights give ", result[i], " for output ", i,
-                     " of sample ", row, ", but it records ", outputs(row, i));
-    }
-}
-
-Mlp readNetwork(const Safetensors& file, std::size_t fileSize) {
+std::vector<PlannedLayer> planModelFile(const Safetensors& file, const LoadOptions& options) {
     if (const std::string& version = metadataText(file, "tensorf.version"); version != "1")
         fail("the model has format version ", inQuotes(version), ", but this tensorf reads 1");
-    const std::vector<Layer> layers = readLayers(file, fileSize);
-    Mlp net(layers);
-    checkSamples(file, layers, net);
-    return net;
+    if (!options.activation.empty())
+        fail("this model records its own activations; --activation is only for a bare state dict");
+    const Json list = metadataList(file, "tensorf.layers");
+    std::vector<PlannedLayer> plan;
+    plan.reserve(list.items.size());
+    for (const Json& entry : list.items)
+        plan.push_back(naming("layer " + std::to_string(plan.size()) + " in tensorf.layers",
+                              [&] { return planLayer(entry); }));
+    return plan;
+}
+
+/// The samples must suit the network, and with its layers they must be all that the file holds.
+void checkOtherTensors(const Safetensors& file, const std::vector<PlannedLayer>& plan) {
+    const std::vector<Index>&x = file.shape("check.inputs", 2), &y = file.shape("check.outputs", 2);
+    if (x[0] == 0 || x[0] != y[0] || x[1] != plan.front().inputs || y[1] != plan.back().outputs)
+        fail("the samples are ", text(x), " and ", text(y), ", but the network takes ",
+             plan.front().inputs, " inputs and gives ", plan.back().outputs);
+    if (x[0] > kMostCheckSamples)
+        fail("the file has ", x[0], " samples, but the limit is ", kMostCheckSamples);
+    std::set<std::string> used{"check.inputs", "check.outputs"};
+    for (const PlannedLayer& layer : plan) used.insert({layer.weight, layer.bias});
+    for (const auto& [name, entry] : file.tensors())
+        if (name.empty() || !used.contains(name)) fail("no layer uses the tensor ", inQuotes(name));
+}
+
+void readNotes(const Safetensors& file, Model& model) {
+    const auto has = [&](const char* key) { return file.metadata().contains(key); };
+    if (has("tensorf.source")) model.source = metadataText(file, "tensorf.source");
+    if (const char* key = "tensorf.pixels"; has(key)) {
+        const Json pixels = parseJson(metadataText(file, key), key);
+        model.pixels = {floatMember(pixels, "scale", key), floatMember(pixels, "offset", key)};
+    }
+    if (!has("tensorf.labels")) return;
+    const Json labels = metadataList(file, "tensorf.labels");
+    if (std::ssize(labels.items) != model.net.outputs())
+        fail("tensorf.labels lists ", labels.items.size(), ", but the network has ",
+             model.net.outputs(), " outputs");
+    model.labelsAreNumbers = true;
+    for (const Json& label : labels.items) {
+        if (label.kind != Json::String && label.kind != Json::Number)
+            fail("tensorf.labels has an entry that is neither a string nor a number");
+        model.labelsAreNumbers = model.labelsAreNumbers && label.kind == Json::Number;
+        model.labels.push_back(label.text);
+    }
+}
+
+Model readModel(const Safetensors& file, const LoadOptions& options) {
+    const bool bare =
+        !file.metadata().contains("tensorf.version") && !file.metadata().contains("tensorf.layers");
+    std::vector<PlannedLayer> plan =
+        bare ? planStateDict(file, options.activation) : planModelFile(file, options);
+    measurePlan(plan, file);
+    if (!bare) checkOtherTensors(file, plan);
+
+    const std::vector<Layer> layers = readPlan(plan, file);
+    Model model{.net = Mlp(layers), .plan = std::move(plan)};
+    readNotes(file, model);
+    if (!bare)
+        model.check =
+            runSelfCheck(layers, file.read<2>("check.inputs"), file.read<2>("check.outputs"));
+    return model;
 }
 
 }  // namespace
 
-Model loadModel(const std::string& path, const LoadOptions&) {
-    const Bytes bytes = readFile(path);
+Model loadModel(const std::string& path, const LoadOptions& options) {
     return naming(path, [&] {
-        const Safetensors file(bytes);
-        Model model{readNetwork(file, bytes.size()), path};
-        if (!file.metadata().contains("tensorf.pixels")) return model;
-        const Json pixels = parseJson(metadataText(file, "tensorf.pixels"), "tensorf.pixels");
-        model.pixels = {pixelField(pixels, "scale"), pixelField(pixels, "offset")};
+        const InputFile input(path);
+        const auto reader = [&](Index offset, Index bytes, void* to) {
+            input.read(offset, bytes, to);
+        };
+        Model model = readModel(Safetensors(input.size(), reader), options);
+        model.path = path;
         return model;
     });
 }
 
 }  // namespace detail
 
-Mlp loadMlp(const std::string& path, const LoadOptions&) {
-    using namespace detail;
-    const Bytes bytes = readFile(path);
-    return naming(path, [&] { return readNetwork(Safetensors(bytes), bytes.size()); });
+Mlp loadMlp(const std::string& path, const LoadOptions& options) {
+    return detail::loadModel(path, options).net;
 }
 
-Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions&) {
+Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions& options) {
     using namespace detail;
-    const std::span file(static_cast<const std::uint8_t*>(bytes), size);
-    return naming("model in memory", [&] { return readNetwork(Safetensors(file), size); });
+    const auto reader = [bytes](Index offset, Index count, void* to) {
+        std::memcpy(to, static_cast<const char*>(bytes) + offset, count);
+    };
+    return naming("model in memory",
+                  [&] { return readModel(Safetensors(Index(size), reader), options).net; });
 }
 
 }  // namespace tensorf::inline linked

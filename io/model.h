@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "io/layer_plan.h"
+#include "io/self_check.h"
 #include "models/mlp.h"
 
 namespace tensorf::inline linked {
@@ -34,6 +36,16 @@ struct Model {
     std::string path{};
     std::optional<PixelScaling> pixels{};
     std::vector<std::string> labels{};  // none, or one for each output; a number is spelled out
+    bool labelsAreNumbers = false;
+    std::vector<PlannedLayer> plan{};  // one entry for each layer of `net`
+    std::optional<SelfCheck> check{};  // a bare state dict has none
+    std::string source{};              // what computed the samples' outputs, if the file says
+
+    Index parameters() const {
+        Index count = 0;
+        for (const PlannedLayer& layer : plan) count += layer.parameters;
+        return count;
+    }
 
     /// The pixels' scaling, which is never guessed: throws if the file has none.
     PixelScaling requirePixels() const {

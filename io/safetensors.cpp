@@ -1,9 +1,13 @@
-// Reading a safetensors header. Every size in it is checked against the file before it is used.
+// Reading safetensors. Every size in the header is checked against the file before it is used.
 #include "io/safetensors.h"
 
 #include <bit>
+#include <cmath>
+#include <cstring>
 
+#include "half.h"
 #include "io/json.h"
+#include "io/quotes.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -12,75 +16,171 @@ static_assert(std::endian::native == std::endian::little,
 
 namespace {
 
-/// The JSON text, after checking that the file is of this kind and holds all of it.
-std::string_view headerOf(std::span<const std::uint8_t> file) {
-    constexpr std::uint64_t kMostHeaderBytes = 1 << 20;  // room for thousands of layers
-    const std::string_view all(reinterpret_cast<const char*>(file.data()), file.size());
-    if (all.starts_with("version https://git-lfs"))
-        fail("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`");
-    if (all.size() < 9 || all[8] != '{') fail("this is not a safetensors file");
-    std::uint64_t length = 0;
-    for (int i = 7; i >= 0; --i) length = length << 8 | file[i];
-    if (length > kMostHeaderBytes)
-        fail("the header's ", length, " bytes exceed the limit of 1 MiB");
-    if (length > all.size() - 8)
-        fail("the file is cut short: it has ", all.size(), " bytes, but its header alone needs ",
-             8 + length);
-    return all.substr(8, length);
+/// What a file that starts like this is instead, and what to do with it.
+const char* otherKindOfFile(std::string_view start) {
+    const auto is = [&](std::string_view magic) { return start.starts_with(magic); };
+    if (is("version https://git-lfs"))
+        return "a Git LFS pointer, not the model; fetch the model with `git lfs pull`";
+    if (is("PK\x03\x04"))
+        return "a zip archive, as torch.save writes, not a safetensors file; convert a PyTorch "
+               "state dict with models/export.py, and export a Keras model to ONNX first";
+    if (start.size() > 1 && is("\x80") && start[1] >= 2 && start[1] <= 5)
+        return "a Python pickle, not a safetensors file; convert a PyTorch state dict with "
+               "models/export.py, and export a scikit-learn model to ONNX first";
+    if (is("\x89HDF"))
+        return "an HDF5 file, as Keras writes, not a safetensors file; export the model to ONNX, "
+               "and convert that with models/export.py";
+    // ONNX has no magic number, but starts with field 1, a small version, and then a later field.
+    if (start.size() > 2 && is("\x08") && start[1] > 0 && start[1] < 32 &&
+        std::string_view("\x12\x1a\x22\x28\x32\x3a\x42").find(start[2]) != std::string_view::npos)
+        return "an ONNX file, not a safetensors file; convert it with "
+               "`python3 models/export.py MODEL.onnx -o MODEL.safetensors`";
+    if (is("\x93NUMPY")) return "a NumPy array, not a safetensors file; the model comes first";
+    if (is("\x1f\x8b")) return "compressed with gzip, not a safetensors file; unpack it first";
+    const std::size_t mark = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+    if (mark != std::string_view::npos && start[mark] == '<')
+        return "a web page (HTML or XML), not a safetensors file; download the raw file instead";
+    return "not a safetensors file";
 }
 
-std::vector<Index> sizesOf(const Json& entry, const char* key, const std::string& name) {
-    const auto isSize = [](const Json& size) {
-        return size.is_number_unsigned() && size.get<std::uint64_t>() <= INT64_MAX / 2;
+std::vector<Index> sizesOf(const Json& tensor, const char* key) {
+    constexpr std::size_t kMostAxes = 64;  // NumPy's limit
+    const Json* list = tensor.find(key);
+    const auto invalid = [&] { fail("the tensor ", inQuotes(tensor.key), " has no valid ", key); };
+    if (!list || list->kind != Json::List || list->items.size() > kMostAxes) invalid();
+    std::vector<Index> sizes;
+    for (const Json& item : list->items) {
+        if (!item.size) invalid();
+        sizes.push_back(*item.size);
+    }
+    return sizes;
+}
+
+/// The size of one value, or 0 if the type is not a float that we read.
+Index floatBytes(const std::string& type) {
+    return type == "F64" ? 8 : type == "F32" ? 4 : type == "F16" || type == "BF16" ? 2 : 0;
+}
+
+/// `start` is where the tensors' bytes begin in the file.
+Safetensors::Entry tensorEntry(const Json& tensor, Index start) {
+    constexpr std::size_t kLongestName = 255;
+    const auto refuse = [&](const auto&... cause) {
+        fail("the tensor ", inQuotes(tensor.key), cause...);
     };
-    const auto list = entry.find(key);
-    if (list == entry.end() || !list->is_array() ||
-        !std::all_of(list->begin(), list->end(), isSize))
-        fail("the tensor ", inQuotes(name), " has no valid ", key);
-    return list->get<std::vector<Index>>();
+    if (tensor.key.size() > kLongestName)
+        refuse(" has a name longer than the limit of ", kLongestName, " bytes");
+    const std::vector<Index> offsets = sizesOf(tensor, "data_offsets");
+    if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse(" has no valid data_offsets");
+    const Json* type = tensor.find("dtype");
+    if (!type || type->kind != Json::String) refuse(" has no valid dtype");
+    const std::vector<Index> shape = sizesOf(tensor, "shape");
+    if (const Index each = floatBytes(type->text)) {
+        std::vector<Index> strides(shape.size());
+        const Index bytes = rowMajorStrides(shape, each, strides);
+        if (bytes != offsets[1] - offsets[0])
+            refuse(" is ", text(shape), ", which takes ", bytes, " bytes, but the file gives it ",
+                   offsets[1] - offsets[0]);
+    }
+    return {type->text, shape, start + offsets[0], start + offsets[1]};
+}
+
+/// Through a buffer, so that the file's bytes need no alignment.
+template <class Stored>
+void readAsFloats(const Safetensors::Reader& reader, Index offset, std::span<float> values) {
+    constexpr Index kAtOnce = 1 << 14;
+    std::vector<Stored> buffer(std::min<Index>(kAtOnce, std::ssize(values)));
+    for (Index done = 0; done < std::ssize(values); done += kAtOnce) {
+        const Index count = std::min<Index>(kAtOnce, std::ssize(values) - done);
+        reader(offset + done * Index{sizeof(Stored)}, count * Index{sizeof(Stored)}, buffer.data());
+        std::copy_n(buffer.data(), count, values.data() + done);
+    }
 }
 
 }  // namespace
 
-Safetensors::Safetensors(std::span<const std::uint8_t> file) {
-    const std::string_view headerText = headerOf(file);
+Safetensors::Safetensors(Index fileSize, Reader reader)
+    : fileSize_(fileSize), reader_(std::move(reader)) {
+    const std::string headerText = readHeader();
+    const Index start = 8 + std::ssize(headerText);
     const Json header = parseJson(headerText, "the header");
-    const auto data = file.subspan(8 + headerText.size());
-    for (const auto& [name, entry] : header.items()) {
-        if (name == "__metadata__") {
-            for (const auto& [key, value] : entry.items())
-                if (value.is_string()) metadata_[key] = value.get<std::string>();
+    for (const Json& member : header.items) {
+        if (member.key != "__metadata__") {
+            tensors_[member.key] = tensorEntry(member, start);
             continue;
         }
-        const std::vector<Index> offsets = sizesOf(entry, "data_offsets", name);
-        if (offsets.size() != 2 || offsets[0] > offsets[1])
-            fail("the tensor ", inQuotes(name), " has no valid data_offsets");
-        if (offsets[1] > std::ssize(data))
-            fail("the file is cut short: it has ", file.size(), " bytes, but the tensor ",
-                 inQuotes(name), " ends at ", 8 + std::ssize(headerText) + offsets[1]);
-        const auto type = entry.find("dtype");
-        if (type == entry.end() || !type->is_string())
-            fail("the tensor ", inQuotes(name), " has no valid dtype");
-        entries_[name] = {type->get<std::string>(), sizesOf(entry, "shape", name),
-                          data.subspan(offsets[0], offsets[1] - offsets[0])};
+        if (member.kind != Json::Object && member.kind != Json::Null)
+            fail("the header's __metadata__ is not an object");
+        for (const Json& note : member.items) {
+            if (note.kind != Json::String)
+                fail("the metadata's ", inQuotes(note.key), " is not a string");
+            metadata_[note.key] = note.text;
+        }
     }
+    checkPlaces(start);
 }
 
-const Safetensors::Entry& Safetensors::find(const std::string& name, std::size_t axes) const {
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) fail("the tensor ", inQuotes(name), " is missing");
+std::string Safetensors::readHeader() const {
+    constexpr std::uint64_t kMostHeaderBytes = 1 << 20;  // three times what 1,000 layers take
+    std::string start(std::min<Index>(fileSize_, 256), '\0');
+    if (start.empty()) fail("the file is empty");
+    reader_(0, std::ssize(start), start.data());
+    std::uint64_t length = 0;
+    std::memcpy(&length, start.data(), std::min<std::size_t>(8, start.size()));
+    // The format says that the brace comes first, but its own library allows space before it.
+    const std::size_t brace = start.find_first_not_of(" \t\r\n", 8);
+    if (brace == std::string::npos || start[brace] != '{' || length >> 48 != 0)
+        fail("this is ", otherKindOfFile(start));
+    if (length > kMostHeaderBytes)
+        fail("the header's ", length, " bytes exceed the limit of 1 MiB");
+    if (Index(length) > fileSize_ - 8)
+        fail("the file is cut short: it has ", fileSize_, " bytes, but its header alone needs ",
+             8 + length);
+    std::string header(length, '\0');
+    reader_(8, Index(length), header.data());
+    return header;
+}
+
+/// The tensors must fill the rest of the file, with no gap and no overlap.
+void Safetensors::checkPlaces(Index start) const {
+    std::multimap<std::pair<Index, Index>, std::string_view> places;
+    for (const auto& [name, entry] : tensors_) places.insert({{entry.begin, entry.end}, name});
+    Index reached = start;
+    for (const auto& [place, name] : places) {
+        if (place.second > fileSize_)
+            fail("the file is cut short: it has ", fileSize_, " bytes, but the tensor ",
+                 inQuotes(name), " ends at ", place.second);
+        if (place.first == place.second) continue;  // an empty tensor has no place
+        if (place.first != reached)
+            fail("the tensor ", inQuotes(name),
+                 place.first < reached ? " overlaps another" : " has a gap before it");
+        reached = place.second;
+    }
+    if (reached != fileSize_)
+        fail("the file has ", fileSize_, " bytes, but its tensors end at ", reached);
+}
+
+const std::vector<Index>& Safetensors::shape(const std::string& name, std::size_t axes) const {
+    const auto found = tensors_.find(name);
+    if (found == tensors_.end()) fail("the tensor ", inQuotes(name), " is missing");
     const Entry& entry = found->second;
-    if (entry.type != "F32")
-        fail("the tensor ", inQuotes(name), " is of type ", inQuotes(entry.type), ", not F32");
+    if (floatBytes(entry.type) == 0)
+        fail("the tensor ", inQuotes(name), " is of type ", inQuotes(entry.type),
+             ", not F64, F32, F16 or BF16");
     if (entry.shape.size() != axes)
         fail("the tensor ", inQuotes(name), " is ", text(entry.shape), ", but must have ", axes,
              axes == 1 ? " axis" : " axes");
-    std::vector<Index> strides(axes);
-    const Index bytes = rowMajorStrides(entry.shape, sizeof(float), strides);
-    if (bytes != std::ssize(entry.bytes))
-        fail("the tensor ", inQuotes(name), " is ", text(entry.shape), ", which takes ", bytes,
-             " bytes, but the file gives it ", entry.bytes.size());
-    return entry;
+    return entry.shape;
+}
+
+void Safetensors::readValues(const std::string& name, std::span<float> values) const {
+    const Entry& entry = tensors_.at(name);
+    if (entry.type == "F64") readAsFloats<double>(reader_, entry.begin, values);
+    if (entry.type == "F32") readAsFloats<float>(reader_, entry.begin, values);
+    if (entry.type == "F16") readAsFloats<F16>(reader_, entry.begin, values);
+    if (entry.type == "BF16") readAsFloats<Bf16>(reader_, entry.begin, values);
+    for (const float value : values)
+        if (!std::isfinite(value))
+            fail("the tensor ", inQuotes(name), " has a value that is not finite as a float");
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -2,6 +2,7 @@
 // tensor's type, shape and place, then the tensors' bytes. Everything is little-endian.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -10,35 +11,45 @@
 
 namespace tensorf::inline linked::detail {
 
-/// It points into the bytes that it was made from. Errors name the cause, but not the file.
+/// It reads the header at once, and a tensor when asked. Errors name the cause, but not the file.
 class Safetensors {
 public:
-    explicit Safetensors(std::span<const std::uint8_t> file);
+    using Reader = std::function<void(Index offset, Index bytes, void* to)>;
 
+    struct Entry {
+        std::string type;
+        std::vector<Index> shape;
+        Index begin, end;  // in the file
+    };
+
+    Safetensors(Index fileSize, Reader reader);
+
+    Index fileSize() const { return fileSize_; }
     const std::map<std::string, std::string>& metadata() const { return metadata_; }
+    const std::map<std::string, Entry>& tensors() const { return tensors_; }
 
-    /// A copy of a tensor, which must have N axes.
+    /// Throws unless the tensor is there, holds floats, and has so many axes.
+    const std::vector<Index>& shape(const std::string& name, std::size_t axes) const;
+
+    /// A tensor of N axes, as float. Throws if a value is not finite.
     template <int N>
     Tensorf<N> read(const std::string& name) const {
-        const Entry& entry = find(name, N);
-        typename Tensorf<N>::Shape shape{};
-        std::copy_n(entry.shape.begin(), N, shape.begin());
-        const Tensorf<N> tensor(shape);
-        std::copy(entry.bytes.begin(), entry.bytes.end(),
-                  reinterpret_cast<std::uint8_t*>(tensor.data()));
+        typename Tensorf<N>::Shape sizes{};
+        std::copy_n(shape(name, N).begin(), N, sizes.begin());
+        const Tensorf<N> tensor(sizes);
+        readValues(name, std::span(tensor.data(), tensor.size()));
         return tensor;
     }
 
 private:
-    struct Entry {
-        std::string type;
-        std::vector<Index> shape;
-        std::span<const std::uint8_t> bytes;
-    };
-    const Entry& find(const std::string& name, std::size_t axes) const;
+    std::string readHeader() const;
+    void checkPlaces(Index start) const;
+    void readValues(const std::string& name, std::span<float> values) const;
 
+    Index fileSize_;
+    Reader reader_;
     std::map<std::string, std::string> metadata_;
-    std::map<std::string, Entry> entries_;
+    std::map<std::string, Entry> tensors_;
 };
 
 }  // namespace tensorf::inline linked::detail

@@ -38,11 +38,14 @@ cat <<'TEXT'
 //     g++ -std=c++20 -O3 -march=native app.cpp        (add -fopenmp for threads)
 //
 // Any number of files may include it. loadMlp needs <nlohmann/json.hpp>; without that header, or
-// with TENSORF_NO_LOADER defined (it compiles faster), build an Mlp from your own layers.
+// with TENSORF_NO_LOADER defined (it compiles faster), build an Mlp from your own layers, or
+// include the header that `tensorf embed` writes for a model.
 //
 // Search for "=====" to go from part to part: tensor.h, ops.h and models/mlp.h are the interface,
 // and fast/ holds the tuned kernels. `make single` generates this file: edit the parts, not this.
 #pragma once
+
+#define TENSORF_INCLUDED  // so that a header from `tensorf embed` does not look for this one
 TEXT
 join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.h fast/products.h fast/layer_view.h fast/gpu.h ops.h matmul.h \
     debug.h fast/per_thread.h fast/cpu_mlp.h models/layer.h models/mlp.h \
@@ -54,7 +57,9 @@ join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.
 printf '\n#if __has_include(<dlpack/dlpack.h>)\n'
 join io/dlpack.h
 printf '\n#endif  // DLPack\n\n#if __has_include(<nlohmann/json.hpp>) && !defined(TENSORF_NO_LOADER)\n'
-join io/json.h io/safetensors.h io/safetensors.cpp io/model.h io/model.cpp
+for part in input_file quotes json safetensors layer_names layer_order layer_plan state_dict self_check model; do
+    join io/$part.h io/$part.cpp
+done
 printf '\n#endif  // the loader\n\n/*\n'
 cat LICENSE
 printf '*/\n'

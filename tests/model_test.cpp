@@ -1,11 +1,73 @@
 #include "io/model.h"
 
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "io/npy.h"
+#include "io/quotes.h"
 #include "tests/files.h"
 
 namespace {
 
-Mlp load(const std::string& bytes) { return loadMlp(bytes.data(), bytes.size()); }
+Mlp load(const std::string& bytes, const std::string& activation = "") {
+    return loadMlp(bytes.data(), bytes.size(), {activation});
+}
 Mlp load(const ModelFile& file) { return load(file.bytes()); }
+
+using Shapes = std::vector<std::pair<std::string, std::vector<Index>>>;
+
+/// A file of F32 tensors whose values are all 1. With `layers`, in JSON, it is a tensorf model.
+ModelFile fileOf(const Shapes& tensors, const std::string& layers = "") {
+    ModelFile file{R"({"__metadata__":{)", {}};
+    if (!layers.empty()) {
+        file.header += R"("tensorf.version":"1","tensorf.layers":")";
+        for (const char letter : layers) file.header.append(letter == '"', '\\') += letter;
+        file.header += '"';
+    }
+    file.header += '}';
+    for (const auto& [name, shape] : tensors) {
+        const std::size_t begin = file.values.size();
+        std::string sizes;
+        Index count = 1;
+        for (const Index size : shape) count *= size, sizes += "," + std::to_string(size);
+        file.values.resize(begin + count, 1);
+        file.header += ",\"" + name + R"(":{"dtype":"F32","shape":[)" + sizes.erase(0, 1) +
+                       R"(],"data_offsets":[)" + std::to_string(4 * begin) + "," +
+                       std::to_string(4 * file.values.size()) + "]}";
+    }
+    file.header += '}';
+    return file;
+}
+
+/// The weights' names in the order in which a state dict of these tensors runs.
+std::string orderOf(const Shapes& tensors, const std::string& activation = "relu") {
+    const TempFolder folder;
+    std::string names;
+    for (const auto& layer :
+         detail::loadModel(folder.write("m", fileOf(tensors).bytes()), {activation}).plan)
+        names += layer.weight.substr(0, layer.weight.rfind('.')) + " ";
+    return names;
+}
+
+/// The worst error as a share of the largest output.
+double errorOn(const Mlp& net, const Tensorf<2>& x, const Tensorf<2>& expected) {
+    const Tensorf<2> y(expected.shape());
+    net.forward(x, y);
+    float worst = 0, largest = 0;
+    for (Index i = 0; i < y.size(); ++i) {
+        const float error = std::abs(y.data()[i] - expected.data()[i]);
+        if (std::isnan(error) || error > worst) worst = error;
+        largest = std::max(largest, std::abs(expected.data()[i]));
+    }
+    return worst / largest;
+}
+
+std::string repeated(const std::string& part, int times) {
+    std::string result;
+    while (times-- > 0) result += part;
+    return result;
+}
 
 }  // namespace
 
@@ -16,6 +78,16 @@ TEST_CASE("a model file of version 1 opens whole") {
     net.forward(Tensorf<2>::wrap(x, {1, 3}), y);
     CHECK(y(0, 0) == 3.25);
     CHECK(y(0, 1) == -3.625);
+}
+
+TEST_CASE("every layer type and activation of version 1 gives PyTorch's outputs") {
+    const detail::Model model =
+        detail::loadModel(sourcePath("tests/fixtures/model_v1_every_layer.safetensors"));
+    CHECK(model.check->inputs.shape(0) == 16);
+    CHECK(model.check->error < 2e-6);
+    CHECK(errorOn(model.net, model.check->inputs, model.check->outputs) < 1e-5);
+    CHECK(model.labels == std::vector<std::string>{"setosa", "versicolor", "virginica"});
+    CHECK(model.source.starts_with("PyTorch 2."));
 }
 
 TEST_CASE("the shipped model is 784-256-128-10") {
@@ -54,14 +126,22 @@ TEST_CASE("a model file that is missing, empty or of another kind is refused by 
     CHECK_FAILS(loadMlp(folder.path("")), "is a folder");
     CHECK_FAILS(loadMlp(folder.write("empty", "")), "empty: the file is empty");
     CHECK_FAILS(loadMlp(folder.write("a.pt", "PK\x03\x04 a zip archive")),
-                "a.pt: this is not a safetensors file");
+                "a.pt: this is a zip archive, as torch.save writes");
+    CHECK_FAILS(load("\x80\x02\x8a\x0al\xfc\x9c\x46\xf9 j\xa8P\x19"), "a Python pickle");
+    CHECK_FAILS(load("\x08\x08\x12\x07pytorch\x1a"), "an ONNX file");
+    CHECK_FAILS(load("\x89HDF\r\n\x1a\n"), "an HDF5 file");
+    CHECK_FAILS(load("\n\n<!DOCTYPE html>"), "a web page");
+    CHECK_FAILS(loadMlp("/dev/zero"), "a pipe or a device");
+    REQUIRE(mkfifo(folder.path("pipe").c_str(), 0600) == 0);
+    CHECK_FAILS(loadMlp(folder.path("pipe")), "a pipe or a device");
     CHECK_FAILS(load("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
     CHECK_FAILS(load(ModelFile().replace("tensorf.version", "format")), "not a tensorf model");
 }
 
 TEST_CASE("a model file that is cut anywhere is refused") {
     const std::string whole = ModelFile().bytes();
-    for (std::size_t size = 0; size < whole.size(); ++size)
+    CHECK_FAILS(loadMlp(nullptr, 0), "empty");
+    for (std::size_t size = 1; size < whole.size(); ++size)
         CHECK_FAILS(load(whole.substr(0, size)), size < 9 ? "not a safetensors file" : "cut short");
 }
 
@@ -72,9 +152,22 @@ TEST_CASE("a header that does not describe a network is refused with the cause")
         {"linear", "conv", R"(unknown layer type "conv")"},
         {"relu", "swish", R"(unknown activation "swish")"},
         {R"("w":)", R"("v":)", R"(the tensor "w" is missing)"},
-        {"F32", "F16", R"(of type "F16", not F32)"},
+        {"F32", "I32", R"(of type "I32", not F64, F32, F16 or BF16)"},
+        {R"("b":)", R"("w":)", R"(the header has the key "w" twice)"},
+        {"[16,24]", "[8,16]", R"(the tensor "b" overlaps another)"},
+        {R"([2,2],"data_offsets":[0,16])", R"([1,2],"data_offsets":[0,8])", "a gap before it"},
+        {R"([1,2],"data_offsets":[32,40])", R"([1,1],"data_offsets":[32,36])",
+         "its tensors end at"},
+        {R"(\"bias\":\"b\",)", "", R"(no layer uses the tensor "b")"},
+        {R"(\"weight\":\"w\",)", "", "layer 0 in tensorf.layers: the entry has no valid weight"},
+        {"activation", "activaton", R"(the key "activaton" is unknown)"},
+        {R"(relu\")", R"(relu\",\"alpha\":2)", R"("alpha" is unknown for a linear layer with)"},
+        {R"(relu\")", R"(elu\",\"alpha\":1e39)", "no valid alpha"},
+        {R"(version":"1")", R"(version":1)", "is not a string"},
+        {R"("tensorf.pixels")", R"("tensorf.labels":"[1]","p")", "lists 1, but the network has 2"},
+        {R"("tensorf.pixels")", R"("tensorf.labels":"[1,{}]","p")", "neither a string nor a"},
         {"[2,2]", "[4]", "is (4), but must have 2 axes"},
-        {"[2,2]", "[4,1]", "weights of (4, 1) and a bias of (2)"},
+        {"[2,2]", "[4,1]", R"(layer 0 has 4 outputs, but its tensor "b" has 2 values)"},
         {"[2,2]", "[2,3]", "takes 24 bytes, but the file gives it 16"},
         {"[2,2]", "[-2,-2]", "no valid shape"},
         {"[2,2]", "[4294967296,4294967296]", "too large"},
@@ -91,8 +184,10 @@ TEST_CASE("weights that are not finite, or that miss the file's own samples, are
     CHECK_FAILS(load(ModelFile().set(4, INFINITY)), "not finite");
     CHECK_FAILS(load(ModelFile().set(3, 2.01f)),
                 "give 7.03 for output 1 of sample 0, but it records 7");
-    CHECK_FAILS(load(ModelFile().set(9, INFINITY)), "damaged");
-    CHECK_FAILS(load(ModelFile().set(6, NAN)), "damaged");
+    CHECK_FAILS(load(ModelFile().set(9, INFINITY)),
+                R"("check.outputs" has a value that is not finite)");
+    CHECK_FAILS(load(ModelFile().set(6, NAN)), R"("check.inputs" has a value that is not finite)");
+    CHECK_FAILS(load(ModelFile().set(6, -9).set(7, -1).set(8, 0).set(9, 0)), "proves nothing");
 }
 
 TEST_CASE("no change to one byte of a model file gives anything but a network or an Error") {
@@ -105,4 +200,157 @@ TEST_CASE("no change to one byte of a model file gives anything but a network or
             refused += errorOf([&] { load(changed); }).starts_with("model in memory: ");
         }
     CHECK(refused > 3 * std::ssize(whole));
+}
+
+TEST_CASE("a header may have space around it, as the format's own library allows") {
+    ModelFile file;
+    file.header = " \n" + file.header + "   ";
+    CHECK(load(file).inputs() == 2);
+}
+
+TEST_CASE("what is past a limit is refused from the header alone") {
+    const Shapes one{{"w", {1, 1}}, {"check.inputs", {1, 1}}, {"check.outputs", {1, 1}}};
+    const std::string linear = R"({"type":"linear","weight":"w"})";
+    CHECK(load(fileOf(one, "[" + repeated(linear + ",", 999) + linear + "]")).outputs() == 1);
+    CHECK_FAILS(load(fileOf(one, "[" + repeated(linear + ",", 1000) + linear + "]")),
+                "1001 layers, but the limit is 1000");
+    CHECK_FAILS(load(fileOf(one, R"([{"type":"softmax"}])")), "no layer with weights");
+    CHECK_FAILS(
+        load(fileOf({{"w", {1, 1}}, {"check.inputs", {257, 1}}, {"check.outputs", {257, 1}}},
+                    "[" + linear + "]")),
+        "257 samples, but the limit is 256");
+    CHECK_FAILS(load(fileOf({{"w", {10000, 1}}},
+                            "[" + linear + repeated(R"(,{"type":"softmax"})", 999) + "]")),
+                "would unfold into");
+    CHECK_FAILS(load(fileOf({{"weight", {0, 3}}})), "is empty");
+    CHECK_FAILS(load(fileOf({{repeated("a", 256), {1}}})), "longer than the limit");
+    CHECK_FAILS(load(ModelFile{"{" + std::string(1 << 20, ' ') + "}"}), "limit of 1 MiB");
+
+    // These files are sparse: they take no room on the disk, and must take none in memory.
+    const TempFolder folder;
+    const auto huge = [&](const std::string& shape, Index bytes) {
+        const std::string start = ModelFile{
+            R"({"weight":{"dtype":"F32","shape":)" + shape + R"(,"data_offsets":[0,)" +
+                std::to_string(bytes) + "]}}",
+            {}}.bytes();
+        std::filesystem::resize_file(folder.write("huge", start), start.size() + bytes);
+        return loadMlp(folder.path("huge"));
+    };
+    CHECK_FAILS(huge("[1,1048577]", 4 * Index{1048577}), "the limit for a layer's width");
+    CHECK_FAILS(huge("[32768,32768]", Index{4} << 30), "but the limit is 268435456");
+}
+
+TEST_CASE("the self-check of a large network runs only as many samples as are quick") {
+    std::vector<Layer> layers(40,
+                              {Tensorf<2>(1, 1 << 16), Tensorf<1>(1 << 16), {}, LayerType::Scale});
+    layers.back().bias.fill(1);
+    const Tensorf<2> ones(3, 1 << 16);
+    ones.fill(1);
+    const detail::SelfCheck check = detail::runSelfCheck(layers, ones, ones);
+    CHECK(check.inputs.shape(0) == 1);
+    CHECK(check.inFile == 3);
+}
+
+TEST_CASE("a name from a file cannot command a terminal") {
+    CHECK(
+        detail::inQuotes(
+            "\x1b[2J\n\xc2\x9b\xe2\x80\xae\xff\xc0\x80 é\xe2\x80") ==  // NOLINT(misc-misleading-bidirectional)
+        R"("\x1b[2J\x0a\u009b\u202e\xff\xc0\x80 é\xe2\x80")");
+    CHECK_FAILS(load(ModelFile().replace("relu", R"(\\u001b)")), R"(activation "\x1b")");
+}
+
+// ---- Bare state dicts ----
+
+TEST_CASE("a state dict of every float type, with norms and a prefix, gives PyTorch's outputs") {
+    const std::string file = " " + textOf(sourcePath("tests/fixtures/state_dict.safetensors"));
+    const auto recorded = [&](const std::string& key, Index columns) {
+        std::istringstream numbers(file.substr(file.find('"' + key + "\":\"") + key.size() + 4));
+        const Tensorf<2> values(4, columns);
+        for (float& value : std::span(values.data(), values.size())) numbers >> value;
+        return values;
+    };
+    const Mlp net =
+        loadMlp(file.data() + 1, file.size() - 1, {"leaky_relu:0.2, Tanh,silu,softmax"});
+    CHECK(errorOn(net, recorded("inputs", 3), recorded("outputs", 2)) < 1e-6);
+}
+
+TEST_CASE("a state dict that dfdx wrote gives PyTorch's outputs") {
+    const auto folder = needData("models/mnist_dfdx");
+    if (!folder) return;
+    CHECK(errorOn(loadMlp(*folder + "/mnist.safetensors", {"relu"}),
+                  loadNpy<float, 2>(*folder + "/inputs.npy"),
+                  loadNpy<float, 2>(*folder + "/outputs.npy")) < 1e-5);
+}
+
+TEST_CASE("a state dict's activations are never guessed") {
+    const std::string two = fileOf({{"fc1.weight", {3, 5}}, {"fc2.weight", {2, 3}}}).bytes();
+    CHECK_FAILS(load(two), R"(Its layers are "fc1" (5 -> 3), "fc2" (3 -> 2). Say what lies)");
+    const std::vector<Layer> layers = load(two, "elu:0.5").layers();
+    CHECK(layers[0].activation == Activation(Activation::Elu, 0.5f));
+    CHECK(layers[1].activation == Activation::None);
+    CHECK_FAILS(load(two, "swish"), R"(unknown activation "swish"; this version has none, relu)");
+    CHECK_FAILS(load(two, "relu,relu,none"), "lists 3, but the linear layers number 2");
+    CHECK_FAILS(load(two, "relu:2"), "relu takes no parameter");
+    CHECK_FAILS(load(two, "elu:1x"), "needs a number");
+    CHECK_FAILS(load(two, "softmax"), "list one for each layer");
+    CHECK_FAILS(load(ModelFile().bytes(), "relu"), "records its own activations");
+
+    const std::string one = fileOf({{"weight", {1, 5}}, {"bias", {1}}}).bytes();
+    CHECK(load(one).layers()[0].activation == Activation::None);
+    CHECK_FAILS(load(one, "sigmoid"), R"(as in "sigmoid,")");
+    CHECK(load(one, "sigmoid,").layers()[0].activation == Activation::Sigmoid);
+}
+
+TEST_CASE("numbers order a state dict's layers, and shapes settle the rest") {
+    const std::vector<Index> square{4, 4}, first{4, 3}, last{2, 4};
+    CHECK(orderOf({{"10.weight", square}, {"2.weight", square}, {"0.0.weight", square}}) ==
+          "0.0 2 10 ");
+    CHECK(orderOf({{"fc10.weight", square}, {"fc09.weight", square}}) == "fc09 fc10 ");
+    CHECK(orderOf({{"hidden.weight", square}, {"input.weight", first}, {"output.weight", last}}) ==
+          "input hidden output ");
+    CHECK(orderOf({{"head.weight", last}, {"net.2.weight", square}, {"net.0.weight", square}}) ==
+          "net.0 net.2 head ");
+    CHECK_FAILS(orderOf({{"fc1.weight", square}, {"fc_out.weight", square}}),
+                R"(ambiguous: it may be "fc_out" (4 -> 4), "fc1" (4 -> 4), or "fc1")");
+    CHECK_FAILS(orderOf({{"encoder.weight", {2, 4}}, {"decoder.weight", {4, 2}}}), "ambiguous");
+    CHECK_FAILS(orderOf({{"fc.weight", first}, {"mu.weight", last}, {"sigma.weight", last}}),
+                "do not form one chain");
+    // Stored as (inputs, outputs), these would fit backwards.
+    CHECK_FAILS(orderOf({{"fc1.weight", {3, 4}}, {"fc2.weight", {4, 2}}}), "do not form one chain");
+
+    Shapes many{{"stray.weight", {7, 9}}};
+    for (char letter = 'a'; letter <= 'z'; ++letter)
+        many.emplace_back(letter + std::string(".weight"), square);
+    CHECK_FAILS(orderOf(many), "too many are possible");
+}
+
+TEST_CASE("a norm is taken only where its side of the activation is certain") {
+    const auto withNorm = [](const std::string& a, const std::string& norm, const std::string& b,
+                             const std::string& activation = "relu") {
+        return orderOf({{a + ".weight", {4, 3}},
+                        {norm + ".weight", {4}},
+                        {norm + ".bias", {4}},
+                        {b + ".weight", {2, 4}}},
+                       activation);
+    };
+    CHECK(withNorm("0.0", "0.1", "1.0") == "0.0 0.1 1.0 ");
+    CHECK(withNorm("0", "1", "2", "none") == "0 1 2 ");
+    CHECK_FAILS(withNorm("0", "1", "2"), R"(where the LayerNorm "1" stands)");
+    CHECK_FAILS(withNorm("0", "2", "4"), "models/export.py");
+    CHECK_FAILS(withNorm("fc1", "norm1", "fc2"), "models/export.py");
+}
+
+TEST_CASE("no tensor of a state dict is passed over") {
+    const std::vector<std::pair<Shapes::value_type, std::string>> extras{
+        {{"log_std", {2}}, R"("log_std", of shape (2), is no part of a Linear)"},
+        {{"conv.weight", {1, 1, 3, 3}}, R"("conv.weight", of shape (1, 1, 3, 3))"},
+        {{"0.num_batches_tracked", {}}, R"("0.num_batches_tracked")"},
+        {{"1.weight", {2}}, "may be a PReLU"},
+        {{"1.bias", {2}}, "a bias, but no weight"},
+        {{"1.running_var", {2}}, "only one of running_mean and running_var"},
+        {{"0.bias", {3}}, "a weight of (2, 3) and a bias of (3)"},
+        {{"embedding.weight", {3, 9}}, "may be an Embedding"}};
+    for (const auto& extra : extras)
+        CHECK_FAILS(load(fileOf({{"0.weight", {2, 3}}, extra.first})), extra.second);
+    CHECK_FAILS(load(fileOf({})), "holds no linear layer");
 }
