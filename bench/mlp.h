@@ -17,6 +17,9 @@ struct Workload {
 
     double operationsPerRow() const;
 
+    /// Whether a chain of BLAS or cuBLASLt calls can be a peer.
+    bool hasOnlyRelu() const;
+
     /// Throws unless y is the network's result for the first rows of the pool.
     void check(const std::string& contestant, const Tensorf<2>& y) const;
 };
@@ -27,8 +30,8 @@ struct Rotation {
     Index next() { return first = first + 2 * batch <= kPoolRows ? first + batch : 0; }
 };
 
-/// The shipped network on digits (if there are any) and on noise, and two other networks.
-std::vector<Workload> mlpWorkloads(const Mlp& shipped, const Tensorf<2>& digits);
+/// A network on digits (if there are any) and on noise, and two other networks if asked.
+std::vector<Workload> mlpWorkloads(const Mlp& net, const Tensorf<2>& digits, bool withOthers);
 
 void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads);
 void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads);

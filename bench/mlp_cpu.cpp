@@ -71,6 +71,21 @@ double measurePeak(double seconds) {
     return 2.0 * kSums * kLanes * kSteps / best;
 }
 
+/// The limit on one dense row: every weight is read once, from whichever cache holds them all.
+Contestant readingWeights(const Workload& workload) {
+    constexpr Index kSums = 8;
+    const Tensorf<1> weights(roundUp(Index(workload.operationsPerRow() / 2), kSums * kLanes));
+    weights.fill(1);
+    return onWallClock("reading the weights once", [weights] {
+        Vec sums[kSums] = {};
+        const float* end = weights.data() + weights.size();
+        for (const float* next = weights.data(); next < end; next += kSums * kLanes)
+#pragma GCC unroll 8
+            for (Index i = 0; i < kSums; ++i) sums[i] += load(next + i * kLanes);
+        for (const Vec& sum : sums) store(weights.data(), load(weights.data()) + 0 * sum);
+    });
+}
+
 /// A thread pool spins for a while after its work, and would steal cores from the next turn.
 Contestant afterPause(const Contestant& contestant) {
     return {contestant.name, [contestant](Index calls) {
@@ -106,12 +121,17 @@ std::vector<Contestant> everyone(const Workload& workload, Index batch, int thre
     const std::vector<Layer> layers = workload.net.layers();
     for (const bool byRows : {false, true})
         for (const bool transposed : {false, true})
-            if (!byRows || batch <= 8)
+            if (workload.hasOnlyRelu() && (!byRows || batch <= 8))
                 enter(std::string("BLAS ") + (byRows ? "sgemv" : "sgemm") +
                           (transposed ? ", weights transposed" : ""),
                       BlasChain{layers, batch, byRows, transposed}.prepared());
     if (const CpuForward forward = onnxRuntimeForward(layers, batch, threads))
         enter("ONNX Runtime", forward);
+    if (contestants.size() == 1)  // no library can be a peer
+        enter("tensorf, layer by layer", [&net = workload.net, batch](const float* in, float* out) {
+            net.forward(Tensorf<2>::wrap(in, {batch, net.inputs()}),
+                        Tensorf<2>::wrap(out, {batch, net.outputs()}), {.kernel = Kernel::Layers});
+        });
     if (threads > 1)
         for (Contestant& contestant : contestants) contestant = afterPause(contestant);
     return contestants;
@@ -133,12 +153,16 @@ void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int thr
         return "cpu " + workload.name + ", batch " + std::to_string(batch);
     };
     for (const Workload& workload : workloads)
-        for (const Index batch : {Index{1}, Index{8}, Index{64}, kPoolRows}) {
+        for (const Index batch : {Index{1}, Index{8}, Index{64}, Index{1024}, kPoolRows}) {
             Comparison result(caseName(workload, batch),
                               race(everyone(workload, batch, threads), bench.seconds));
             result.shareOfLimit = workload.operationsPerRow() * double(batch) /
                                   (result.ours.microseconds * 1e-6) / peak;
             bench.report(result);
+            if (batch > 1) continue;
+            const Tensorf<2> y(1, workload.net.outputs());
+            bench.report({caseName(workload, 1) + ", cache",
+                          race({ours(workload, y, 1), readingWeights(workload)}, bench.seconds)});
         }
     for (const Index batch : {Index{1}, kPoolRows}) {
         const Workload& workload = workloads.front();

@@ -172,6 +172,7 @@ void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads) {
 
     for (const Workload& workload : workloads)
         for (const Index batch : {Index{1}, Index{8}, Index{64}, Index{1024}, kPoolRows}) {
+            if (!workload.hasOnlyRelu()) break;
             const Entrants entrants{{"tensorf", ours(workload, batch, stream)},
                                     {"cuBLASLt chain", cublasLtChain(workload, batch, stream)}};
             const std::string name = "gpu " + workload.name + ", batch " + std::to_string(batch);

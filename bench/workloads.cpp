@@ -28,21 +28,32 @@ Mlp randomNetwork(const std::vector<Index>& widths, std::mt19937& random) {
 
 std::string widthsOf(const Mlp& net) {
     std::string name = std::to_string(net.inputs());
-    for (const Layer& layer : net.layers()) name.append("-") += std::to_string(layer.bias.size());
+    for (const Layer& layer : net.layers())
+        if (layer.type == LayerType::Linear) name.append("-") += std::to_string(layer.bias.size());
     return name;
 }
 
 }  // namespace
 
-std::vector<Workload> mlpWorkloads(const Mlp& shipped, const Tensorf<2>& digits) {
+std::vector<Workload> mlpWorkloads(const Mlp& net, const Tensorf<2>& digits, bool withOthers) {
     std::mt19937 random(1);
     std::vector<Workload> workloads;
-    if (digits.size() > 0) workloads.push_back({widthsOf(shipped) + " digits", shipped, digits});
-    for (const Mlp& net : {shipped, randomNetwork({48, 512, 256, 128, 24}, random),
-                           randomNetwork({64, 64, 64, 64, 16}, random)})
-        workloads.push_back({widthsOf(net) + " dense", net,
-                             withNoise(Tensorf<2>(kPoolRows, net.inputs()), 1, random)});
+    if (digits.size() > 0) workloads.push_back({widthsOf(net) + " digits", net, digits});
+    std::vector<Mlp> nets{net};
+    if (withOthers)
+        nets.insert(nets.end(), {randomNetwork({48, 512, 256, 128, 24}, random),
+                                 randomNetwork({64, 64, 64, 64, 16}, random)});
+    for (const Mlp& dense : nets)
+        workloads.push_back({widthsOf(dense) + " dense", dense,
+                             withNoise(Tensorf<2>(kPoolRows, dense.inputs()), 1, random)});
     return workloads;
+}
+
+bool Workload::hasOnlyRelu() const {
+    return std::ranges::all_of(net.layers(), [](const Layer& layer) {
+        return layer.type == LayerType::Linear &&
+               (layer.activation == Activation::Relu || layer.activation == Activation::None);
+    });
 }
 
 double Workload::operationsPerRow() const {

@@ -16,6 +16,7 @@ namespace {
 /// Real digits as the network's inputs; none if MNIST is not to be found.
 Tensorf<2> realDigits(std::string path, const Model& model) {
     if (path.empty()) {
+        if (!model.pixels || model.net.inputs() != 28 * 28) return {};  // not for digits
         const char* folder = std::getenv("TENSORF_DATA");
         const std::string name = "/mnist/t10k-images-idx3-ubyte.gz";
         path = folder != nullptr ? folder + name : shippedPath("data" + name);
@@ -60,7 +61,7 @@ int bench(const std::string& workload, const std::string& images, double seconds
     std::vector<Workload> networks;
     if (mlp) {
         const Model model = loadChosenModel(settings);
-        networks = mlpWorkloads(model.net, realDigits(images, model));
+        networks = mlpWorkloads(model.net, realDigits(images, model), settings.model.empty());
     }
 
     std::vector<Comparison> results;
@@ -76,7 +77,7 @@ int bench(const std::string& workload, const std::string& images, double seconds
         prepareCpu(bench, threads);
         if (products) benchMatmulOnCpu(bench, threads);
         if (mlp) benchMlpOnCpu(bench, networks, threads);
-        if (mlp) benchPhoto(bench, settings.program);
+        if (mlp && settings.model.empty()) benchPhoto(bench, settings.program);
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
         if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
     }

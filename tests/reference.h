@@ -82,20 +82,46 @@ inline std::string tryMatmul(unsigned seed, Place place) {
     return product(a, b, c, alpha, beta).mismatch(out.view);
 }
 
+constexpr Activation kActivations[]{
+    Activation::None,        Activation::Relu, {Activation::LeakyRelu, 0.2f},
+    {Activation::Elu, 0.5f}, Activation::Gelu, Activation::GeluTanh,
+    Activation::Silu,        Activation::Tanh, Activation::Sigmoid};
+
+/// Up to five layers of any type, in any order, with weights that keep the values near 1.
+inline std::vector<Layer> mixedLayers(Random& random) {
+    std::vector<Layer> layers(1 + random.below(5));
+    Index width = random.size();
+    for (Layer& layer : layers) {
+        const bool linear = random.below(2) == 0;
+        const Index outputs = linear ? random.size() : width;
+        layer = {random.tensor(linear ? outputs : 1, width), random.tensor(outputs),
+                 kActivations[random.below(std::ssize(kActivations))],
+                 linear ? LayerType::Linear : LayerType(1 + random.below(4)), 0.01f};
+        for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
+            weight *= linear ? 3 / std::sqrt(float(width)) : 2;
+        width = outputs;
+    }
+    return layers;
+}
+
 /// A network's forward pass on inputs of which a random share is zero, in random layouts.
-inline std::string tryForward(const std::vector<Index>& widths, Index batch, Kernel kernel,
+inline std::string tryForward(const std::vector<Layer>& layers, Index batch, Kernel kernel,
                               Random& random, Place place) {
-    const std::vector<Layer> layers = randomLayers(widths, random);
-    const Tensorf<2> x = random.tensor(batch, widths.front());
+    const Tensorf<2> x = random.tensor(batch, layers.front().weight.shape(1));
     const Index zerosInFour = random.below(4);
     for (float& value : std::span(x.data(), x.size()))
         if (random.below(4) < zerosInFour) value = 0;
     Mlp net(layers);
     if (place == Place::Device) net.copyToDevice();
-    const Guarded in(x, random, place), out(poisoned(batch, widths.back()), random, place);
+    const Guarded in(x, random, place), out(poisoned(batch, net.outputs()), random, place);
     net.forward(in.view, out.view, {.kernel = kernel});
     if (!out.guardsIntact()) return "forward wrote outside y";
     return network(layers, x).mismatch(out.view);
+}
+
+inline std::string tryForward(const std::vector<Index>& widths, Index batch, Kernel kernel,
+                              Random& random, Place place) {
+    return tryForward(randomLayers(widths, random), batch, kernel, random, place);
 }
 
 inline std::string tryForward(unsigned seed, Kernel kernel, Place place) {
