@@ -133,16 +133,18 @@ __device__ float acrossWarp(float value, Combine combine) {
     return value;
 }
 
-/// A warp as the team of rowLayerAt (fast/layer_view.h).
+/// A warp as the team of rowLayerAt (fast/layer_view.h), which can call only what is constexpr.
 struct WholeWarp {
     using Sum = float;
     Index first, step = kWarpSize;
 
     __device__ WholeWarp() : first(laneOfThread()) {}
-    __device__ static float total(float own) {
+    template <class Real>
+    __device__ static constexpr Real total(Real own) {
         return acrossWarp(own, [](float a, float b) { return a + b; });
     }
-    __device__ static float largest(float own) {
+    template <class Real>
+    __device__ static constexpr Real largest(Real own) {
         return acrossWarp(own, [](float a, float b) { return fmaxf(a, b); });
     }
 };

@@ -58,7 +58,7 @@ constexpr void rowLayerAt(const LayerView& layer, const Team& team, const In& x,
         if (layer.type == LayerType::LogSoftmax) offset = std::log(sum);
     }
     for (Index i = team.first; i < width; i += team.step) {
-        const float moved = x(i) - centre;
+        const float moved = float(x(i)) - centre;
         const float g = (layer.type == LayerType::Softmax ? std::exp(moved) : moved) * factor;
         y(i) = activate(layer.activation, (g - offset) * layer.weight(0, i) + layer.bias(i));
     }
