@@ -55,6 +55,8 @@ def export(
     from exporter.check import convert
     from exporter.from_torch import read_module
 
+    if pixels is not None and not (np.shape(pixels) == (2,) and _is_scaling(*pixels)):
+        raise ExportError(f"pixels must be (scale, offset), such as (1 / 255, 0), not {pixels!r}")
     with np.errstate(all="ignore"):  # formulas are probed until they overflow
         model, _ = convert(read_module(module, example_inputs))
     if labels is not None:
@@ -131,6 +133,10 @@ def _export_file(arguments: argparse.Namespace) -> None:
     )
 
 
+def _is_scaling(scale: float, offset: float) -> bool:
+    return 0 < abs(scale) < 1e30 and abs(offset) < 1e30
+
+
 def _pixels(text: str) -> tuple[float, float]:
     """Each number may be a fraction, as 1/255 is."""
 
@@ -142,7 +148,7 @@ def _pixels(text: str) -> tuple[float, float]:
         scale, offset = map(number, text.split(",") if "," in text else [text, "0"])
     except (ValueError, ZeroDivisionError):
         scale = offset = math.nan
-    if not (0 < abs(scale) < 1e30 and abs(offset) < 1e30):
+    if not _is_scaling(scale, offset):
         raise argparse.ArgumentTypeError(f"{text!r} is not SCALE[,OFFSET], such as 2/255,-1")
     return scale, offset
 

@@ -93,7 +93,7 @@ def convert(source: Source, samples: Array | None = None) -> tuple[Model, float]
         warnings.warn(
             "all the samples give nearly the same outputs, so the self-check proves little; "
             "give real inputs",
-            stacklevel=2,
+            stacklevel=3,
         )
     return Model(layers, samples, theirs, name, labels=source.labels), error
 

@@ -6,6 +6,7 @@ a weight or to work out a flat shape need no code of their own.
 # ruff: noqa: ANN401
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from exporter import ExportError, first_line, onnx_file
 from exporter.check import Feed, Source
 from exporter.graph import Operation, Signal, start
 
+MAX_BATCH_VALUES = 1 << 24
 DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 REARRANGEMENTS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Identity"}
 REARRANGEMENTS |= {"Split", "Slice", "Gather", "ArrayFeatureExtractor"}
@@ -50,7 +52,7 @@ class Decision:
 def read_onnx(path: Path) -> Source:
     model = onnx_file.load(path)
     inputs = onnx_file.inputs_of(model.graph)
-    names, feed = [value.name for value in inputs], _feed(inputs)
+    names, feed = [value.name for value in inputs], _feed(inputs, model.graph)
     reader = _Reader(model)
     reader.values |= zip(names, start(feed.batch, feed.shapes), strict=True)
     output = reader.only_output(model.graph)
@@ -67,8 +69,8 @@ def read_onnx(path: Path) -> Source:
     return Source(signal, feed, run, reader.labels.get(signal.node), notes=notes)
 
 
-def _feed(inputs: Sequence[onnx.ValueInfoProto]) -> Feed:
-    """The first axis is the batch, of one row unless the file fixes another size."""
+def _feed(inputs: Sequence[onnx.ValueInfoProto], graph: onnx.GraphProto) -> Feed:
+    """The first axis is the batch. A free axis gets the size 1, but for a row's own."""
     if not inputs:
         raise ExportError("the graph has no input")
     shapes, dtypes = [], []
@@ -78,13 +80,25 @@ def _feed(inputs: Sequence[onnx.ValueInfoProto]) -> Feed:
         if dtype is None or dtype.kind not in "fiu":
             raise ExportError(f"the input {value.name!r} is not a tensor of numbers")
         sizes = [axis.dim_value for axis in tensor.shape.dim]
-        if not sizes or min(sizes[1:], default=1) <= 0:
+        if len(inputs) == 1 and len(sizes) != 1 and min(sizes[-1:], default=0) <= 0:
+            sizes = [*(sizes[:-1] or [1]), _inputs_of_first_product(graph)]
+        if not sizes or (len(sizes) > 1 and sizes[-1] <= 0):
             raise ExportError(f"the input {value.name!r} does not state the size of a row")
-        shapes.append((max(sizes[0], 1), *sizes[1:]))
+        shapes.append(tuple(max(size, 1) for size in sizes))
         dtypes.append(dtype)
-    if np.prod(shapes[0], dtype=float) > 2**27:
-        raise ExportError(f"the input {inputs[0].name!r} is {shapes[0]}, which is too large")
+    if sum(map(math.prod, shapes)) > MAX_BATCH_VALUES:
+        raise ExportError(f"a batch of inputs, {shapes}, has over {MAX_BATCH_VALUES:,} values")
     return Feed(min(shape[0] if len(shape) > 1 else 1 for shape in shapes), shapes, dtypes)
+
+
+def _inputs_of_first_product(graph: onnx.GraphProto) -> int:
+    """The size of a row by the first weights, or 0."""
+    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type in ("MatMul", "Gemm"):
+            transposed = any(a.name == "transB" and a.i for a in node.attribute)
+            return shapes.get(node.input[1], [0])[-1 if transposed else 0]
+    return 0
 
 
 class _Reader:
@@ -111,22 +125,22 @@ class _Reader:
         return [self.values[name] for name in outputs]
 
     def only_output(self, graph: onnx.GraphProto) -> str:
-        """The output to keep. Another may only say which of its values is the largest."""
+        """The output to keep. Others may only choose a class by it, or list the classes."""
         outputs = dict(zip((value.name for value in graph.output), self.read(graph), strict=True))
         kept = {value.node: name for name, value in outputs.items() if isinstance(value, Signal)}
+        if len(kept) > 1:
+            raise ExportError(
+                f"the graph has the outputs {', '.join(map(repr, kept.values()))}, but tensorf "
+                "gives one; onnx.utils.extract_model can keep the one that you need"
+            )
         for name, value in outputs.items():
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and value.tolist() not in self.labels.values():
                 raise ExportError(f"the output {name!r} does not depend on the input")
             if isinstance(value, Decision) and value.signal.node not in kept:
                 raise ExportError(
                     f"{value.origin} is not a layer that tensorf has; "
                     "export the scores that it chooses from"
                 )
-        if len(kept) > 1:
-            raise ExportError(
-                f"the graph has the outputs {', '.join(map(repr, kept.values()))}, but tensorf "
-                "gives one; onnx.utils.extract_model can keep the one that you need"
-            )
         return next(iter(kept.values()))
 
 
@@ -137,7 +151,7 @@ class _Node(Operation):
         self.node, self.kind, self.reader = node, kind, reader
         if missing := [name for name in node.input if name and name not in reader.values]:
             raise self.refusal(f"reads {missing[0]!r}, which no layer before it gives")
-        self.inputs = [reader.values[name] if name else None for name in node.input]
+        self.inputs: list[Any] = [reader.values[name] if name else None for name in node.input]
 
     def attribute(self, name: str, default: object = None) -> Any:
         found = [helper.get_attribute_value(a) for a in self.node.attribute if a.name == name]
@@ -193,6 +207,10 @@ class _Node(Operation):
                 if self.attribute("training_mode") or len(self.node.output) > 1:
                     raise self.refusal("is in training mode; export the model in eval mode")
                 return self.batch_norm(x, self.inputs[1:], self.attribute("epsilon", 1e-5))
+            case "InstanceNormalization":  # a LayerNorm, where the channels are the rows
+                axes, epsilon = range(2, len(x.shape)), self.attribute("epsilon", 1e-5)
+                y = self.row_function(x, "layer_norm", axes, epsilon)
+                return self.batch_norm(y, [*self.inputs[1:], 0.0, 1.0], 0.0)
             case "Scaler":
                 centred = self.arithmetic("sub", x, np.array(self.attribute("offset", 0.0)))
                 return self.arithmetic("mul", centred, np.array(self.attribute("scale", 1.0)))

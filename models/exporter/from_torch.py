@@ -7,6 +7,7 @@ their work, and a forward() may be any Python that does not branch on the input'
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -93,16 +94,23 @@ def _array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().double().numpy()
 
 
+def _uncompiled() -> contextlib.AbstractContextManager[object]:
+    """Turns torch.compile off, without importing the compiler where nothing has used it."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    return contextlib.nullcontext()
+
+
 def _call(module: nn.Module, inputs: Sequence[Tensor], mode: "_OnHost") -> Tensor:
     """The module's own forward() in eval mode. Every training flag is put back afterwards."""
-    flags = {part: part.training for part in module.modules()}
+    flags = {part: part.training for part in module.modules() if hasattr(part, "training")}
     arguments = [mode.widened(x) for x in inputs]
     try:
         for part in flags:
             part.training = False
         with contextlib.suppress(NotImplementedError):  # torch.export's modules refuse the call
             module.eval()
-        with torch.no_grad(), torch.autocast("cpu", enabled=False), mode:
+        with _uncompiled(), torch.no_grad(), torch.autocast("cpu", enabled=False), mode:
             result = module(*arguments)
     except ExportError:
         raise
@@ -202,7 +210,9 @@ class _Recorder(_OnHost):
         values: Sequence[Signal | ExportError]
         try:
             if is_random:
-                raise call.refusal("draws random numbers in eval mode; F.dropout needs training=")
+                raise call.refusal(
+                    "draws random numbers in eval mode, as F.dropout does by default"
+                )
             values = call.results(args, kwargs or {}, self.value_of, outputs[0])
         except ExportError as error:
             values = [error] * len(outputs)
@@ -246,7 +256,7 @@ class _Call(Operation):
 
     def _layer(self, x: Any, rest: list[Any]) -> Value:
         match self.name, *rest:
-            case "mm" | "mv", weight:
+            case "mm" | "mv" | "bmm", weight:
                 return self.matmul(x, weight)
             case "addmm", inputs, weight, beta, alpha:
                 bias = self.arithmetic("mul", x, beta)
@@ -291,6 +301,6 @@ class _Call(Operation):
             case name, axes, bool(keep_axes), *_ if name in REDUCTIONS:
                 return self.reduce(x, REDUCTIONS[name], axes, keep_axes)
             case "var", axes, correction, keep_axes:
-                variance = functools.partial(np.var, ddof=1 if correction is None else correction)
-                return self.reduce(x, variance, axes, keep_axes)
+                ddof = 1 if correction is None else correction
+                return self.reduce(x, lambda v, **how: v.var(ddof=ddof, **how), axes, keep_axes)
         raise self.refusal()

@@ -148,9 +148,13 @@ class Operation:
 
     def matmul(self, x: Value, weight: Value) -> Signal:
         """x · weight, for a weight of (inputs, outputs) or (inputs)."""
+        if isinstance(weight, Signal) and len(weight.shape) == 1 and isinstance(x, np.ndarray):
+            return self.matmul(weight, x.T)  # a matrix times one vector
         if isinstance(weight, Signal) or not isinstance(x, Signal):
             raise self.refusal("has a right factor that depends on the input")
         weight = np.asarray(weight, np.float64)
+        if weight.ndim == len(x.shape) == 3 and len(weight) == 1:
+            weight = weight[0]
         if weight.ndim not in (1, 2) or x.shape[-1:] != weight.shape[:1] or weight.size == 0:
             raise self.refusal(f"cannot multiply {x.shape} by {weight.shape}")
         self._check_covers_row(x, [-1])
@@ -249,5 +253,6 @@ def _picked_from(node: Node) -> tuple[Node, Pick]:
     """The nearest node before this one that is no pick, and the pick that leads from it."""
     pick = Pick.of(np.arange(node.width))
     while isinstance(node.compute, Pick):
-        node, pick = node.inputs[0], node.compute.then(pick)
+        pick = node.compute.then(pick)
+        node = node.inputs[0]
     return node, pick

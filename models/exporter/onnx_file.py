@@ -84,11 +84,12 @@ def nodes_for(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeP
 
 def evaluate(node: onnx.NodeProto, opsets: dict[str, int], inputs: dict[str, Array]) -> list[Array]:
     """One node's outputs, by the reference evaluator."""
-    names = [
+    reads, writes = [
         [helper.make_empty_tensor_value_info(name) for name in side if name]
         for side in (inputs, node.output)
     ]
-    evaluator = ReferenceEvaluator(helper.make_graph([node], "node", *names), opsets=opsets)
+    graph = helper.make_graph([node], "node", reads, writes)
+    evaluator = ReferenceEvaluator(graph, opsets=opsets)
     return [np.asarray(output) for output in evaluator.run(None, inputs)]
 
 
@@ -106,12 +107,13 @@ def runner(model: onnx.ModelProto, output: str, in_double: bool) -> tuple[str, R
     if in_double:
         _widen(part.graph, FLOATS, TensorProto.DOUBLE)
         name += " in float64"
-    evaluator = ReferenceEvaluator(part, new_ops=[BatchNormalization])
+    evaluator = ReferenceEvaluator(part, new_ops=[BatchNormalization, Scaler])
 
     def run(inputs: dict[str, Array]) -> Array:
         if in_double:
             inputs = {k: x.astype("f8") if x.dtype.kind == "f" else x for k, x in inputs.items()}
-        return np.asarray(evaluator.run(None, inputs)[0])
+        (result,) = evaluator.run(None, inputs)
+        return np.asarray(result)
 
     return name, run
 
@@ -140,3 +142,13 @@ class BatchNormalization(OpRun):
         names = ["x", "weight", "bias", "mean", "variance"]
         node = helper.make_node("BatchNormalization", names, ["y"], epsilon=attributes["epsilon"])
         return (evaluate(node, {"": 15}, dict(zip(names, [x, *parameters], strict=True)))[0],)
+
+
+class Scaler(OpRun):
+    """The evaluator's own cuts its results down to integers, if it is given integers."""
+
+    op_domain = "ai.onnx.ml"
+
+    def _run(self, x: Array, **_: Any) -> tuple[Array]:
+        inputs = {self.onnx_node.input[0]: x if x.dtype.kind == "f" else x.astype(np.float32)}
+        return (evaluate(self.onnx_node, {"": 15, "ai.onnx.ml": 1}, inputs)[0],)

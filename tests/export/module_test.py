@@ -110,11 +110,14 @@ class Modules(Case):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             traced = torch.jit.trace(Around(), torch.zeros(1, 6))
-        for module in nn.DataParallel(Around()).cpu(), normed, traced:
+            frozen = torch.jit.freeze(traced.eval())
+        compiled = nn.Sequential(torch.compile(Around(), backend="eager"))
+        for module in normed, traced, frozen, compiled:
             with self.subTest(type(module).__name__):
-                self.check(getattr(module, "module", module), "linear+relu linear")
-                export.export(module, torch.zeros(1, 6), self.out)
-                self.assertEqual(self.layers(), "linear+relu linear")
+                self.check(module, "linear+relu linear")
+        parallel, x = nn.DataParallel(Around()), torch.tensor(self.normal(20, 6))
+        export.export(parallel, x, self.out)
+        self.assert_gives(x, parallel.module.cpu()(x).detach())
 
     def test_half_and_double_weights_are_exported_and_left_alone(self):
         for dtype in torch.float16, torch.bfloat16, torch.float64:
@@ -163,6 +166,8 @@ class Modules(Case):
         self.assertEqual(json.loads(self.metadata("pixels")), {"scale": 0.5, "offset": -1})
         with self.assertRaisesRegex(export.ExportError, "labels must be 3"):
             export.export(Around(), torch.ones(6), self.out, labels=["one"])
+        with self.assertRaisesRegex(export.ExportError, "pixels must be"):
+            export.export(Around(), torch.ones(6), self.out, pixels=1 / 255)
 
     def test_anything_else_is_refused_by_name(self):
         inner = nn.Linear(8, 8)

@@ -42,6 +42,15 @@ class Graphs(GraphCase):
             path = self.graph(body, inputs=f"float[{batch},1,2,3] x", shape=[batch, 6])
             self.check(path, self.hidden, "linear")
 
+    def test_the_weights_give_a_size_that_the_input_leaves_open(self):
+        for shape in "N,M", "N,T,6":
+            path = self.graph("y = MatMul(x, w1)", inputs=f"float[{shape}] x")
+            self.check(path, self.x @ self.w1, "linear")
+
+    def test_one_vector_may_be_multiplied_from_the_left(self):
+        path = self.graph("y = MatMul(t, x)", inputs="float[6] x", t=self.w1.T)
+        self.check(path, self.x @ self.w1, "linear")
+
     def test_the_flat_shape_may_be_computed(self):
         body = """s = Shape(x)  n = Gather(s, zero)  u = Unsqueeze<axes=[0]>(n)
                   shape = Concat<axis=0>(u, rest)  f = Reshape(x, shape)  y = Gemm(f, w1, b1)"""
@@ -76,7 +85,7 @@ class Graphs(GraphCase):
         body = "r = Relu(h)  s = Mul(r, g)  a = Add(s, b)"
         self.check_around(body, self.hidden.clip(0) * g + b, "linear+relu linear", g=g, b=b)
 
-    def test_keras_layer_norm_is_recognised_in_both_its_forms(self):
+    def test_keras_layer_norm_is_recognised_in_each_of_its_forms(self):
         h, (g, b) = self.hidden, self.normal(2, 8)
         values = (h - h.mean(1, keepdims=True)) / np.sqrt(h.var(1, keepdims=True) + 1e-3) * g + b
         moments = """m = ReduceMean<axes=[1]>(h)  d = Sub(h, m)  q = Mul(d, d)
@@ -90,6 +99,9 @@ class Graphs(GraphCase):
         shapes = {"tall": [1, -1, 8, 1], "flat": [-1], "wide": [-1, 8], "n": 8.0}
         shapes |= {"one": np.ones(1, "f4"), "zero": np.zeros(1, "f4")}
         self.check_around(fused, values, "linear layer_norm linear", g=g, b=b, **shapes)
+        instance = """r = Reshape(h, tall)  z = InstanceNormalization<epsilon=0.001>(r, one, zero)
+            k = Reshape(z, wide)  t = Mul(k, g)  a = Add(t, b)"""
+        self.check_around(instance, values, "linear layer_norm linear", g=g, b=b, **shapes)
 
     def test_some_outputs_may_be_kept(self):
         h = self.hidden
@@ -122,8 +134,9 @@ class Graphs(GraphCase):
         self.assertEqual(json.loads(self.metadata("labels")), ["ham", "späm"])
 
     def test_a_classifier_without_zipmap_keeps_its_labels(self):
-        outputs = "int64[N] label, float[N,8] p"
-        path = self.classifier("p = Softmax(h)", outputs, classes=np.arange(8) * 10)
+        outputs = "int64[N] label, float[N,8] p, int64[8] all"
+        tail = "p = Softmax(h)  all = Identity(classes)"
+        path = self.classifier(tail, outputs, classes=np.arange(8) * 10)
         self.check(path, softmax((self.x - 1) / 2 @ self.w1 + self.b1), "linear softmax")
         self.assertEqual(json.loads(self.metadata("labels")), list(range(0, 80, 10)))
 
@@ -133,6 +146,10 @@ class Graphs(GraphCase):
         self.check(
             path, np.hstack([self.x[:, 2:] / 2, self.x[:, :2]]) @ self.w1 + self.b1, "linear"
         )
+
+    def test_inputs_may_be_integers(self):
+        body = "s = ai.onnx.ml.Scaler<offset=[0.0], scale=[0.3]>(x)  y = MatMul(s, w1)"
+        self.check(self.graph(body, inputs="int64[N,6] x"), 0.3 * self.x @ self.w1, "linear")
 
     def test_half_precision_is_widened(self):
         w = self.w1.astype("f2")

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from collections import OrderedDict
+from unittest import mock
 
 from support import Case, needs
 
@@ -46,6 +47,12 @@ class StateDicts(Case):
             self.assertIn("proves the file, but not", messages)
         old = self.saved(state, _use_new_zipfile_serialization=False)
         self.check(self.network, old, "--activation", "relu")
+
+    def test_tensors_that_were_saved_on_a_gpu_need_none(self):
+        with mock.patch("torch.serialization.location_tag", return_value="cuda:0"):
+            path = self.saved(self.network.state_dict())
+        self.assertIn(b"cuda:0", path.read_bytes())
+        self.check(self.network, path, "--activation", "relu")
 
     def test_safetensors_keys_run_in_natural_order(self):
         if importlib.util.find_spec("safetensors") is None:
