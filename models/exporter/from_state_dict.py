@@ -154,7 +154,7 @@ def _layer(name: str, tensors: dict[str, Tensor]) -> tuple[Part, nn.Module]:
         if not tensors[role].is_floating_point():
             raise ExportError(f"{key!r} holds {tensors[role].dtype}, not floating-point numbers")
         state[role].copy_(tensors[role].detach())
-    return Part(name, inputs, outputs, is_norm=not isinstance(module, nn.Linear)), module
+    return Part(name, inputs, outputs, not isinstance(module, nn.Linear), "bias" in shapes), module
 
 
 def _assemble(

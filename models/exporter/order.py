@@ -5,6 +5,7 @@ nothing of forward(). Two things do: each layer must take what the one before it
 that first differ in a number (fc2 and fc10) run in the order of those numbers.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -23,19 +24,28 @@ class Part:
     inputs: int
     outputs: int
     is_norm: bool
+    has_bias: bool
+
+    @functools.cached_property
+    def pieces(self) -> list[str]:
+        return re.split(r"(\d+)", self.name)
 
     @property
     def numbers(self) -> list[int]:
-        return [int(digits) for digits in re.findall(r"\d+", self.name)]
+        return [int(digits) for digits in self.pieces[1::2]]
 
 
 def in_order(parts: Sequence[Part]) -> Sequence[Part]:
-    orders = list(itertools.islice(_chains(parts), MAX_ORDERS))
+    orders = list(itertools.islice(_chains(parts, by_number=True), MAX_ORDERS))
+    # Without biases to tell, a chain against the numbers may be one of transposed weights.
+    if not orders and all(part.has_bias or part.is_norm for part in parts):
+        orders = list(itertools.islice(_chains(parts, by_number=False), MAX_ORDERS))
     if not orders:
         shapes = ", ".join(f"{part.name!r} ({part.inputs} to {part.outputs})" for part in parts)
         raise ExportError(f"the layers form no single chain: {shapes}; {ADVICE}")
     if 1 < len(orders) < MAX_ORDERS:  # bn2 goes with fc2
         orders = [order for order in orders if _pairs_norms_by_number(order)] or orders
+    orders += _rotations(orders[0])
     if len(orders) > 1:
         first, second = (", ".join(repr(part.name) for part in order) for order in orders[:2])
         raise ExportError(
@@ -44,19 +54,30 @@ def in_order(parts: Sequence[Part]) -> Sequence[Part]:
     return orders[0]
 
 
-def _numbered_before(first: Sequence[str], second: Sequence[str]) -> bool:
-    for a, b in zip(first, second, strict=False):
+def _rotations(order: tuple[Part, ...]) -> Iterator[tuple[Part, ...]]:
+    """A chain that ends as wide as it starts is a ring, which may open where no numbers hold it.
+
+    An autoencoder's enc1, enc2, dec2, dec1 would otherwise be read from dec1 on.
+    """
+    if order[0].inputs == order[-1].outputs:
+        linears = [index for index, part in enumerate(order) if not part.is_norm]
+        for before, index in itertools.pairwise(linears):
+            if not _numbered_before(order[before], order[index]):
+                yield order[index:] + order[:index]
+
+
+def _numbered_before(first: Part, second: Part) -> bool:
+    for a, b in zip(first.pieces, second.pieces, strict=False):
         if a != b:
             return a.isdecimal() and b.isdecimal() and int(a) < int(b)
     return False
 
 
-def _chains(parts: Sequence[Part]) -> Iterator[tuple[Part, ...]]:
+def _chains(parts: Sequence[Part], by_number: bool) -> Iterator[tuple[Part, ...]]:
     # Sets of parts are bit masks.
-    names = [re.split(r"(\d+)", part.name) for part in parts]
     earlier = [
-        sum(1 << i for i, other in enumerate(names) if _numbered_before(other, name))
-        for name in names
+        sum(1 << i for i, other in enumerate(parts) if by_number and _numbered_before(other, part))
+        for part in parts
     ]
     waiting: list[tuple[tuple[Part, ...], int]] = [((), 0)]  # a chain so far, and its parts
     for _ in range(MAX_TRIALS // len(parts)):

@@ -93,6 +93,15 @@ class StateDicts(Case):
         network = named(first=nn.Linear(6, 8), left=nn.Linear(8, 8), right=nn.Linear(8, 8))
         path = self.saved(network.state_dict())
         self.assert_file_refused(path, "ambiguous.*'left'", "--activation", "relu")
+        network = named(
+            enc1=nn.Linear(6, 4), enc2=nn.Linear(4, 2), dec2=nn.Linear(2, 5), dec1=nn.Linear(5, 6)
+        )
+        path = self.saved(network.state_dict())
+        self.assert_file_refused(path, "ambiguous.*'dec1'", "--activation", "relu")
+
+    def test_numbers_may_count_down_where_the_shapes_leave_no_doubt(self):
+        network = named(fc2=nn.Linear(6, 8), fc1=nn.Linear(8, 3))
+        self.check(network, self.saved(network.state_dict()), "--activation", "none")
 
     def test_a_sequentials_numbers_place_its_norms(self):
         network = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 8))
