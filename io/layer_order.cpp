@@ -2,6 +2,7 @@
 #include "io/layer_order.h"
 
 #include <map>
+#include <optional>
 
 #include "io/quotes.h"
 
@@ -62,9 +63,7 @@ struct ChainSearch {
     }
 };
 
-}  // namespace
-
-std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
+ChainSearch searchChains(const std::vector<NamedLinear>& layers, bool followNumbers) {
     std::multimap<NaturalName, NamedLinear> sorted;
     for (const NamedLinear& layer : layers) sorted.emplace(naturalName(layer.name), layer);
     ChainSearch search;
@@ -72,7 +71,7 @@ std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
     for (const auto& [name, layer] : sorted) {
         search.waiting.push_back(0);
         for (std::size_t earlier = 0; earlier < names.size(); ++earlier)
-            if (firstDifferInNumber(names[earlier], name)) {
+            if (followNumbers && firstDifferInNumber(names[earlier], name)) {
                 search.later[earlier].push_back(names.size());
                 ++search.waiting.back();
             }
@@ -81,6 +80,33 @@ std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
         names.push_back(name);
     }
     search.extend();
+    return search;
+}
+
+/// A chain that ends as wide as it starts is a ring, which may open at any joint that no number
+/// holds together. An autoencoder's enc1, enc2, dec2, dec1 must not be read from dec1 on.
+std::optional<std::vector<NamedLinear>> openedElsewhere(std::vector<NamedLinear> chain) {
+    if (chain.front().inputs != chain.back().outputs) return std::nullopt;
+    for (auto layer = chain.begin() + 1; layer < chain.end(); ++layer)
+        if (!firstDifferInNumber(naturalName(layer[-1].name), naturalName(layer->name))) {
+            std::rotate(chain.begin(), layer, chain.end());
+            return chain;
+        }
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
+    ChainSearch search = searchChains(layers, true);
+    // Numbers may count down. But weights that were stored transposed also fit backwards, and only
+    // the biases show that they were not.
+    const auto hasBias = [](const NamedLinear& layer) { return layer.hasBias; };
+    if (search.found.empty() && search.stepsLeft >= 0 &&
+        std::all_of(layers.begin(), layers.end(), hasBias))
+        search = searchChains(layers, false);
+    if (search.found.size() == 1)
+        if (const auto other = openedElsewhere(search.found[0])) search.found.push_back(*other);
 
     const char* advice =
         "; number the layers' names, or export the live module with models/export.py";
@@ -91,8 +117,7 @@ std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
         fail("the order of the layers is ambiguous: too many are possible for ",
              describeLayers(search.layers), advice);
     if (search.found.empty())
-        fail("the layers do not form one chain, in any order that their numbers allow: ",
-             describeLayers(search.layers),
+        fail("the layers do not form one chain: ", describeLayers(search.layers),
              "; a weight must be (outputs, inputs), and the network must not branch");
     return search.found[0];
 }

@@ -11,6 +11,7 @@ namespace tensorf::inline linked::detail {
 struct NamedLinear {
     std::string name;
     Index inputs, outputs;
+    bool hasBias;
 };
 
 /// Where two names first differ in a number, the numbers order them: 2 before 10, and fc1 before

@@ -120,7 +120,7 @@ std::vector<PlannedLayer> planStateDict(const Safetensors& file, const std::stri
         if (!layer.bias.empty() && file.shape(layer.bias, 1)[0] != shape[0])
             fail("the module ", inQuotes(name), " has a weight of ", text(shape), " and a bias of ",
                  text(file.shape(layer.bias, 1)), ", but needs (outputs, inputs) and (outputs)");
-        linears.push_back({name, shape[1], shape[0]});
+        linears.push_back({name, shape[1], shape[0], !layer.bias.empty()});
     }
     if (linears.empty()) fail("this is not a tensorf model, and holds no linear layer");
     const std::vector<NamedLinear> order = orderLayers(linears);

@@ -305,6 +305,7 @@ TEST_CASE("numbers order a state dict's layers, and shapes settle the rest") {
     const std::vector<Index> square{4, 4}, first{4, 3}, last{2, 4};
     CHECK(orderOf({{"10.weight", square}, {"2.weight", square}, {"0.0.weight", square}}) ==
           "0.0 2 10 ");
+    CHECK(orderOf({{"b.1.weight", {3, 4}}, {"b.0.weight", first}}) == "b.0 b.1 ");
     CHECK(orderOf({{"fc10.weight", square}, {"fc09.weight", square}}) == "fc09 fc10 ");
     CHECK(orderOf({{"hidden.weight", square}, {"input.weight", first}, {"output.weight", last}}) ==
           "input hidden output ");
@@ -315,6 +316,15 @@ TEST_CASE("numbers order a state dict's layers, and shapes settle the rest") {
     CHECK_FAILS(orderOf({{"encoder.weight", {2, 4}}, {"decoder.weight", {4, 2}}}), "ambiguous");
     CHECK_FAILS(orderOf({{"fc.weight", first}, {"mu.weight", last}, {"sigma.weight", last}}),
                 "do not form one chain");
+    CHECK_FAILS(orderOf({{"enc1.weight", {4, 8}},
+                         {"enc2.weight", {2, 4}},
+                         {"dec2.weight", {4, 2}},
+                         {"dec1.weight", {8, 4}}}),
+                R"(or "enc1" (8 -> 4), "enc2")");
+    CHECK(
+        orderOf(
+            {{"up2.weight", first}, {"up2.bias", {4}}, {"up1.weight", last}, {"up1.bias", {2}}}) ==
+        "up2 up1 ");
     // Stored as (inputs, outputs), these would fit backwards.
     CHECK_FAILS(orderOf({{"fc1.weight", {3, 4}}, {"fc2.weight", {4, 2}}}), "do not form one chain");
 
