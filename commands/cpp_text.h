@@ -13,7 +13,7 @@ std::string cppString(std::string_view words);
 std::string cppFloat(float value);
 
 /// The floats' bits as one U"..." literal, on lines that each start with a line break. A compiler
-/// reads that ten times as fast as a list of numbers, and in a third of the memory.
+/// reads that about ten times as fast as a list of numbers, and in a third of the memory.
 std::string cppBits(std::span<const float> values);
 
 /// Whether a namespace can have this name.

@@ -9,6 +9,7 @@
 #include "commands/model_commands.h"
 #include "commands/output.h"
 #include "commands/terminal.h"
+#include "io/layer_names.h"
 #include "io/model.h"
 #include "io/quotes.h"
 
@@ -148,9 +149,10 @@ void writeLoad(OutputFile& file, const std::vector<Layer>& layers) {
         };
         file.append("\n");
         set("type", format("tensorf::LayerType::%s;\n", kTypes.at(std::size_t(layer.type))));
-        set("activation",
-            format("{tensorf::Activation::%s, %s};\n", kKinds.at(layer.activation.kind),
-                   cppFloat(layer.activation.alpha).c_str()));
+        const auto [kind, alpha] = layer.activation;
+        const std::string activation = format("tensorf::Activation::%s", kKinds.at(kind));
+        set("activation", hasAlpha(kind) ? "{" + activation + ", " + cppFloat(alpha) + "};\n"
+                                         : activation + ";\n");
         if (layer.type == LayerType::LayerNorm) set("epsilon", cppFloat(layer.epsilon) + ";\n");
         set("weight", "");
         writeMatrix(file, layer.weight);

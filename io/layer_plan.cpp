@@ -37,7 +37,8 @@ void measureLayer(PlannedLayer& layer, std::size_t number, const Safetensors& fi
 /// A network takes more room than its file where layers share a tensor or have none, and because
 /// the kernels pad the outputs. A small file must not unfold into gigabytes that way.
 void checkRoom(const std::vector<PlannedLayer>& plan, Index fileSize) {
-    constexpr Index kMostFloats = 1 << 28, kFloatsForAnyFile = 1 << 24, kPaddedTo = 16;
+    constexpr Index kMostFloats = 1 << 26;  // loading holds three copies, in under 1 GB
+    constexpr Index kFloatsForAnyFile = 1 << 24, kPaddedTo = 16;
     Index floats = 0;
     for (const PlannedLayer& layer : plan)
         floats += roundUp(layer.outputs, kPaddedTo) *

@@ -85,6 +85,8 @@ void checkOtherTensors(const Safetensors& file, const std::vector<PlannedLayer>&
              plan.front().inputs, " inputs and gives ", plan.back().outputs);
     if (x[0] > kMostCheckSamples)
         fail("the file has ", x[0], " samples, but the limit is ", kMostCheckSamples);
+    if (const Index values = x[0] * (x[1] + y[1]); values > kMostCheckValues)
+        fail("the samples have ", values, " values, but the limit is ", kMostCheckValues);
     std::set<std::string> used{"check.inputs", "check.outputs"};
     for (const PlannedLayer& layer : plan) used.insert({layer.weight, layer.bias});
     for (const auto& [name, entry] : file.tensors())

@@ -7,7 +7,7 @@
 
 namespace tensorf::inline linked::detail {
 
-constexpr Index kMostCheckSamples = 256;
+constexpr Index kMostCheckSamples = 256, kMostCheckValues = 1 << 25;
 constexpr double kSelfCheckTolerance = 1e-4;  // of the largest output; rounding makes about 1e-6
 
 struct SelfCheck {

@@ -237,7 +237,7 @@ TEST_CASE("what is past a limit is refused from the header alone") {
         return loadMlp(folder.path("huge"));
     };
     CHECK_FAILS(huge("[1,1048577]", 4 * Index{1048577}), "the limit for a layer's width");
-    CHECK_FAILS(huge("[32768,32768]", Index{4} << 30), "but the limit is 268435456");
+    CHECK_FAILS(huge("[32768,32768]", Index{4} << 30), "but the limit is 67108864");
 }
 
 TEST_CASE("the self-check of a large network runs only as many samples as are quick") {
