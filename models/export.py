@@ -181,17 +181,22 @@ def _parser() -> argparse.ArgumentParser:
 def _main(command_line: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(command_line)
-    if arguments.output.resolve() == arguments.model.resolve():
-        parser.error(f"-o would overwrite {arguments.model}, which is the model to export")
+    for path in arguments.model, arguments.inputs:
+        if path is not None and os.path.realpath(path) == os.path.realpath(arguments.output):
+            parser.error(f"-o would overwrite {path}, which is to be read")
+    if sys.hexversion < 0x030A0000:
+        parser.exit(1, f"{parser.prog} needs Python 3.10 or later\n")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_: print(f"warning: {text}", file=sys.stderr)
             _export_file(arguments)
         return 0
     except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        problem = f"{arguments.model}: this needs the Python package {package}; "
-        problem += f"run `{Path(sys.executable).name} -m pip install {package}`"
+        package, _, part = (error.name or "").partition(".")
+        problem = (
+            f"{arguments.model}: this needs {'a newer version of ' if part else ''}the Python "
+            f"package {package}; run `{Path(sys.executable).name} -m pip install -U {package}`"
+        )
     except OSError as error:
         problem = f"{error.filename or arguments.model}: {error.strerror or error}"
     except ExportError as error:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import onnx
 from model_file import DEFAULT_ALPHAS, Array, Label
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from exporter import ExportError, first_line, onnx_file
 from exporter.check import Feed, Source
@@ -76,7 +76,8 @@ def _feed(inputs: Sequence[onnx.ValueInfoProto], graph: onnx.GraphProto) -> Feed
     shapes, dtypes = [], []
     for value in inputs:
         tensor = value.type.tensor_type
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+        known = tensor.elem_type in helper.get_all_tensor_dtypes()
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if known else None
         if dtype is None or dtype.kind not in "fiu":
             raise ExportError(f"the input {value.name!r} is not a tensor of numbers")
         sizes = [axis.dim_value for axis in tensor.shape.dim]
@@ -110,7 +111,7 @@ class _Reader:
         self.zipped: dict[str, str] = {}  # a ZipMap's output, and the tensor that it was made of
 
     def read(self, graph: onnx.GraphProto) -> list[Any]:
-        self.values |= {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        self.values |= {tensor.name: onnx_file.values_of(tensor) for tensor in graph.initializer}
         outputs = [value.name for value in graph.output]
         for node in onnx_file.nodes_for(graph, outputs):
             operation = _Node(node, self)

@@ -40,6 +40,13 @@ def load(path: Path) -> onnx.ModelProto:
     return model
 
 
+def values_of(tensor: TensorProto) -> Array:
+    try:
+        return numpy_helper.to_array(tensor)
+    except Exception as error:
+        raise ExportError(f"the tensor {tensor.name!r} is damaged: {first_line(error)}") from error
+
+
 def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """Older exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in graph.initializer}
@@ -54,7 +61,7 @@ def _widen(graph: onnx.GraphProto, narrow: Sequence[int], wide: int) -> None:
     attributes = [(node.op_type, attribute) for node in graph.node for attribute in node.attribute]
     for tensor in [*graph.initializer, *(attribute.t for _, attribute in attributes)]:
         if tensor.data_type in narrow:
-            values = numpy_helper.to_array(tensor).astype(helper.tensor_dtype_to_np_dtype(wide))
+            values = values_of(tensor).astype(helper.tensor_dtype_to_np_dtype(wide))
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     for op_type, attribute in attributes:
         if (op_type, attribute.name) == ("Cast", "to") and attribute.i in narrow:

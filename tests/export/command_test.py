@@ -35,7 +35,7 @@ class Command(GraphCase):
     def test_a_missing_package_is_named(self):
         run = self.without("numpy")
         self.assertEqual(run.returncode, 1)
-        self.assertRegex(run.stderr, r"\A.*model.onnx: .*pip install numpy`\n\Z")
+        self.assertRegex(run.stderr, r"\A.*model.onnx: .*pip install -U numpy`\n\Z")
 
     def test_given_inputs_become_the_samples(self):
         samples = self.folder / "samples.npy"
@@ -75,6 +75,7 @@ class Command(GraphCase):
             ("neither", b"<!DOCTYPE html>"),
             ("Git LFS", b"version https://git-lfs.github.com/spec/v1\n"),
             ("cut short", whole[: len(whole) // 2]),
+            ("'w1' is damaged", whole.replace(b"\x08\x06\x08\x08", b"\x08\x07\x08\x08")),
         ]:
             self.model.write_bytes(contents)
             self.assert_file_refused(self.model, f"model.onnx: .*{cause}")
