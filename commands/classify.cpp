@@ -1,8 +1,10 @@
 // tensorf classify: the digit in each picture.
+#include "commands/batch_runner.h"
+#include "commands/classes.h"
 #include "commands/commands.h"
+#include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
-#include "io/model.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -10,19 +12,8 @@ namespace {
 
 constexpr Index kPixels = Index{28} * 28;
 
-Classification classifyOne(const std::string& path, const Tensorf<1>& input, const Mlp& net,
-                           bool onGpu, const Settings& settings) {
-    const Tensorf<2> x = input.reshape(1, -1), y(1, net.outputs());
-    if (onGpu) x.copyToDevice();
-    net.forward(x, y, settings.forward);
-    x.copyToCpu();
-    y.copyToCpu();
-    requireNoOverflow(y, settings);
-    const Tensor<Index, 1> label(1);
-    argmax(y, label);
-    softmax(y, y);
-    return {path, "", label[0], std::vector<float>(y.data(), y.data() + y.size())};
-}
+/// Whether the outputs are probabilities already, of which a second softmax would make others.
+bool endsInSoftmax(const Mlp& net) { return net.layers().back().type == LayerType::Softmax; }
 
 }  // namespace
 
@@ -31,8 +22,10 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
     if (model.net.inputs() != kPixels)
         fail(chosenModelPath(settings), ": the model takes ", model.net.inputs(),
              " inputs, but a picture gives 28 x 28 = ", kPixels);
-    // Decoding a picture takes far longer than the network does, so `auto` means the CPU.
-    const bool onGpu = settings.device == Device::Cuda && model.net.copyToDevice();
+    chosenPixels(model);  // throws once, and not for each picture
+    const bool givesProbabilities = endsInSoftmax(model.net);
+    const std::vector<Index> numbers = classNumbers(model);
+    BatchRunner runner(model.net, settings, 1);
 
     int status = 0;
     std::vector<Classification> results;
@@ -46,13 +39,19 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
             status = 1;
             continue;
         }
-        const Classification& result =
-            results.emplace_back(classifyOne(path, input, model.net, onGpu, settings));
+        runner.inputs().slice(0).copyFrom(input);
+        // Decoding a picture takes far longer than the network does, so `auto` means the CPU.
+        const Tensorf<2> y = runner.run(0, 1, 1);
+        const Tensor<Index, 1> best(1);
+        argmax(y, best);
+        if (!givesProbabilities) softmax(y, y);
+        results.push_back({path, "", numbers[best[0]], {y.data(), y.data() + y.size()}});
         if (!settings.json)
-            std::cout << printable(path) << ": " << result.label
-                      << format(" (%.1f %%)\n", 100.0 * result.probabilities[result.label]);
-        const auto bars = Tensorf<1>::wrap(result.probabilities.data(), {model.net.outputs()});
-        if (show) (settings.json ? std::cerr : std::cout) << drawDigit(input, bars);
+            std::cout << printable(path) << ": "
+                      << (model.labels.empty() ? std::to_string(best[0])
+                                               : printable(model.labels[best[0]]))
+                      << format(" (%.1f %%)\n", 100.0 * y(0, best[0]));
+        if (show) (settings.json ? std::cerr : std::cout) << drawDigit(input, y.slice(0));
     }
     if (settings.json) std::cout << toJson(results);
     return status;

@@ -1,10 +1,15 @@
 // From arguments to a command. CLI11 is slow to compile, so no other file includes it.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <csignal>
 
 #include "commands/commands.h"
+#include "commands/model_commands.h"
 #include "commands/output.h"
 #include "commands/sky.h"
+#include "commands/terminal.h"
+#include "io/csv_cells.h"
+#include "io/rows.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -56,8 +61,46 @@ CLI::Option* addFile(CLI::App& command, const char* name, std::string& path, con
     });
 }
 
+/// `name` is MODEL, which must be given, or --model.
+void addModel(CLI::App& command, const char* name, Settings& settings) {
+    const bool required = name[0] != '-';
+    addFile(command, name, settings.model,
+            required ? "A model file, or a bare safetensors state dict"
+                     : "A model file or a bare state dict (default: the shipped model)")
+        ->required(required);
+    addFile(command, "--activation", settings.activation,
+            "For a bare state dict: a name, such as relu, or one for each layer: tanh,softmax")
+        ->type_name("NAME");
+}
+
+/// "SCALE[,OFFSET]", where each is a number or a fraction.
+std::array<float, 2> parsePixels(const std::string& words) {
+    const auto wrong = [&] {
+        return CLI::ValidationError(
+            "--pixels", "'" + words + "' is not SCALE[,OFFSET], such as 1/255 or 2/255,-1");
+    };
+    const auto number = [&](const std::string& fraction) {
+        const std::size_t slash = fraction.find('/');
+        const std::optional<double> top = asNumber(fraction.substr(0, slash)),
+                                    bottom = slash == fraction.npos
+                                                 ? 1
+                                                 : asNumber(fraction.substr(slash + 1));
+        if (!top || !bottom || !std::isfinite(float(*top / *bottom))) throw wrong();
+        return float(*top / *bottom);
+    };
+    const std::size_t comma = words.find(',');
+    const float scale = number(words.substr(0, comma));
+    if (scale == 0 || comma != words.rfind(',')) throw wrong();
+    return {scale, comma == words.npos ? 0 : number(words.substr(comma + 1))};
+}
+
 void addNetworkOptions(CLI::App& command, Settings& settings) {
-    addFile(command, "--model", settings.model, "A model file (default: the shipped one)");
+    command
+        .add_option_function<std::string>(
+            "--pixels",
+            [&settings](const std::string& words) { settings.pixels = parsePixels(words); },
+            "An input is pixel * SCALE + OFFSET, as in 1/255 (default: what the model says)")
+        ->type_name("SCALE[,OFFSET]");
     addChoice(command, "--kernel", settings.forward.kernel,
               {{"auto", Kernel::Auto}, {"layers", Kernel::Layers}, {"fused", Kernel::Fused}},
               "Layer by layer, or the whole network in one kernel; auto picks the faster");
@@ -66,6 +109,45 @@ void addNetworkOptions(CLI::App& command, Settings& settings) {
               "The least precision that a GPU may multiply in");
     command.add_flag("--check-finite", settings.forward.checkFinite,
                      "Stop at the first layer that gives a NaN or an infinity, and name it");
+}
+
+void addTableOptions(CLI::App& command, RowRequest& table) {
+    const auto addCount = [&](const char* name, std::optional<Index>& count, const char* help) {
+        command
+            .add_option_function<Index>(
+                name, [&count](Index given) { count = given; }, help)
+            ->transform(withoutLeadingZeros)
+            ->check(CLI::Range(Index{0}, Index{INT32_MAX}).description("N"));
+    };
+    addCount("--skip-lines", table.csv.skipLines, "Leave out a CSV file's first lines");
+    addCount("--skip-columns", table.skipColumns,
+             "Leave out its first columns (default: an index that the header marks)");
+    addChoice(command, "--decimal", table.csv.decimalMark,
+              {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
+              "Its decimal mark; given one, the other may group thousands");
+}
+
+CLI::App& addRun(CLI::App& app, std::string& input, std::string& output, RowRequest& table,
+                 Settings& settings) {
+    CLI::App& command = *app.add_subcommand("run", "Give a model's outputs for each row of a file");
+    addCommonOptions(command, settings);
+    addModel(command, "MODEL", settings);
+    addFile(command, "INPUT", input, "A .npy, IDX or CSV file, gzipped or not; - is standard input")
+        ->required();
+    addFile(command, "-o,--output", output,
+            "A .npy or .csv file (default: CSV on standard output)");
+    addNetworkOptions(command, settings);
+    addTableOptions(command, table);
+    return command;
+}
+
+CLI::App& addEmbed(CLI::App& app, std::string& output, std::string& name, Settings& settings) {
+    CLI::App& command = *app.add_subcommand("embed", "Write a model as a C++ header");
+    addModel(command, "MODEL", settings);
+    addFile(command, "-o,--output", output, "The header, such as my_model.h")->required();
+    addFile(command, "--name", name, "The model's name in C++ (default: from the header's)")
+        ->type_name("IDENTIFIER");
+    return command;
 }
 
 /// "A:B", where either may be left out, as in Python.
@@ -152,17 +234,29 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     CLI::App& classifying = addCommand(app, "classify", "Read the digit in each picture", settings);
     classifying.add_option("PICTURE", pictures, "JPEG, PNG, BMP or GIF files")->required();
     classifying.add_flag("--show", show, "Draw what the network saw, and a bar for each class");
+    addModel(classifying, "--model", settings);
     addNetworkOptions(classifying, settings);
 
     std::string images, labels;
     Index limit = INT64_MAX;
     CLI::App& evaluating = addCommand(app, "eval", "Measure accuracy on labelled images", settings);
-    evaluating.add_option("IMAGES", images, "An IDX file of images, gzipped or not")->required();
-    evaluating.add_option("LABELS", labels, "An IDX file of their labels")->required();
+    addFile(evaluating, "IMAGES", images, "An IDX, .npy or CSV file, gzipped or not")->required();
+    addFile(evaluating, "LABELS", labels,
+            "Their labels, unless IMAGES is CSV with a column of them");
     evaluating.add_option("--limit", limit, "Use only the first so many images")
         ->transform(withoutLeadingZeros)
         ->check(CLI::Range(Index{1}, limit).description("POSITIVE"));
+    addModel(evaluating, "--model", settings);
     addNetworkOptions(evaluating, settings);
+    RowRequest table{.csv = {.note = complain}};
+    addTableOptions(evaluating, table);
+
+    std::string input, output, name;
+    const CLI::App& running = addRun(app, input, output, table, settings);
+    CLI::App& describing =
+        addCommand(app, "info", "Print a model's layers and its check", settings);
+    addModel(describing, "MODEL", settings);
+    const CLI::App& embedding = addEmbed(app, output, name, settings);
 
     RadioRequest radio;
     SkyRequest view;
@@ -186,6 +280,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     benchmarking.add_option("WORKLOAD", workload, "What to time (default: everything)")
         ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform"}));
     benchmarking.add_option("--images", images, "Real digits, as IDX (default: MNIST's test set)");
+    addModel(benchmarking, "--model", settings);
     benchmarking.add_option("--seconds", seconds, "Time for each contestant in each case")
         ->check(CLI::Range(0.0, 60.0))
         ->capture_default_str();
@@ -195,9 +290,13 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : kWrongCall;  // --help and --version come this way too
     }
+    std::signal(SIGXFSZ, SIG_IGN);  // a write past the size limit then fails like any other
     applySettings(settings);
     if (classifying.parsed()) return classify(pictures, show, settings);
-    if (evaluating.parsed()) return eval(images, labels, limit, settings);
+    if (evaluating.parsed()) return eval(images, labels, limit, table, settings);
+    if (running.parsed()) return runModel(input, output, table, settings);
+    if (describing.parsed()) return info(settings);
+    if (embedding.parsed()) return embed(output, name, settings);
     if (correlating.parsed()) return correlateRecording(radio, settings);
     if (beamforming.parsed()) return beamformRecording(radio, settings);
     if (imaging.parsed()) {

@@ -10,12 +10,15 @@
 namespace tensorf::inline linked::detail {
 
 struct RadioRequest;  // commands/radio.h
+struct RowRequest;    // io/rows.h
 
 constexpr int kWrongCall = 2;
 
 int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings);
-int eval(const std::string& images, const std::string& labels, Index limit,
+int eval(const std::string& images, const std::string& labels, Index limit, RowRequest request,
          const Settings& settings);
+int runModel(const std::string& input, const std::string& output, RowRequest request,
+             const Settings& settings);
 int correlateRecording(const RadioRequest& request, const Settings& settings);
 int beamformRecording(const RadioRequest& request, const Settings& settings);
 int check(const std::vector<std::string>& arguments, unsigned seed, const Settings& settings);

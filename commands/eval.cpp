@@ -1,87 +1,101 @@
 // tensorf eval: accuracy, confusion and speed on labelled images.
-#include "bench/timing.h"
+#include <map>
+
+#include "commands/batch_runner.h"
+#include "commands/classes.h"
 #include "commands/commands.h"
+#include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
-#include "io/idx.h"
-#include "io/model.h"
+#include "io/rows.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr Index kBatch = 5000;       // enough to fill a GPU, in 16 MB of floats for MNIST
-constexpr Index kMostClasses = 256;  // a label is one byte
+constexpr Index kMostClasses = 1000;  // the confusion matrix has its square
 
-struct Examples {
-    Tensor<std::uint8_t, 2> images;
-    Tensor<std::uint8_t, 1> labels;
+/// Images with their labels, from one table or from two files.
+class Examples {
+public:
+    Examples(const std::string& images, const std::string& labels, RowRequest request,
+             const Model& model, const Settings& settings)
+        : scaling_(chosenPixels(model)), expectBytes_(!settings.pixels) {
+        request.width = model.net.inputs();
+        request.content = labels.empty() ? RowRequest::LabelledInputs : RowRequest::Inputs;
+        images_ = openRows(images, request);
+        expectBytes_ = expectBytes_ && !images_->holdsPixels();
+        if (!labels.empty())
+            labels_ = openRows(labels, {.content = RowRequest::Labels, .csv = {.note = complain}});
+        if (labels_ && images_->rows() && labels_->rows() && images_->rows() != labels_->rows())
+            fail(images, " has ", *images_->rows(), " images, but ", labels, " has ",
+                 *labels_->rows(), " labels");
+        Index output = 0;
+        for (const Index number : classNumbers(model)) outputs_.emplace(double(number), output++);
+    }
+
+    /// Fills in the network's inputs, and returns the output that should win; none at the end.
+    std::optional<Index> next(std::span<float> row) {
+        const bool more = images_->next(row.data());
+        const RowReader& labelled = labels_ ? *labels_ : *images_;
+        float separate = 0;
+        if (labels_ && labels_->next(&separate) != more)
+            fail((more ? images_ : labels_)->place(), ": ",
+                 (more ? labels_ : images_)->stream().name(), " has ended before this row");
+        if (!more) return std::nullopt;
+
+        if (expectBytes_ && !areBytes(row))
+            fail(images_->place(), ": the model's scaling is for whole pixels from 0 to 255; if ",
+                 "these values are scaled already, give --pixels 1");
+        scalePixels(row, scaling_);
+        const double label = labels_ ? separate : images_->label();
+        const auto output = outputs_.find(label);
+        if (output == outputs_.end())
+            fail(labelled.place(), ": the label ", label, " is not among the model's ",
+                 outputs_.size(), " classes, from ", outputs_.begin()->first, " to ",
+                 outputs_.rbegin()->first);
+        return output->second;
+    }
+
+    double share() const { return images_->share(); }
+
+private:
+    std::unique_ptr<RowReader> images_, labels_;
+    PixelScaling scaling_;
+    bool expectBytes_;
+    std::map<double, Index> outputs_;  // for each label
 };
 
-Examples loadExamples(const std::string& imagePath, const std::string& labelPath, Index limit,
-                      const Mlp& net) {
-    const Examples all{loadIdxImages(imagePath), loadIdxLabels(labelPath)};
-    const Index count = all.images.shape(0);
-    if (count == 0) fail(imagePath, ": the file holds no images");
-    if (count != all.labels.size())
-        fail(imagePath, " has ", count, " images, but ", labelPath, " has ", all.labels.size(),
-             " labels");
-    if (all.images.shape(1) != net.inputs())
-        fail(imagePath, ": an image has ", all.images.shape(1), " pixels, but the model takes ",
-             net.inputs());
-    const Index used = std::min(count, limit);
-    for (Index i = 0; i < used; ++i)
-        if (all.labels[i] >= net.outputs())
-            fail(labelPath, ": image ", i, " has the label ", +all.labels[i],
-                 ", but the model's classes are 0 to ", net.outputs() - 1);
-    return {all.images.range(0, 0, used), all.labels.range(0, 0, used)};
-}
-
-Evaluation evaluate(const Examples& examples, Model& model, const Settings& settings) {
-    const Index count = examples.labels.size(), classes = model.net.outputs();
-    Evaluation result{.count = count,
-                      .confusion = std::vector(classes, std::vector<Index>(classes))};
-    const Tensorf<2> inputs(std::min(kBatch, count), model.net.inputs());
-    const Tensorf<2> outputs(inputs.shape(0), classes);
-    const PixelScaling scaling = model.requirePixels();
-    Tensorf<2> deviceInputs, deviceOutputs;
-    Progress progress(count);
-    for (Index first = 0; first < count; first += kBatch) {
-        const Index rows = std::min(kBatch, count - first);
-        const Tensorf<2> x = inputs.range(0, 0, rows), y = outputs.range(0, 0, rows);
-        const std::uint8_t* pixels = &examples.images(first, 0);
-        std::transform(pixels, pixels + x.size(), x.data(), [&](std::uint8_t pixel) {
-            return float(pixel) * scaling.scale + scaling.offset;
-        });
-        const auto run = [&] {
-            if (!result.onGpu) return model.net.forward(x, y, settings.forward);
-            const Tensorf<2> in = deviceInputs.range(0, 0, rows),
-                             out = deviceOutputs.range(0, 0, rows);
-            in.copyFrom(x);
-            model.net.forward(in, out, settings.forward);
-            y.copyFrom(out);
-        };
-        if (first == 0 && chooseGpu(settings, model.net, x, count)) {
-            result.onGpu = model.net.copyToDevice();
-            deviceInputs = Tensorf<2>(inputs.shape(), Place::Device);
-            deviceOutputs = Tensorf<2>(outputs.shape(), Place::Device);
-            if (!gpu::emulated()) run();  // the first pass loads kernels: start-up, and not speed
+Evaluation evaluate(Examples& examples, Index limit, Mlp& net, const Settings& settings) {
+    const Index classes = net.outputs();
+    Evaluation result{.confusion = std::vector(classes, std::vector<Index>(classes))};
+    BatchRunner runner(net, settings);
+    const Tensorf<2>& x = runner.inputs();
+    Progress progress(1);
+    for (bool more = true; more && result.count < limit;) {
+        std::vector<Index> truths;
+        while (more && std::ssize(truths) < std::min(x.shape(0), limit - result.count)) {
+            const auto truth = examples.next(std::span(&x(std::ssize(truths), 0), net.inputs()));
+            if ((more = truth.has_value())) truths.push_back(*truth);
         }
-        result.seconds += secondsOf(run);
+        const Index rows = std::ssize(truths);
+        if (rows == 0) break;
+        result.count += rows;
+        const double ofLimit = limit < INT64_MAX ? double(result.count) / double(limit) : 0;
+        const double share = std::max(examples.share(), ofLimit);
 
-        requireNoOverflow(y, settings);
         const Tensor<Index, 1> predicted(rows);
-        argmax(y, predicted);
-        for (Index row = 0; row < rows; ++row)
-            ++result.confusion[examples.labels[first + row]][predicted[row]];
-        progress.show(first + rows);
+        argmax(runner.run(0, rows, share), predicted);
+        for (Index row = 0; row < rows; ++row) ++result.confusion[truths[row]][predicted[row]];
+        progress.show(share);
     }
     for (Index label = 0; label < classes; ++label)
         result.correct += result.confusion[label][label];
+    result.seconds = runner.seconds(), result.onGpu = runner.onGpu();
     return result;
 }
 
-void printEvaluation(const Evaluation& result) {
+void printEvaluation(const Evaluation& result, const std::vector<Index>& numbers) {
     std::cout << format("accuracy %.2f %% (", 100.0 * double(result.correct) / double(result.count))
               << result.correct << " of " << result.count << ")\n";
     if (result.onGpu && gpu::emulated())
@@ -91,11 +105,12 @@ void printEvaluation(const Evaluation& result) {
                             double(result.count) / result.seconds,
                             result.onGpu ? "GPU, copies included" : "CPU");
     std::cout << "\nconfusion (rows: true label, columns: predicted)\n    ";
-    const int classes = int(result.confusion.size());
-    const int width = int(std::to_string(std::max<Index>(result.count, classes)).size()) + 1;
-    for (int label = 0; label < classes; ++label) std::cout << format("%*d", width, label);
-    for (int label = 0; label < classes; ++label) {
-        std::cout << format("\n%3d:", label);
+    int width = int(std::to_string(result.count).size()) + 1;
+    for (const Index number : numbers)
+        width = std::max(width, int(std::to_string(number).size()) + 1);
+    for (const Index number : numbers) std::cout << format("%*.0f", width, double(number));
+    for (std::size_t label = 0; label < numbers.size(); ++label) {
+        std::cout << format("\n%3.0f:", double(numbers[label]));
         for (const Index count : result.confusion[label])
             std::cout << format("%*.0f", width, double(count));
     }
@@ -104,18 +119,19 @@ void printEvaluation(const Evaluation& result) {
 
 }  // namespace
 
-int eval(const std::string& images, const std::string& labels, Index limit,
+int eval(const std::string& images, const std::string& labels, Index limit, RowRequest request,
          const Settings& settings) {
     Model model = loadChosenModel(settings);
     if (model.net.outputs() > kMostClasses)
-        fail(chosenModelPath(settings), ": the model has ", model.net.outputs(),
-             " outputs, but IDX labels name at most ", kMostClasses, " classes");
-    const Evaluation result =
-        evaluate(loadExamples(images, labels, limit, model.net), model, settings);
+        fail(model.path, ": the model has ", model.net.outputs(),
+             " outputs, but eval counts at most ", kMostClasses, " classes");
+    if (images == "-" && labels == "-") fail("standard input cannot be both images and labels");
+    Examples examples(images, labels, std::move(request), model, settings);
+    const Evaluation result = evaluate(examples, limit, model.net, settings);
     if (settings.json)
         std::cout << toJson(result);
     else
-        printEvaluation(result);
+        printEvaluation(result, classNumbers(model));
     return 0;
 }
 

@@ -41,32 +41,32 @@ void checkEnding(const std::string& path, const std::string& right) {
 
 }  // namespace
 
+void checkOutput(const std::string& path, const std::vector<std::string>& inputs) {
+    std::error_code error;
+    // Opening a pipe and closing it again would tell its reader that all has come.
+    if (path.empty() || fs::is_other(path, error)) return;
+    for (const std::string& input : inputs)
+        if (!input.empty() && sameFile(input, path))
+            fail(path, ": this is an input, which the output would replace; choose another name");
+    const LongOutput trial(path);
+}
+
 void checkOutputs(const std::string& values, const std::string& picture,
                   const std::vector<std::string>& inputs) {
     checkEnding(values, ".npy");
     checkEnding(picture, ".png");
-    const std::vector outputs{values, picture};
-    for (auto output = outputs.begin(); output != outputs.end(); ++output) {
-        std::error_code error;
-        // Opening a pipe and closing it again would tell its reader that all has come.
-        if (output->empty() || fs::is_other(*output, error)) continue;
-        const auto same = [&](const std::string& path) {
-            return !path.empty() && sameFile(path, *output);
-        };
-        if (std::any_of(inputs.begin(), inputs.end(), same))
-            fail(*output,
-                 ": this is an input, which the output would replace; choose another name");
-        if (std::any_of(outputs.begin(), output, same))
-            fail(*output, ": two outputs have this name");
-        const OutputFile trial(*output);
-    }
+    checkOutput(values, inputs);
+    checkOutput(picture, inputs);
+    std::error_code error;
+    if (!values.empty() && !picture.empty() && !fs::is_other(picture, error) &&
+        sameFile(values, picture))
+        fail(picture, ": two outputs have this name");
 }
 
 LongOutput::LongOutput(const std::string& path) : OutputFile(path), leftover_(temporaryName()) {
     toRemove = leftover_.c_str();
-    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXCPU})
+    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGXCPU})
         if (std::signal(signal, removeAndEnd) == SIG_IGN) std::signal(signal, SIG_IGN);  // nohup
-    std::signal(SIGXFSZ, SIG_IGN);  // a write past the size limit then fails like any other
 }
 
 LongOutput::~LongOutput() { toRemove = nullptr; }

@@ -8,8 +8,11 @@
 
 namespace tensorf::inline linked::detail {
 
-/// Throws now, and not after the work, if the .npy or the PNG output cannot be written, is named as
-/// another format, or is an input or the other output. Empty names are passed over.
+/// Throws now, and not after the work, if the output cannot be written or is one of the inputs.
+void checkOutput(const std::string& path, const std::vector<std::string>& inputs);
+
+/// The same for a .npy and a PNG output, which also may not be named as another format, or be one
+/// file. Empty names are passed over.
 void checkOutputs(const std::string& values, const std::string& picture,
                   const std::vector<std::string>& inputs);
 

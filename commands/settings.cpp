@@ -12,9 +12,11 @@ namespace tensorf::inline linked::detail {
 
 std::string shippedPath(const std::string& name) {
     namespace fs = std::filesystem;
-    // Upwards from the program first, so that a tree that was moved still works.
+    // From the program first, so that an installation or a tree that was moved still works.
     std::error_code error;
     fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
+    const fs::path installed = folder.parent_path() / "share/tensorf" / name;
+    if (!folder.empty() && fs::exists(installed, error)) return installed;
     for (int level = 0; level < 3 && !folder.empty(); ++level, folder = folder.parent_path())
         if (fs::exists(folder / name, error)) return folder / name;
     return fs::path(TENSORF_SOURCE_DIR) / name;
@@ -24,7 +26,11 @@ std::string chosenModelPath(const Settings& settings) {
     return settings.model.empty() ? shippedPath("models/digits.safetensors") : settings.model;
 }
 
-Model loadChosenModel(const Settings& settings) { return loadModel(chosenModelPath(settings)); }
+Model loadChosenModel(const Settings& settings) {
+    Model model = loadModel(chosenModelPath(settings), {.activation = settings.activation});
+    if (settings.pixels) model.pixels = {(*settings.pixels)[0], (*settings.pixels)[1]};
+    return model;
+}
 
 void applySettings(const Settings& settings) {
     if (settings.device == Device::Cuda && !gpu::available())
@@ -50,12 +56,6 @@ bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sampl
     const double bytes = double(rows) * double(net.inputs() + net.outputs()) * sizeof(float);
     const double onGpu = kGpuStartSeconds + bytes / kBytesPerSecond + onCpu / kGpuOverCpu;
     return onGpu < onCpu && gpu::available();  // in this order: even asking starts CUDA
-}
-
-void requireNoOverflow(const Tensorf<2>& outputs, const Settings& settings) {
-    if (findNonFinite(outputs))
-        fail(chosenModelPath(settings),
-             ": the network's outputs overflow; --check-finite names the layer");
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,6 +1,8 @@
 // What the commands share: the common options, the choice of a device, and the shipped files.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 
 #include "options.h"
@@ -21,8 +23,10 @@ struct Settings {
     ForwardOptions forward;
     Index chunkTimes = 0;  // of a recording, in memory at once; 0: as the command chooses
     bool json = false;
-    std::string model;    // empty: the shipped one
-    std::string program;  // as it was called
+    std::string model;                           // empty: the shipped one
+    std::string activation;                      // for a bare state dict
+    std::optional<std::array<float, 2>> pixels;  // a scale and an offset, in place of the model's
+    std::string program;                         // as it was called
 };
 
 /// A file that comes with the program, such as "models/digits.safetensors".
@@ -40,8 +44,5 @@ constexpr double kGpuOverCpu = 10;        // in arithmetic, for a modest one
 
 /// Whether a job of `rows` inputs like those in `sample` should run on the GPU.
 bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows);
-
-/// Throws, naming the model, if its outputs (on the CPU) have overflowed.
-void requireNoOverflow(const Tensorf<2>& outputs, const Settings& settings);
 
 }  // namespace tensorf::inline linked::detail

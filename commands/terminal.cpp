@@ -62,10 +62,11 @@ std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities) 
     return drawing;
 }
 
-void Progress::show(Index done) {
+void Progress::show(double done) {
     constexpr std::chrono::milliseconds kPatience{500};
+    if (done == 0) return;
     if (std::chrono::steady_clock::now() - start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
-    const double share = double(done) / double(total_);
+    const double share = done / total_;
     std::cerr << format("\r[%s] %3.0f %%", bar(share, 40).c_str(), 100 * share) << std::flush;
     shown_ = true;
 }

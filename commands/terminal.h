@@ -22,13 +22,13 @@ std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities);
 /// A bar on standard error. It shows only at a terminal, and only once the work has lasted.
 class Progress {
 public:
-    explicit Progress(Index total) : total_(total) {}
+    explicit Progress(double total) : total_(total) {}
     Progress(const Progress&) = delete;
     ~Progress();
-    void show(Index done);
+    void show(double done);  // nothing for 0, which is all that a pipe can tell
 
 private:
-    Index total_;
+    double total_;
     bool shown_ = false;
     std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };

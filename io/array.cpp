@@ -15,17 +15,14 @@ constexpr const char* kColumns =
     "an array file needs the columns east_m, north_m, up_m and delay_ns, and may have input, pol "
     "and good";
 
-/// "East (m)" and "east_m" are one name.
-std::string simplified(const std::string& name) {
-    std::string result;
-    for (const unsigned char c : name)
-        if (std::isalnum(c) != 0) result += char(std::tolower(c));
-    return result == "polarisation" || result == "polarization" ? "pol" : result;
+std::string columnName(std::string_view name) {
+    const std::string word = simplified(name);
+    return word == "polarisation" || word == "polarization" ? "pol" : word;
 }
 
 double finite(CsvReader& table, Index column) {
     const double value = table.number(column);
-    if (!std::isfinite(value)) table.reject(column, "'" + table.word(column) + "' is not finite");
+    if (!std::isfinite(value)) table.reject(column, cited(table.word(column)) + " is not finite");
     return value;
 }
 
@@ -35,7 +32,7 @@ bool yesOrNo(CsvReader& table, Index column) {
     if (word == "false" || word == "no") return false;
     const double value = table.number(column);
     if (value != 0 && value != 1)
-        table.reject(column, "'" + table.word(column) + "' is not 1 or 0");
+        table.reject(column, cited(table.word(column)) + " is not 1 or 0");
     return value == 1;
 }
 
@@ -47,7 +44,7 @@ std::vector<Input> readArray(const std::string& path) {
     const auto find = [&](const char* name) {
         std::optional<Index> found;
         for (Index column = 0; column < table.columns(); ++column) {
-            if (simplified(table.header()[column]) != simplified(name)) continue;
+            if (columnName(table.header()[column]) != simplified(name)) continue;
             if (found) fail(path, ": two columns are named ", name, "; remove or rename one");
             found = column;
         }
@@ -65,7 +62,8 @@ std::vector<Input> readArray(const std::string& path) {
     std::map<double, Input> numbered;
     while (table.next()) {
         const double key = number ? finite(table, *number) : double(numbered.size());
-        if (numbered.contains(key)) table.reject(*number, table.word(*number) + " comes twice");
+        if (numbered.contains(key))
+            table.reject(*number, std::string(table.word(*number)) + " comes twice");
         numbered[key] = {finite(table, east),
                          finite(table, north),
                          finite(table, up),

@@ -1,65 +1,50 @@
 // Tables in text files, as people and spreadsheets save them, one row at a time.
 //
-// The first lines show how a file is written: what divides its cells, whether 1,5 is a number,
-// and where the titles end and the header stands. From the header on, only blank rows and
-// comments (#) are left out. Memory does not grow with the file, which may be a pipe.
+// io/csv_layout.h finds where the rows start. From there on, only blank rows and comments (#) are
+// left out. Memory does not grow with the file, which may be a pipe, and may be gzipped.
 #pragma once
 
-#include <deque>
-#include <fstream>
-#include <string>
-#include <vector>
-
-#include "tensor.h"
+#include "io/csv_cells.h"
+#include "io/csv_layout.h"
 
 namespace tensorf::inline linked::detail {
 
 class CsvReader {
 public:
-    explicit CsvReader(const std::string& path);
+    explicit CsvReader(const std::string& path, CsvOptions options = {})
+        : CsvReader(std::make_shared<ByteStream>(path), std::move(options)) {}
+    CsvReader(std::shared_ptr<ByteStream> stream, CsvOptions options);
 
     /// The columns' names; none if the file starts with its numbers.
-    const std::vector<std::string>& header() const { return header_; }
-    Index headerLine() const { return headerLine_; }
-    Index columns() const { return columns_; }
+    const std::vector<std::string>& header() const { return layout_.header; }
+    Index headerLine() const { return layout_.headerLine; }
+    Index columns() const { return layout_.columns; }
 
     /// Moves to the next row, or returns false at the end. Throws if the row is ragged.
     bool next();
+    Index line() const { return line_.number; }
 
     /// A cell of the current row. Both throw if it is empty.
-    const std::string& word(Index column) const;
+    std::string_view word(Index column) const;
     double number(Index column);
 
     /// Throws "PATH, line 12, column NAME: CAUSE" for the current row.
     [[noreturn]] void reject(Index column, const std::string& cause) const;
 
 private:
-    struct Line {
-        Index number = 0;
-        std::string text;  // in UTF-8
-    };
-    enum class Encoding { Bytes, Utf16Little, Utf16Big };
+    bool nextLine();
+    void requireOneDecimalMark(Index column, char mark);
+    std::string adviceOnFirstRow() const;
 
-    int nextUnit();
-    bool readLine(Line& line);
-    void chooseDelimiter();
-    void findHeader();
-    void chooseDecimalMark();
-
-    std::string path_;
-    std::ifstream file_;
-    Encoding encoding_ = Encoding::Bytes;
-    Index linesRead_ = 0;
-    bool afterReturn_ = false;  // the last character was a CR, so an LF ends no further line
-    std::deque<Line> ahead_;    // the first lines, until they are used
-
-    char delimiter_ = ',';
-    char decimalMark_ = 0;  // 0: no cell has shown it yet
-    std::vector<std::string> header_;
-    Index headerLine_ = 0, columns_ = 0;
+    std::shared_ptr<ByteStream> stream_;
+    CsvOptions options_;
+    TextLines lines_;
+    std::deque<Line> ahead_;  // the first lines, until they are used
+    CsvLayout layout_;
 
     Line line_;
-    std::vector<std::string> cells_;
+    Cells cells_;
+    Index rows_ = 0, leftOut_ = 0, firstLeftOut_ = 0;
 };
 
 }  // namespace tensorf::inline linked::detail

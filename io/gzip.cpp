@@ -6,35 +6,49 @@
 
 namespace tensorf::inline linked::detail {
 
-Bytes gunzip(const Bytes& file, Index most) {
-    const auto startsMember = [](const std::uint8_t* at, std::size_t left) {
-        return left >= 2 && at[0] == 0x1f && at[1] == 0x8b;
-    };
-    if (!startsMember(file.data(), file.size()))
-        return {file.begin(), file.begin() + std::min<Index>(most, std::ssize(file))};
-
+Gunzip::Gunzip()
+    : stream_(new z_stream{}, [](z_stream* stream) {
+          inflateEnd(stream);
+          delete stream;
+      }) {
     constexpr int kGzipOnly = 16 + MAX_WBITS;
-    constexpr Index kChunk = 1 << 20;
-    z_stream stream{};
-    if (inflateInit2(&stream, kGzipOnly) != Z_OK) fail("zlib cannot start");
-    const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanUp(&stream, inflateEnd);
-    stream.next_in = file.data();
-    stream.avail_in = uInt(file.size());  // readFile stays below 4 GiB
+    if (inflateInit2(stream_.get(), kGzipOnly) != Z_OK) fail("zlib cannot start");
+}
 
-    Bytes bytes;  // grows with what is really there, never by what a header promises
-    while (std::ssize(bytes) < most) {
-        stream.avail_out = uInt(std::min(kChunk, most - std::ssize(bytes)));
-        bytes.resize(bytes.size() + stream.avail_out);
-        stream.next_out = bytes.data() + bytes.size() - stream.avail_out;
+Index Gunzip::unpack(std::string_view& packed, std::span<char> out) {
+    z_stream& stream = *stream_;
+    stream.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream.avail_out = uInt(out.size());
+    do {
+        if (!inMember_) {  // tapes and some archivers pad a file with zeros
+            packed.remove_prefix(std::min(packed.find_first_not_of('\0'), packed.size()));
+            if (packed.empty()) break;
+            inflateReset(&stream);
+        }
+        stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
+        stream.avail_in = uInt(packed.size());
         const int status = inflate(&stream, Z_NO_FLUSH);
-        bytes.resize(bytes.size() - stream.avail_out);
-        if (status == Z_BUF_ERROR) fail("the file is cut short: its gzip data has no end");
-        if (status != Z_OK && status != Z_STREAM_END) fail("the gzip data is damaged");
-        if (status == Z_OK) continue;
-        if (!startsMember(stream.next_in, stream.avail_in)) break;
-        inflateReset(&stream);  // gzip files that were joined make one
-    }
-    return bytes;
+        if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
+            fail("the gzip data is damaged");
+        inMember_ = status != Z_STREAM_END;
+        packed_ += double(packed.size() - stream.avail_in);
+        packed.remove_prefix(packed.size() - stream.avail_in);
+    } while (!packed.empty() && stream.avail_out == out.size());
+
+    const Index written = std::ssize(out) - stream.avail_out;
+    requireModestExpansion(packed_, unpacked_ += double(written));
+    return written;
+}
+
+void Gunzip::finish() const {
+    if (inMember_) fail("the file is cut short: its gzip data has no end");
+}
+
+void Gunzip::requireModestExpansion(double packed, double unpacked) {
+    constexpr double kMostTimes = 500, kAlwaysAllowed = 256 << 20;
+    if (unpacked > kAlwaysAllowed && unpacked > kMostTimes * packed)
+        fail("its gzip data would expand past the limit, which is 256 MiB or ", kMostTimes,
+             " times; if the file is sound, unpack it first");
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,59 +1,68 @@
-// Reading IDX files.
+// The functions of io/idx.h.
 #include "io/idx.h"
 
-#include "io/gzip.h"
+#include "fast/operands.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr Index kMostIdxBytes = Index{1} << 32;  // 90 times MNIST's training set
-
-std::vector<Index> idxShape(const Bytes& file) {
-    const Bytes header = gunzip(file, 4 + 4 * 255);
-    if (header.size() < 4 || header[0] != 0 || header[1] != 0 || header[2] < 8 || header[2] > 14 ||
-        header[3] == 0)
-        fail("this is not an IDX file, such as MNIST's t10k-images-idx3-ubyte.gz");
-    if (header[2] != 8) fail("its values are not unsigned bytes (IDX type 8)");
-    std::vector<Index> shape(header[3]);
-    if (header.size() < 4 + 4 * shape.size()) fail("the header is cut short");
-    for (std::size_t i = 0; i < 4 * shape.size(); ++i)
-        shape[i / 4] = shape[i / 4] << 8 | header[4 + i];
-    double bytes = 1;
-    for (const Index size : shape) bytes *= double(std::max<Index>(size, 1));
-    if (bytes > kMostIdxBytes) fail(text(shape), " exceeds the limit of 4 GiB");
-    return shape;
-}
-
-/// (entries, bytes in each)
-Tensor<std::uint8_t, 2> loadIdx(const std::string& path, bool labels) {
-    const Bytes file = readFile(path);
-    return naming(path, [&] {
-        const std::vector<Index> shape = idxShape(file);
-        if (labels && shape.size() != 1)
-            fail("this file holds images of ", text(shape), ", not labels");
-        if (!labels && shape.size() == 1)
-            fail("this file holds labels, not images; images come first");
-        Index width = 1;
-        for (const Index size : std::span(shape).subspan(1)) width *= size;
-        const Index count = shape[0], start = 4 + 4 * std::ssize(shape),
-                    end = start + count * width;
-
-        const Bytes bytes = gunzip(file, end + 1);
-        if (std::ssize(bytes) > end)
-            fail("the file holds more than the ", count, " entries that it promises");
-        if (std::ssize(bytes) < end)
-            fail("the file is cut short: it promises ", count, " entries, but holds ",
-                 (std::ssize(bytes) - start) / width);
-        return Tensor<std::uint8_t, 2>::wrap(bytes.data() + start, {count, width}).clone();
-    });
+std::optional<NumberType> typeOf(char code) {
+    if (code == 8) return numberType<std::uint8_t>();
+    if (code == 9) return numberType<std::int8_t>();
+    if (code == 11) return numberType<std::int16_t>();
+    if (code == 12) return numberType<std::int32_t>();
+    if (code == 13) return numberType<float>();
+    if (code == 14) return numberType<double>();
+    return std::nullopt;
 }
 
 }  // namespace
 
-Tensor<std::uint8_t, 2> loadIdxImages(const std::string& path) { return loadIdx(path, false); }
-Tensor<std::uint8_t, 1> loadIdxLabels(const std::string& path) {
-    return loadIdx(path, true).reshape(-1);
+NpyHeader readIdxHeader(ByteStream& stream) {
+    constexpr double kMostBytes = 0x1p40;  // 20,000 times MNIST's training set
+    std::string_view bytes = stream.peek(4);
+    if (bytes.size() < 4 || bytes[0] != 0 || bytes[1] != 0 || !typeOf(bytes[2]) || bytes[3] == 0)
+        fail(stream.name(), ": this is not an IDX file, such as MNIST's t10k-images-idx3-ubyte.gz");
+    const Index axes = std::uint8_t(bytes[3]);
+    NpyHeader header{.type = *typeOf(bytes[2]),
+                     .bigEndian = true,
+                     .shape = std::vector<Index>(axes),
+                     .dataStart = 4 + 4 * axes};
+
+    bytes = stream.peek(header.dataStart);
+    if (std::ssize(bytes) < header.dataStart) fail(stream.name(), ": the header is cut short");
+    for (Index i = 0; i < 4 * axes; ++i)
+        header.shape[i / 4] = header.shape[i / 4] << 8 | std::uint8_t(bytes[4 + i]);
+    double total = header.type.bytes;
+    for (const Index size : header.shape) total *= double(std::max<Index>(size, 1));
+    if (total > kMostBytes)
+        fail(stream.name(), ": ", text(header.shape), " exceeds the limit of 1 TiB");
+    stream.skip(header.dataStart);
+    return header;
+}
+
+Tensor<std::uint8_t, 2> loadIdxImages(const std::string& path) {
+    constexpr Index kMostBytes = 256 << 20;  // 5 times MNIST's training set
+    ByteStream stream(path);
+    const NpyHeader header = readIdxHeader(stream);
+    if (header.type != numberType<std::uint8_t>())
+        fail(path, ": its values are not unsigned bytes (IDX type 8)");
+    if (header.shape.size() == 1) fail(path, ": this file holds labels, not images");
+    const Index count = header.shape[0], width = elementCount(Sizes(header.shape).subspan(1));
+    if (count * width > kMostBytes)
+        fail(path, ": ", text(header.shape), " exceeds the limit of 256 MiB for images in memory");
+
+    // The buffer grows with what is really there, never by what the header promises.
+    const std::string_view bytes = stream.peek(count * width + 1);
+    if (std::ssize(bytes) > count * width)
+        fail(path, ": the file holds more than the ", count, " images that it promises");
+    if (std::ssize(bytes) < count * width)
+        fail(path, ": the file is cut short: it promises ", count, " images, but holds ",
+             std::ssize(bytes) / width);
+    const Tensor<std::uint8_t, 2> images(count, width);
+    std::copy(bytes.begin(), bytes.end(), images.data());
+    return images;
 }
 
 }  // namespace tensorf::inline linked::detail

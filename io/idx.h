@@ -1,14 +1,17 @@
 // IDX, the format of MNIST: two zero bytes, a type, the number of axes, each axis's size in four
-// big-endian bytes, then the values. The files may be gzipped.
+// big-endian bytes, then the values. The files may be gzipped. io/rows.h reads them row by row.
 #pragma once
 
 #include <string>
 
-#include "tensor.h"
+#include "io/byte_stream.h"
+#include "io/npy_header.h"
 
 namespace tensorf::inline linked::detail {
 
+/// Leaves the stream at the values, and describes them as a .npy file would.
+NpyHeader readIdxHeader(ByteStream& stream);
+
 Tensor<std::uint8_t, 2> loadIdxImages(const std::string& path);  // (images, pixels)
-Tensor<std::uint8_t, 1> loadIdxLabels(const std::string& path);
 
 }  // namespace tensorf::inline linked::detail

@@ -85,21 +85,26 @@ void readDescription(PythonText& dictionary, NpyHeader& header) {
 
 }  // namespace
 
-NpyHeader parseNpyHeader(std::string_view file) {
+Index npyDataStart(std::string_view file) {
+    constexpr std::size_t kMostHeaderBytes = 1 << 16;  // a plain array's takes 128
     if (file.starts_with("PK"))
         fail("this is a zip archive, such as .npz; unzip it to get .npy files");
     if (!file.starts_with(kNpyMagic)) fail("this is not a .npy file");
-    if (file.size() < 12) fail("the header is cut short");
+    if (std::ssize(file) < kNpyPrefixBytes) fail("the header is cut short");
     const auto byte = [&](std::size_t at) { return std::size_t{std::uint8_t(file[at])}; };
     if (byte(6) < 1 || byte(6) > 3) fail("it has .npy version ", byte(6), ", but we read 1 to 3");
     const std::size_t start = byte(6) == 1 ? 10 : 12;
     std::size_t length = 0;
     for (std::size_t at = start; at-- > 8;) length = length << 8 | byte(at);
-    if (length > file.size() - start) fail("the header is cut short");
+    if (length > kMostHeaderBytes) fail("the header is longer than the limit of 64 KiB");
+    return Index(start + length);
+}
 
+NpyHeader parseNpyHeader(std::string_view file) {
     NpyHeader header;
-    header.dataStart = Index(start + length);
-    PythonText dictionary(file.substr(start, length));
+    header.dataStart = npyDataStart(file);
+    if (header.dataStart > std::ssize(file)) fail("the header is cut short");
+    PythonText dictionary(file.substr(0, header.dataStart).substr(file[6] == 1 ? 10 : 12));
     PythonText::require(dictionary.accept("{"), "a dictionary");
     bool hasOrder = false, hasShape = false;
     for (; !dictionary.accept("}"); dictionary.accept(",")) {

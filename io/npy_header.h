@@ -20,7 +20,11 @@ struct NpyHeader {
     Index dataStart = 0;
 };
 
-/// Errors name the cause, but not the file.
+/// Where the values start, as the first kNpyPrefixBytes of a file tell.
+constexpr Index kNpyPrefixBytes = 12;
+Index npyDataStart(std::string_view file);
+
+/// The errors of both name the cause, but not the file.
 NpyHeader parseNpyHeader(std::string_view file);
 
 /// Version 1, for little-endian values in row-major order.

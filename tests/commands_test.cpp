@@ -130,7 +130,7 @@ TEST_CASE("bad input gets one line that names the file and the cause, and status
     checkOneLineError("eval" + task.labels + task.images,
                       "labels: this file holds labels, not images");
     checkOneLineError(eval(idxFile({1}, "\1")), "other has 1 labels");
-    checkOneLineError(eval(idxFile({3}, "\1\2\1")), "other: image 1 has the label 2");
+    checkOneLineError(eval(idxFile({3}, "\1\2\1")), "other, row 1: the label 2 is not among");
     checkOneLineError("classify" + picture + " >/dev/full", "cannot write the results");
     const std::string huge = task.write("huge", ModelFile().set(0, 3e37f).set(8, 1.5e38f).bytes());
     checkOneLineError("eval" + task.images + task.labels + " --model " + huge,
@@ -150,7 +150,8 @@ TEST_CASE("without a GPU, --device cuda is an error and auto runs on the CPU") {
 }
 
 TEST_CASE("a wrong call gets status 2, and --help and --version get 0") {
-    for (const char* call : {"frobnicate", "classify", "eval one", "--device tpu", "--threads 0",
+    for (const char* call : {"frobnicate", "classify", "eval", "run model", "embed model", "info",
+                             "run a b --pixels 1,2,3", "--device tpu", "--threads 0",
                              "classify a --kernel x", "eval a b --limit 0", "bench other"}) {
         CAPTURE(call);
         const Outcome outcome = run(call);

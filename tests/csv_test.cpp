@@ -43,6 +43,7 @@ TEST_CASE("a table reads the same however it was saved") {
              "a,b,c\r1,-2.5,3\r4,5,6.25\r",
              asUtf16(u"\ufeffa\tb\tc\r\n1\t\u22122.5\t3\r\n4\t5\t6.25\u00a0\r\n", false),
              asUtf16(u"\ufeffa,b,c\n1,-2.5,3\n4,5,6.25\n", true),
+             asUtf16(u"a,b,c\n1,-2.5,3\n4,5,6.25\n", false),
              "sep=;\na;b;c\n1;-2,500;3\n4;5;6,250\n",
              "a\tb\tc\n1\t-2,500\t3\n4\t5\t6,25\n",
              "a   b    c\n 1  -2.5  3 \n 4   5    6.25\n",
@@ -75,7 +76,7 @@ TEST_CASE("a damaged row gets its file and its line, and is never left out") {
     CHECK_FAILS(tableIn("a,b,c\r\n\r\n1,2,3\r\n4,,6\r\n"),
                 "table.csv, line 4, column b: the cell is empty");
     CHECK_FAILS(tableIn("a,b,c\n1,2,3\n4,5\n"), "line 3: 2 values, but the header has 3");
-    CHECK_FAILS(tableIn("1,2,3\n4,5,6,7\n"), "line 2: 4 values, but the first row has 3");
+    CHECK_FAILS(tableIn("1,2,3\n4,5,6,7\n"), "line 2: 4 values, but other rows have 3");
     CHECK_FAILS(tableIn("a,b,c\n1,,\n4,5,6\n7,8,9\n"), "line 2, column b");
     CHECK_FAILS(tableIn("1,,\n4,5,6\n7,8,9\n"), "line 1, column 2");
     CHECK_FAILS(tableIn("a,b,c\n1,2,3\n#N/A,5,6\n"), "line 3, column a: '#N/A' is not a plain");

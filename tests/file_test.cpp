@@ -34,6 +34,15 @@ TEST_CASE("a write goes through a link and keeps the file's permissions") {
     CHECK(fs::status(path).permissions() == fs::perms::owner_all);
 }
 
+TEST_CASE("a file or an endless device past the reader's limit is refused") {
+    const TempFolder folder;
+    const std::string path = folder.write("in", std::string(1 << 20, 'a'));
+    CHECK(detail::readFile(path, 1 << 20).size() == 1 << 20);
+    std::filesystem::resize_file(path, (1 << 20) + 1);
+    CHECK_FAILS(detail::readFile(path, 1 << 20), "in: the file is larger than the limit of 1 MiB");
+    CHECK_FAILS(detail::readFile("/dev/zero", 1 << 20), "the limit of 1 MiB");
+}
+
 TEST_CASE("a place that cannot be written is named, with the cause") {
     const TempFolder folder;
     CHECK_FAILS(writeFile(folder.path("none/out"), {"a"}),

@@ -3,7 +3,6 @@
 #include "tests/files.h"
 
 using detail::loadIdxImages;
-using detail::loadIdxLabels;
 
 TEST_CASE("an IDX file reads the same plain and gzipped, whatever its name") {
     const TempFolder folder;
@@ -17,7 +16,6 @@ TEST_CASE("an IDX file reads the same plain and gzipped, whatever its name") {
         CHECK(images(0, 1) == 2);
         CHECK(images(1, 2) == 255);
     }
-    CHECK(loadIdxLabels(folder.write("c", idxFile({300}, std::string(299, 1) + "\x07")))[299] == 7);
 }
 
 TEST_CASE("a wrong IDX file is refused with its name and the cause") {
@@ -31,12 +29,11 @@ TEST_CASE("a wrong IDX file is refused with its name and the cause") {
     CHECK_FAILS(images("label,pixel0\n"), "x: this is not an IDX file");
     CHECK_FAILS(images(idxFile({1, 1}, "abcd", 13)), "not unsigned bytes");
     CHECK_FAILS(images(idxFile({1, 1}, "").substr(0, 9)), "the header is cut short");
-    CHECK_FAILS(images(idxFile({3, 2}, "abcde")), "it promises 3 entries, but holds 2");
-    CHECK_FAILS(images(idxFile({2, 2}, "abcde")), "holds more than the 2 entries");
-    CHECK_FAILS(images(idxFile({1 << 20, 1 << 12}, "a")), "cut short");
+    CHECK_FAILS(images(idxFile({3, 2}, "abcde")), "it promises 3 images, but holds 2");
+    CHECK_FAILS(images(idxFile({2, 2}, "abcde")), "holds more than the 2 images");
+    CHECK_FAILS(images(idxFile({1 << 16, 1 << 12}, "a")), "cut short");
     CHECK_FAILS(images(idxFile({~0U, ~0U, ~0U}, "a")), "exceeds the limit");
     CHECK_FAILS(images(idxFile({1}, "a")), "holds labels, not images");
-    CHECK_FAILS(loadIdxLabels(folder.write("y", idxFile({1, 1}, "a"))), "not labels");
 }
 
 TEST_CASE("a gzipped IDX file that is cut anywhere, or damaged, is refused") {

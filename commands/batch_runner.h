@@ -1,0 +1,37 @@
+// Running a model's batches on the device that the settings choose, for run, eval and classify.
+#pragma once
+
+#include "commands/settings.h"
+#include "models/mlp.h"
+
+namespace tensorf::inline linked::detail {
+
+class BatchRunner {
+public:
+    /// A batch has up to `mostRows` rows, and fewer if the network is very wide.
+    BatchRunner(Mlp& net, const Settings& settings, Index mostRows = 4096);
+
+    /// Where the caller puts a batch: (rows, inputs), on the CPU.
+    const Tensorf<2>& inputs() const { return inputs_; }
+
+    /// The outputs for these rows of inputs(), on the CPU, until the next call. Throws if one is
+    /// not finite. The first call picks the device, by the share of the whole job that it is: 0 if
+    /// that is not known.
+    Tensorf<2> run(Index begin, Index end, double share);
+
+    bool onGpu() const { return onGpu_; }
+    double seconds() const { return seconds_; }  // in the network and the copies, without start-up
+
+private:
+    void chooseDevice(const Tensorf<2>& x, double share);
+    void forward(const Tensorf<2>& x);
+
+    Mlp& net_;
+    const Settings& settings_;
+    Tensorf<2> inputs_, outputs_, deviceInputs_, deviceOutputs_;
+    bool onGpu_ = false;
+    Index rowsDone_ = 0;
+    double seconds_ = 0;
+};
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,138 @@
+// The functions of io/byte_stream.h.
+#include "io/byte_stream.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "io/file.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+constexpr Index kChunk = 1 << 16;  // what a pipe holds
+
+std::string lastCause() { return std::generic_category().message(errno); }
+
+std::shared_ptr<const int> owned(int descriptor) {
+    return {new int(descriptor), [](const int* opened) {
+                ::close(*opened);
+                delete opened;
+            }};
+}
+
+bool hasInput(int descriptor, int milliseconds) {
+    pollfd request{descriptor, POLLIN, 0};
+    return ::poll(&request, 1, milliseconds) != 0;
+}
+
+}  // namespace
+
+ByteStream::ByteStream(const std::string& path) : name_(path == "-" ? "standard input" : path) {
+    const int opened = path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (opened < 0) fail(name_, ": cannot open the file: ", lastCause());
+    descriptor_ = owned(opened);
+    struct stat status {};
+    if (::fstat(opened, &status) != 0) fail(name_, ": cannot read the file: ", lastCause());
+    if (S_ISDIR(status.st_mode)) fail(name_, ": this is a folder, not a file");
+    if (S_ISREG(status.st_mode)) size_ = status.st_size, position_ = ::lseek(opened, 0, SEEK_CUR);
+
+    if (const std::string_view first = peek(2); first.starts_with("\x1f\x8b")) {
+        packedBuffer_.swap(buffer_);
+        packed_ = first;
+        end_ = 0;
+        gunzip_.emplace();
+    }
+    if (peek(1).empty()) fail(name_, ": the file is empty");
+}
+
+bool ByteStream::fill() {
+    if (ended_) return false;
+    buffer_.erase(buffer_.begin(), buffer_.begin() + start_);
+    end_ -= start_, start_ = 0;
+    if (std::ssize(buffer_) < end_ + kChunk) buffer_.resize(end_ + kChunk);
+    const Index got = gunzip_ ? unpackSome(&buffer_[end_]) : readSome(&buffer_[end_]);
+    end_ += got;
+    ended_ = got == 0;
+    return !ended_;
+}
+
+bool ByteStream::mustWait() const {
+    constexpr int kPatienceMilliseconds = 10;  // a busy writer, such as cat, is back sooner
+    return size_ < 0 && !ended_ && !hasInput(*descriptor_, kPatienceMilliseconds);
+}
+
+/// Up to kChunk bytes; none only at the end.
+Index ByteStream::readSome(char* to) {
+    if (onPause && mustWait()) onPause();
+    for (;;) {
+        const Index got = ::read(*descriptor_, to, kChunk);
+        if (got >= 0) return position_ += got, got;
+        if (errno == EAGAIN)
+            hasInput(*descriptor_, -1);  // some programs hand over a pipe that does not block
+        else if (errno != EINTR)
+            fail(name_, ": cannot read the file: ", lastCause());
+    }
+}
+
+Index ByteStream::unpackSome(char* to) {
+    for (;;) {
+        const Index got = naming(name_, [&] { return gunzip_->unpack(packed_, {to, kChunk}); });
+        if (got > 0) return got;
+        packed_ = {packedBuffer_.data(), std::size_t(readSome(packedBuffer_.data()))};
+        if (packed_.empty()) return naming(name_, [&] { gunzip_->finish(); }), 0;
+    }
+}
+
+std::optional<Index> ByteStream::bytesLeft(double promised) const {
+    if (size_ < 0) return std::nullopt;
+    if (!gunzip_) return size_ - position_ + end_ - start_;
+    naming(name_, [&] { Gunzip::requireModestExpansion(double(size_), promised); });
+    return std::nullopt;
+}
+
+double ByteStream::share() const { return size_ > 0 ? double(position_) / double(size_) : 0; }
+
+Index ByteStream::makeSeekable(Index most) {
+    if (size_ >= 0 && !gunzip_) {
+        position_ -= end_ - start_;
+    } else {
+        const char* chosen = std::getenv("TMPDIR");
+        const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+        const auto require = [&](bool succeeded) {
+            if (!succeeded) fail(name_, ": cannot keep a copy in ", folder, ": ", lastCause());
+        };
+        std::string path = folder + "/tensorf-XXXXXX";
+        const int opened = ::mkstemp(path.data());
+        require(opened >= 0);
+        ::unlink(path.c_str());
+        const std::shared_ptr<const int> copy = owned(opened);
+        Index size = 0;
+        for (std::string_view part; size <= most && !(part = peek(1)).empty();) {
+            const Index done = ::write(opened, part.data(), part.size());
+            require(done > 0);
+            skip(done), size += done;
+        }
+        descriptor_ = copy, size_ = size, position_ = 0;
+    }
+    start_ = end_, ended_ = true;
+    return size_ - position_;
+}
+
+void ByteStream::readAt(Index offset, Index bytes, char* to) const {
+    for (Index done = 0; done < bytes;) {
+        const Index got = ::pread(*descriptor_, to + done, bytes - done, position_ + offset + done);
+        if (got < 0 && errno != EINTR) fail(name_, ": cannot read the file: ", lastCause());
+        if (got == 0) fail(name_, ": the file became shorter while it was being read");
+        done += std::max<Index>(got, 0);
+    }
+}
+
+}  // namespace tensorf::inline linked::detail

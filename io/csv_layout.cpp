@@ -1,0 +1,305 @@
+// The guesses of io/csv_layout.h. In doubt a line is a row: then it gets an error, and is not lost.
+#include "io/csv_layout.h"
+
+#include <map>
+
+#include "io/csv_cells.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+constexpr Index kLinesAhead = 200, kBytesAhead = 1 << 20;
+constexpr Index kLongCount = 8;  // 0,1,2,...,7 is no accident
+
+/// What a line's cells are.
+struct Census {
+    Index cells = 0, width = 0, filled = 0, numbers = 0, words = 0;
+    Index fractions = 0;    // numbers that are not written as integers
+    Index countsFrom = -1;  // 3 for the numbers 3,4,5; -1 if they do not count up
+    bool comment = false, startsEmpty = false;
+};
+
+Census censusOf(std::string_view line, char delimiter, char decimalMark) {
+    Cells cells;
+    split(line, delimiter, cells);
+    Census census{.cells = std::ssize(cells),
+                  .width = widthOf(cells),
+                  .comment = isComment(cells),
+                  .startsEmpty = cells[0].empty()};
+    for (const std::string_view cell : cells) {
+        if (cell.empty()) continue;
+        ++census.filled;
+        const std::optional<double> value = asNumber(cell, decimalMark);
+        if (!value) {
+            census.words += isWord(cell);
+            continue;
+        }
+        const bool whole = cell.find_first_not_of("-0123456789") == std::string_view::npos;
+        census.fractions += !whole;
+        if (census.numbers == 0 && *value >= 0 && *value <= kMostColumns)
+            census.countsFrom = Index(*value);
+        if (!whole || *value != double(census.countsFrom + census.numbers)) census.countsFrom = -1;
+        ++census.numbers;
+    }
+    return census;
+}
+
+class Guesser {
+public:
+    Guesser(const std::string& name, const CsvOptions& options, std::deque<Line>& ahead)
+        : name_(name), options_(options), ahead_(ahead) {}
+
+    CsvLayout guess(TextLines& lines) {
+        readAhead(lines);
+        if (layout_.delimiter == 0) chooseDelimiter();
+        takeCensus();
+        const Index start = findFirstRow();
+        if (start > 0)
+            options_.note(name_ + ": the rows start at line " +
+                          std::to_string(ahead_[start].number) + ", below " +
+                          cited(ahead_[start - 1].text));
+        ahead_.erase(ahead_.begin(), ahead_.begin() + start);
+        chooseDecimalMark();
+        return layout_;
+    }
+
+private:
+    /// Enough of them; from a pipe that pauses, only up to a row, which then can be answered.
+    void readAhead(TextLines& lines) {
+        Index bytes = 0, counted = 0;
+        for (Line line; counted < kLinesAhead && (bytes < kBytesAhead || ahead_.size() < 4);) {
+            if (counted > 0 && lines.isPaused() && mayBeRow(ahead_.back().text)) return;
+            if ((ended_ = !lines.next(line))) return;
+            const Index skipped = options_.skipLines.value_or(0);
+            requireShortGap(name_, ahead_.empty() ? skipped : ahead_.back().number, line.number);
+            if (line.number == 1 && takeExcelsDelimiter(line.text)) continue;
+            if (line.number <= skipped || line.text.empty()) continue;
+            bytes += std::ssize(line.text), counted += !line.text.starts_with('#');
+            ahead_.push_back(line);
+        }
+    }
+
+    bool takeExcelsDelimiter(std::string_view line) {
+        if (line.starts_with('"')) line.remove_prefix(1);
+        if (!line.starts_with("sep=") || line.size() < 5 || line.size() > 6) return false;
+        layout_.delimiter = line[4];
+        return true;
+    }
+
+    bool mayBeRow(const std::string& line) const {
+        return options_.columns > 0 && std::ranges::any_of(kDelimiters, [&](char delimiter) {
+                   const Census census = censusOf(line, delimiter, options_.decimalMark);
+                   const bool mayBeHeader = census.countsFrom == 0 && !options_.skipLines &&
+                                            (census.numbers > 2 || census.filled < census.width);
+                   return !census.comment && !mayBeHeader && census.numbers >= options_.columns &&
+                          census.words < census.numbers;
+               });
+    }
+
+    /// The one that yields the most numbers.
+    void chooseDelimiter() {
+        constexpr std::size_t kEnoughBytes = 1 << 14;
+        Index most = -1;
+        for (const char delimiter : kDelimiters) {
+            Index numbers = 0;
+            for (const Line& line : ahead_) {
+                const std::string_view start = std::string_view(line.text).substr(0, kEnoughBytes);
+                if (!start.starts_with('#'))
+                    numbers += censusOf(start, delimiter, options_.decimalMark).numbers;
+            }
+            if (numbers > most) most = numbers, layout_.delimiter = delimiter;
+        }
+        if (layout_.delimiter == ',' && isOneColumn()) {
+            layout_.delimiter = '\t';
+            if (options_.decimalMark == 0)
+                options_.note(name_ + ": read as one column, in which a comma is a decimal mark");
+        }
+    }
+
+    /// A single column of 1,5 has no semicolon to tell it from two columns.
+    bool isOneColumn() const {
+        if (options_.columns != 1) return false;
+        bool inRows = false, twoNames = false;
+        for (const Line& line : ahead_) {
+            if (line.text.starts_with('#')) continue;
+            const Census whole = censusOf(line.text, '\t', options_.decimalMark),
+                         parts = censusOf(line.text, ',', options_.decimalMark);
+            if (whole.numbers == 1 && parts.filled == parts.cells)
+                inRows = true;
+            else if (parts.numbers > 1)
+                return false;
+            else if (!inRows && parts.width > 0)
+                twoNames = parts.width > 1;
+        }
+        return inRows && !twoNames;
+    }
+
+    void takeCensus() {
+        std::vector<Index> counts;
+        std::map<Index, Index> widths;
+        for (const Line& line : ahead_) {
+            const Census census = censusOf(line.text, layout_.delimiter, options_.decimalMark);
+            if (census.cells > kMostColumns)
+                fail(name_, ", line ", line.number, ": more columns than the limit of ",
+                     kMostColumns);
+            lines_.push_back(census);
+            if (census.comment || census.numbers == 0) continue;
+            counts.push_back(census.numbers);
+            ++widths[census.width];
+        }
+        if (counts.empty()) fail(name_, ": found no rows of numbers");
+        std::sort(counts.begin(), counts.end());
+        usualNumbers_ = counts[counts.size() / 2];
+        const auto rank = [&](const auto& width) {
+            return std::pair(width.second, width.first == options_.columns);
+        };
+        layout_.columns = std::ranges::max_element(widths, {}, rank)->first;
+    }
+
+    /// The header is the last line of names above the numbers, and what is above that is titles.
+    Index findFirstRow() {
+        const Index count = std::ssize(lines_);
+        Index first = 0, header = -1;
+        for (; first < count; ++first) {
+            const Census& line = lines_[first];
+            if (header < 0 && (isNamedCount(line) || (isMostlyNumbers(line) && isBareCount(first))))
+                return startBelowCount(first);
+            if (isMostlyNumbers(line)) break;
+            if (isNames(line) && (header < 0 || replacesHeader(line, lines_[header])))
+                header = first;
+        }
+        Index start = header + 1;
+        while (start < std::min(first, count - 1) && isTitle(lines_[start]) &&
+               (header < 0 || lines_[header].comment))
+            ++start;
+        if (start == count) fail(name_, ": found no rows of numbers");
+        if (header >= 0) takeHeader(header, ahead_[start].text);
+        return start;
+    }
+
+    /// Nothing that may be a row is to hide above a header of numbers.
+    Index startBelowCount(Index header) {
+        for (Index i = 0; i < header; ++i)
+            if (!isTitle(lines_[i])) return i;
+        if (header + 1 == std::ssize(lines_)) fail(name_, ": found no rows below the header");
+        takeHeader(header, "");
+        return header + 1;
+    }
+
+    bool isMostlyNumbers(const Census& line) const {
+        return !line.comment && 2 * line.numbers > usualNumbers_ &&
+               (line.words == 0 || line.width == layout_.columns);
+    }
+
+    bool isTitle(const Census& line) const {
+        if (line.comment || line.filled == 0) return true;
+        return line.words > 0 && line.words >= line.numbers &&
+               (line.numbers == 0 ? line.words == line.filled || line.width != layout_.columns
+                                  : line.cells != layout_.columns);
+    }
+
+    bool isNames(const Census& line) const {
+        if (line.numbers > 0 || line.words == 0) return false;
+        if (2 * line.filled <= usualNumbers_ && line.width != layout_.columns) return false;
+        return line.comment || line.width == layout_.columns || layout_.columns != options_.columns;
+    }
+
+    /// NumPy writes its header as a comment, but a comment below a real header is only that.
+    /// A second full line of words may be units, or a row that is all damage.
+    bool replacesHeader(const Census& later, const Census& header) const {
+        if (header.comment) return true;
+        if (later.comment) return false;
+        return options_.columns < 3 || layout_.delimiter == ' ' || header.filled != layout_.columns;
+    }
+
+    /// pandas names columns 0,1,2,..., and beside them stands the index's name, or the label's.
+    bool isNamedCount(const Census& line) const {
+        if (line.countsFrom != 0 || line.comment || line.numbers == line.width ||
+            line.width != layout_.columns || line.numbers + line.words < line.filled ||
+            line.width - line.filled > 1 || options_.columns == 0)
+            return false;
+        return line.numbers == options_.columns || line.numbers >= kLongCount ||
+               (line.words == 0 && line.startsEmpty);
+    }
+
+    /// With nothing beside them, only the rows below can show that 0,1,2 are names.
+    bool isBareCount(Index i) const {
+        const Census& line = lines_[i];
+        if (line.countsFrom != 0 || line.numbers != layout_.columns || line.numbers != line.width ||
+            options_.columns == 0)
+            return false;
+        if (options_.skipLines) return false;
+
+        Index numbers = 0, fractions = 0;
+        for (const Census& row : std::span(lines_).subspan(i + 1))
+            numbers += row.numbers, fractions += row.fractions;
+        const bool unlikeRows = numbers > 0 && fractions == numbers;
+        const bool goesOn = numbers > 0 && lines_[i + 1].countsFrom >= 0;
+        if (line.numbers >= kLongCount && numbers > 0 && !goesOn) return true;
+        if (line.numbers > 2 && unlikeRows && numbers > kLongCount) return true;
+
+        const std::string number = std::to_string(ahead_[i].number);
+        const std::string doubt = name_ + ", line " + number + ": " + cited(ahead_[i].text);
+        if (numbers == 0 ? !ended_ && line.numbers > 2 : line.numbers > 2 || unlikeRows)
+            fail(doubt, " may be a row or pandas' header; give --skip-lines ", ahead_[i].number - 1,
+                 " to keep it, or --skip-lines ", number, " to leave it out");
+        options_.note(doubt + " is read as a row; if it is a header, give --skip-lines " + number);
+        return false;
+    }
+
+    void takeHeader(Index header, std::string_view firstRow) {
+        std::string_view text = ahead_[header].text;
+        if (text.starts_with('#')) text.remove_prefix(1);
+        Cells names;
+        split(text, layout_.delimiter, names);
+        names.resize(widthOf(names));
+        // R's write.table gives the column of the rows' names, which it quotes, no name at all.
+        if (std::ssize(names) + 1 == layout_.columns && firstRow.starts_with('"') &&
+            !firstRow.ends_with('"'))
+            names.insert(names.begin(), "");
+        if (lines_[header].comment && std::ssize(names) != layout_.columns) return;
+        layout_.header.assign(names.begin(), names.end());
+        layout_.headerLine = ahead_[header].number;
+        layout_.columns = std::ssize(names);
+    }
+
+    /// Semicolons are there because commas are decimal. Otherwise a number must leave no doubt.
+    void chooseDecimalMark() {
+        Cells cells;
+        for (const Line& line : ahead_) {
+            split(line.text, layout_.delimiter, cells);
+            if (isComment(cells)) continue;
+            for (const std::string_view cell : cells) {
+                const std::size_t mark = cell.find_first_of(".,");
+                if (mark == std::string_view::npos || !asNumber(cell)) continue;
+                if (layout_.delimiter != ';' && mayGroupThousands(cell)) continue;
+                layout_.decimalMark = cell[mark];
+                return;
+            }
+        }
+    }
+
+    const std::string& name_;
+    const CsvOptions& options_;
+    std::deque<Line>& ahead_;
+    bool ended_ = false;         // ahead_ is the whole file
+    std::vector<Census> lines_;  // one for each of ahead_
+    Index usualNumbers_ = 0;
+    CsvLayout layout_;
+};
+
+}  // namespace
+
+CsvLayout findLayout(TextLines& lines, const std::string& name, const CsvOptions& options,
+                     std::deque<Line>& ahead) {
+    return Guesser(name, options, ahead).guess(lines);
+}
+
+void requireShortGap(const std::string& name, Index lastRow, Index line) {
+    constexpr Index kMostLines = 1'000'000;
+    if (line - lastRow > kMostLines)
+        fail(name, ", line ", line, ": more lines without a row than the limit of ", kMostLines);
+}
+
+}  // namespace tensorf::inline linked::detail

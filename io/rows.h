@@ -1,0 +1,53 @@
+// Rows of floats for a network, one at a time, from .npy, IDX or CSV: whichever the content is.
+#pragma once
+
+#include <memory>
+
+#include "io/csv_layout.h"
+
+namespace tensorf::inline linked::detail {
+
+struct RowRequest {
+    enum Content {
+        Inputs,
+        Labels,         // a row is one number
+        LabelledInputs  // a table in which one more column has each row's label
+    };
+    Index width = 1;  // of a row, without a label
+    Content content = Inputs;
+    std::optional<Index> skipColumns{};  // of a table, from the left; by default, its index
+    CsvOptions csv{};                    // all but its `columns`
+};
+
+class RowReader {
+public:
+    explicit RowReader(std::shared_ptr<ByteStream> stream) : stream_(std::move(stream)) {}
+    virtual ~RowReader() = default;
+
+    /// Writes the request's width of values, or returns false at the end. Throws, with the place,
+    /// for a value that is not a finite float. There is at least one row.
+    virtual bool next(float* row) = 0;
+
+    /// Of the last row: "PATH, line 12", or "PATH, row 11" for what NumPy calls x[11].
+    virtual std::string place() const = 0;
+    virtual double label() const { return 0; }
+
+    virtual std::optional<Index> rows() const { return std::nullopt; }  // if a header says
+    virtual double share() const { return stream_->share(); }           // that has been read
+    virtual bool holdsPixels() const { return false; }                  // as IDX's bytes are
+
+    ByteStream& stream() const { return *stream_; }
+
+private:
+    std::shared_ptr<ByteStream> stream_;
+};
+
+/// "-" is standard input. Throws if the rows have another width.
+std::unique_ptr<RowReader> openRows(const std::string& path, const RowRequest& request);
+
+// For openRows, by format.
+std::unique_ptr<RowReader> openNpyRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
+std::unique_ptr<RowReader> openIdxRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
+std::unique_ptr<RowReader> openCsvRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
+
+}  // namespace tensorf::inline linked::detail

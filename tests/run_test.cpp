@@ -1,0 +1,136 @@
+// tensorf run, and eval on tables, as a user runs them.
+#include "io/npy.h"
+#include "tests/files.h"
+
+namespace {
+
+/// A folder with ModelFile's network, y = relu(x0 - x1, 2·x1 + 1), whose pixels are halved.
+struct Desk : TempFolder {
+    Desk() {
+        write("model", ModelFile().bytes());
+        write("in.csv", "5,3\n0.1,-1\n");
+    }
+
+    Outcome call(const std::string& script) const {
+        return shell("cd " + path("") + " && PATH=" + shellWord(fromMake("TENSORF_BUILD")) +
+                     ":$PATH && { " + script + "; }");
+    }
+
+    void checkFails(const std::string& script, const std::string& words) const {
+        const Outcome outcome = call(script);
+        CHECK(outcome.status == 1);
+        CHECK_CONTAINS(outcome.err, words);
+    }
+};
+
+constexpr const char* kAnswers = "2,7\n1.1,0\n";
+
+}  // namespace
+
+TEST_ON_BOTH_SIDES("run gives the outputs worked by hand, over several batches, as CSV and .npy") {
+    const Desk desk;
+    const int rows = 4100;
+    std::string table, expected;
+    for (int i = 0; i < rows; ++i)
+        table += std::to_string(i + 2) + ",2\n", expected += std::to_string(i) + ",5\n";
+    desk.write("long.csv", table);
+    const std::string run = std::string("tensorf run model long.csv --device ") +
+                            (place == Place::Cpu ? "cpu" : "cuda");
+    const Outcome outcome = desk.call(run + " && " + run + " -o out.npy");
+    CHECK(outcome.status == 0);
+    CHECK((outcome.out == expected));
+    const Tensorf<2> y = loadNpy<float, 2>(desk.path("out.npy"));
+    REQUIRE(y.shape() == std::array<Index, 2>{rows, 2});
+    CHECK(y(rows - 1, 0) == rows - 1);
+}
+
+TEST_CASE("run tells any format from a pipe by its content, and its floats read back") {
+    const Desk desk;
+    const Tensorf<2> x(2, 2);
+    x(0, 0) = 5, x(0, 1) = 3, x(1, 0) = 0.1f, x(1, 1) = -1;
+    saveNpy(desk.path("in.npy"), x);
+    for (const char* script : {"tensorf run model - <in.csv", "gzip <in.csv | tensorf run model -",
+                               "cat in.npy | tensorf run model /dev/stdin",
+                               "tensorf run model in.npy -o out.csv && cat out.csv"})
+        CHECK(desk.call(script).out == kAnswers);
+    CHECK(desk.call("echo 1.17549449e-38,0 | tensorf run model -").out == "1.1754945e-38,1\n");
+}
+
+TEST_CASE("run scales IDX's bytes as pixels, and other rows only when told, and says so") {
+    const Desk desk;
+    desk.write("images", idxFile({1, 2}, "\x0a\x06"));
+    const Outcome idx = desk.call("tensorf run model images");
+    CHECK(idx.out == "2,7\n");
+    CHECK_CONTAINS(idx.err, "scaled as the model says: --pixels 0.5,0");
+    const Outcome table = desk.call("echo 200,6 | tensorf run model -");
+    CHECK(table.out == "194,13\n");
+    CHECK_CONTAINS(table.err, "line 1 looks like pixels");
+    CHECK(desk.call("echo 16,8 | tensorf run model - --pixels 1/4,1").out == "2,7\n");
+}
+
+TEST_CASE("run answers each row of a slow pipe before the next is sent") {
+    const Desk desk;
+    const Outcome outcome = desk.call(
+        "mkfifo answers && { exec 4<answers; printf 'a,b\\r\\n5,3\\r\\n'; read first <&4; echo "
+        "9,1; "
+        "read second <&4; echo $first $second >got; } | timeout 20 tensorf run model - >answers");
+    CHECK(outcome.status == 0);
+    CHECK(textOf(desk.path("got")) == "2,7 8,3\n");
+}
+
+TEST_CASE("a run that fails or is stopped half way leaves the earlier output, and nothing else") {
+    const Desk desk;
+    for (const std::string name : {"out.csv", "out.npy"}) {
+        desk.write(name, "earlier");
+        const std::string before = desk.call("ls -A").out, run = "tensorf run model - -o " + name,
+                          rows = "yes 5,3 | head -n 9000";
+        desk.checkFails("{ " + rows + "; echo 5,; } | " + run, "line 9001, column 2: the cell is");
+        desk.checkFails("{ " + rows + "; echo 0,3e38; } | " + run, "overflow for row 9000");
+        desk.checkFails("ulimit -f 1; " + rows + " | " + run, "File too large");
+        for (const char* signal : {"INT", "TERM"})  // sent once the temporary file has rows
+            CHECK(desk.call("{ " + rows + "; yes 5,3 | head -n 90000; kill -" + signal +
+                            " $(cat pid); rm pid; } | sh -c 'echo $$ >pid; exec env "
+                            "--default-signal " +
+                            run + "'")
+                      .status > 128);
+        CHECK(textOf(desk.path(name)) == "earlier");
+        CHECK(desk.call("ls -A").out == before);
+    }
+    desk.checkFails("tensorf run model in.csv -o /dev/full", "No space left");
+    desk.checkFails("tensorf run model in.csv >/dev/full", "cannot write the results");
+    CHECK(desk.call("trap '' PIPE; yes 5,3 | tensorf run model - | head -n 1").out == "2,7\n");
+}
+
+TEST_CASE("run's output may not be its input or its model, or promise another format") {
+    const Desk desk;
+    for (const char* call :
+         {"in.csv -o ./in.csv", "in.csv -o model", "- -o in.csv <in.csv", "in.csv >>in.csv"})
+        desk.checkFails(std::string("tensorf run model ") + call, "this is an input");
+    CHECK(textOf(desk.path("in.csv")) == "5,3\n0.1,-1\n");
+    desk.checkFails("tensorf run model in.csv -o out.json", "a .npy or a .csv file");
+    desk.checkFails("tensorf run model - </dev/null", "standard input: the file is empty");
+}
+
+TEST_CASE("eval takes Kaggle's CSV, and never guesses how pixels are scaled") {
+    const Desk desk;
+    desk.write("train.csv", "label,pixel0,pixel1\n0,200,0\n1,0,9\n0,5,5\n");
+    CHECK_CONTAINS(desk.call("tensorf eval train.csv --model model").out, "(2 of 3)");
+    desk.checkFails("echo 1,0.5,0.5 | tensorf eval - --model model", "give --pixels 1");
+    desk.checkFails("echo 2,5,5 | tensorf eval - --model model",
+                    "line 1: the label 2 is not among");
+    desk.checkFails("echo 0 | tensorf eval in.csv - --model model --pixels 1", "has ended before");
+
+    desk.write(
+        "bare",
+        ModelFile().replace(R"("tensorf.pixels":"{\"scale\":0.5,\"offset\":0}",)", "").bytes());
+    desk.checkFails("tensorf eval train.csv --model bare", "give --pixels SCALE[,OFFSET]");
+    CHECK_CONTAINS(desk.call("tensorf eval train.csv --model bare --pixels 1/255").out, "(1 of 3)");
+}
+
+TEST_CASE("an installed command finds its model in the share folder beside it") {
+    const Desk desk;
+    desk.call(
+        "mkdir -p bin share/tensorf/models && cp model share/tensorf/models/digits.safetensors "
+        "&& cp \"$(command -v tensorf)\" bin");
+    CHECK_CONTAINS(desk.call("echo 0,200,0 | bin/tensorf eval -").out, "(1 of 1)");
+}
