@@ -3,8 +3,6 @@
 
 #include "io/picture.h"
 
-#include <stb_image.h>
-
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
@@ -12,6 +10,7 @@
 #include <string_view>
 
 #include "io/file.h"
+#include "io/stb.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail {
@@ -23,14 +22,14 @@ struct Format {
     std::string_view name;
     std::size_t offset;
     std::string_view signature;
-    bool readable = false;
+    Index mostPixelsPerByte = 0;  // at its best compression; 0 if we cannot read the format
 };
 
 constexpr Format kFormats[] = {
-    {"JPEG", 0, "\xFF\xD8", true},
-    {"PNG", 0, "\x89PNG", true},
-    {"GIF", 0, "GIF8", true},
-    {"BMP", 0, "BM", true},
+    {"JPEG", 0, "\xFF\xD8", 1024},    // a bit for each block of 64, or of 128 if it is subsampled
+    {"PNG", 0, "\x89PNG", 8 * 1032},  // a bit a pixel, and deflate's 258 bytes in two bits
+    {"GIF", 0, "GIF8", 2731},         // 4,096 pixels in a code of 12 bits
+    {"BMP", 0, "BM", 8},
     {"AVIF", 4, "ftypavi"},
     {"HEIC", 4, "ftyphe"},
     {"HEIC or AVIF", 4, "ftypmif1"},
@@ -89,10 +88,38 @@ Dimensions claimedSize(const Format& format, std::string_view file) {
             channels};  // a top-down BMP has a negative height
 }
 
-void checkSize(const std::string& path, Dimensions size) {
+[[noreturn]] void failCutShort(const std::string& path, const Format& format, std::size_t bytes) {
+    fail(path, ": the ", format.name, " file is cut short, after ", bytes, " bytes; copy it again");
+}
+
+/// Markers are FF and a code. Most begin a segment that gives its length; a scan's data follows its
+/// segment, and there FF is followed by 00 or by a restart marker.
+int jpegScans(std::string_view file) {
+    constexpr int kFirstRestart = 0xD0, kEndOfImage = 0xD9, kStartOfScan = 0xDA;
+    int scans = 0;
+    for (std::size_t at = 0; (at = file.find('\xFF', at)) != file.npos && at + 4 <= file.size();) {
+        const auto byte = [&](std::size_t i) { return std::uint8_t(file[at + i]); };
+        const int code = byte(1);
+        if (code == kEndOfImage) break;
+        scans += code == kStartOfScan;
+        const bool bare =
+            code == 0 || code == 0xFF || (code >= kFirstRestart && code < kEndOfImage);
+        at += bare ? 1 : 2 + (byte(2) << 8 | byte(3));
+    }
+    return scans;
+}
+
+/// Before stb allocates anything.
+void checkSize(const std::string& path, const Format& format, std::string_view file,
+               Dimensions size) {
     if (size.height > 0 && size.width > kMaxPicturePixels / size.height)
         fail(path, ": too many pixels (", size.width, " x ", size.height, "; the limit is ",
              kMaxPicturePixels / 1'000'000, " million); scale it down");
+    if (size.width * size.height > format.mostPixelsPerByte * std::ssize(file))
+        failCutShort(path, format, file.size());
+    if (format.name == "JPEG" && jpegScans(file) > kMaxJpegScans)
+        fail(path, ": the JPEG file has more than the limit of ", kMaxJpegScans,
+             " scans; save it again as an ordinary JPEG or PNG");
 }
 
 /// Feeds stb and notices when it asks for more than the file holds. Left to itself, stb reads
@@ -159,9 +186,11 @@ Picture decode(const std::string& path, const Format& format, std::string_view f
     picture.hasAlpha = stored % 2 == 0;
 
     const bool endedInsidePngData = !picture.pixels && stbComplaint() == "outofdata";
-    if (source.ranOut || endedInsidePngData)
-        fail(path, ": the ", format.name, " file is cut short, after ", file.size(),
-             " bytes; copy it again");
+    if (source.ranOut || endedInsidePngData) failCutShort(path, format, file.size());
+    if (stbGrowth().refused)
+        fail(path, ": the PNG file is damaged: it holds far more data than its pixels need");
+    if (!picture.pixels && stbComplaint() == "outofmem")
+        fail(path, ": there is not enough memory for its pixels; scale it down");
     if (!picture.pixels)
         fail(path, ": the ", format.name, " file is damaged or of a rare kind (", stbComplaint(),
              "); save it again as an ordinary JPEG or PNG");
@@ -176,10 +205,15 @@ Picture loadPicture(const std::string& path) {
     const std::string_view file(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 
     const Format format = identify(path, file);
-    if (!format.readable)
+    if (format.mostPixelsPerByte == 0)
         fail(path, ": ", format.name, " files cannot be read; convert it to JPEG or PNG");
     const Dimensions size = claimedSize(format, file);
-    checkSize(path, size);
+    checkSize(path, format, file, size);
+
+    // stb doubles a buffer, for the packed data or for rows of up to 8 bytes a pixel.
+    constexpr Index kSpareBytes = 1 << 20;
+    const Index rows = 8 * (size.width + 1) * size.height;
+    stbGrowth() = {.mostBytes = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
 
     Picture picture = decode(path, format, file, channelsToAskFor(format, size));
     useLowBytesIfBlack(picture, file);

@@ -11,6 +11,10 @@ namespace tensorf::inline linked::detail {
 
 /// Above the 200 million of the largest phone cameras, and at most a gigabyte once decoded.
 inline constexpr std::int64_t kMaxPicturePixels = 250'000'000;
+inline constexpr std::int64_t kMaxPictureBytes = 256 << 20;  // such a camera's JPEG has a fifth
+
+/// A progressive JPEG has about ten, and each takes a pass over all the pixels.
+inline constexpr int kMaxJpegScans = 100;
 
 /// The pixels as the file stores them. Turning millions of them upright would be slow, so the
 /// orientation waits until they have been shrunk.

@@ -1,11 +1,26 @@
 // stb_image's implementation, compiled once and with only the formats that picture.cpp accepts.
 
+#define STBI_NO_STDIO
+#define STBI_NO_LINEAR
+#include "io/stb.h"
+
 #include <sys/mman.h>
 
 #include <cstdint>
 #include <cstdlib>
 
+tensorf::detail::StbGrowth& tensorf::detail::stbGrowth() {
+    thread_local StbGrowth growth;
+    return growth;
+}
+
 namespace {
+
+void* grow(void* memory, std::size_t size) {
+    auto& [mostBytes, refused] = tensorf::detail::stbGrowth();
+    refused = size > mostBytes;
+    return refused ? nullptr : std::realloc(memory, size);
+}
 
 /// Zeros, because a damaged file can leave parts of stb's buffers unwritten. And in huge pages if
 /// the system has them: touching a photo's 4 kB pages one by one takes a third of the decoding.
@@ -27,11 +42,9 @@ void* allocateZeros(std::size_t size) {
 #define STBI_ONLY_PNG
 #define STBI_ONLY_BMP
 #define STBI_ONLY_GIF
-#define STBI_NO_STDIO
-#define STBI_NO_LINEAR
 
 #define STBI_MALLOC allocateZeros
-#define STBI_REALLOC std::realloc
+#define STBI_REALLOC grow
 #define STBI_FREE std::free
 
 #ifdef __aarch64__

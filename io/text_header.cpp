@@ -14,10 +14,19 @@ std::string_view trimmed(std::string_view words) {
     return words.substr(0, words.find_last_not_of(kBlanks) + 1);
 }
 
+/// Errors quote values, and a damaged header's may hold anything. None that we use is changed.
+std::string quotable(std::string_view value) {
+    constexpr std::size_t kLongest = 100;
+    std::string result(value.substr(0, kLongest));
+    std::replace_if(
+        result.begin(), result.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    return value.size() > kLongest ? result + "..." : result;
+}
+
 }  // namespace
 
 void TextHeader::add(std::string_view key, std::string_view value) {
-    entries_.emplace_back(trimmed(key), trimmed(value));
+    entries_.emplace_back(trimmed(key), quotable(trimmed(value)));
 }
 
 std::string TextHeader::word(std::string_view key) const {

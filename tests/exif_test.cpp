@@ -5,34 +5,14 @@
 #include <cstdlib>
 
 #include "io/digit/shrink.h"
+#include "tests/exif_blocks.h"
 #include "tests/support.h"
 
 using namespace tensorf::detail;
-using namespace std::string_literals;
 
 namespace {
 
 constexpr Orientation kQuarterTurn{.transpose = true, .reverseColumns = true};  // code 6
-
-/// Each holds a camera make, and then the orientation.
-std::string bigEndianBlock(char code) {
-    return "MM\0*\0\0\0\x08\0\x02"s + "\x01\x0F\0\x02\0\0\0\x02X\0\0\0"s +
-           "\x01\x12\0\x03\0\0\0\x01\0"s + code + "\0\0"s;
-}
-std::string littleEndianBlock(char code) {
-    return "II*\0\x08\0\0\0\x02\0"s + "\x0F\x01\x02\0\x02\0\0\0X\0\0\0"s +
-           "\x12\x01\x03\0\x01\0\0\0"s + code + "\0\0\0"s;
-}
-
-std::string app1(const std::string& contents) {
-    return "\xFF\xE1\0"s + char(contents.size() + 2) + contents;
-}
-std::string jpegWith(const std::string& block) { return "\xFF\xD8" + app1("Exif\0\0"s + block); }
-
-std::string pngWith(const std::string& block) {
-    return "\x89PNG\r\n\x1A\n"s + "\0\0\0\x01tEXtx...."s + "\0\0\0"s + char(block.size()) + "eXIf" +
-           block + "....";
-}
 
 /// The picture 1 2 3 over 4 5 6 as it stands upright, or a region of that, with / between rows.
 std::string upright(char code, std::optional<Box> region = {}) {

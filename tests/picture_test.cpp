@@ -153,6 +153,34 @@ TEST_CASE("a header that claims too many pixels is refused with its size") {
         CHECK_CONTAINS(complaintAbout(file), "too many pixels (60000 x 60000");
 }
 
+TEST_CASE("a header that claims more pixels than its file can hold is refused") {
+    std::string png = sampleBytes("2_transparent.png"), jpeg = sampleBytes("8_tight_marker.jpg");
+    std::string gif = smallGif();
+    png.replace(png.find("IHDR") + 4, 8, "\0\0\x3A\x98\0\0\x3A\x98"s);  // 15,000 a side
+    jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\x3A\x98\x3A\x98");
+    gif.replace(6, 4, "\x98\x3A\x98\x3A");
+    for (const std::string& file : {png, jpeg, gif, bmpHeader(15000, 15000)})
+        CHECK_CONTAINS(complaintAbout(file), "cut short");
+}
+
+TEST_CASE("a PNG of three pixels whose data unpacks to megabytes is refused") {
+    // gzip's own 10 bytes of header give way to zlib's two.
+    const std::string data = "\x78\x9C" + shell("head -c 8000000 /dev/zero | gzip").out.substr(10);
+    std::string png = deepPng("abcdef"), length = littleEndian(int(data.size()));
+    std::reverse(length.begin(), length.end());
+    png.replace(png.find("IDAT") - 4, 8 + 0x12, length + "IDAT" + data);
+    CHECK_CONTAINS(complaintAbout(png), "far more data than its pixels need");
+}
+
+TEST_CASE("a JPEG with too many scans is refused, but what follows its end is not counted") {
+    const std::string file = sampleBytes("8_tight_marker.jpg");
+    std::string scans;
+    for (int i = 0; i < 100; ++i) scans += file.substr(file.find("\xFF\xDA"), 20) + "..";
+    CHECK_CONTAINS(complaintAbout(std::string(file).insert(file.size() - 2, scans)),
+                   "limit of 100 scans");
+    CHECK(loadPicture(TempFolder().write("motion.jpg", file + scans)).height == 232);
+}
+
 TEST_CASE("a format that cannot be read is named, with what to do") {
     const std::pair<std::string, std::string> files[] = {
         {"HEIC", "\0\0\0\x18"s + "ftypheic"},

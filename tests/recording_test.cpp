@@ -324,3 +324,9 @@ TEST_CASE("telescopes' recordings give the samples that baseband's reader gives"
     CHECK_FAILS(openRecording(path("sample_blc.raw")), "no whole block");
     CHECK_FAILS(openRecording(path("sample_vegas.raw")), "no whole block");
 }
+
+TEST_CASE("an error quotes a header's value briefly, and without its control characters") {
+    checkRefused(dadaFile("NDIM \x1b[2J\n", "...."), "NDIM is '?[2J', but");
+    checkRefused(dadaFile("NDIM " + std::string(3000, 'x'), "...."),
+                 "'" + std::string(100, 'x') + "...', but");
+}
