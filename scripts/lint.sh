@@ -23,7 +23,7 @@ if command -v clang-tidy-22 >/dev/null && command -v clang++-22 >/dev/null; then
         clang++-22 $language $openmp -fpch-instantiate-templates -x c++-header - -o "$scratch/standard.pch"
     precompiled="-include-pch $scratch/standard.pch"
 fi
-tidy() { xargs -P "$(getconf _NPROCESSORS_ONLN)" -I{} "$clang_tidy" --quiet {} -- -x c++ $language "$@"; }
+tidy() { python3 scripts/tidy.py $clang_tidy $(cat) -- $language "$@"; }
 
 echo "clang-format"
 files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror
@@ -34,12 +34,7 @@ files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DI
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(bench/|fast/hopper/|fast/gpu_affine)'
 emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
-files cu | grep -vE "$own_cuda" | xargs grep -L '<<<' | tidy $emulated "$@"
-mkdir -p build/lint
-for file in $(files cu | xargs grep -l '<<<'); do  # a launch is read as a call
-    copy=build/lint/$(basename "$file")
-    sed -E -z 's/<<<(([^;<]|<<?[^;<])*)>>>//g' "$file" >"$copy" && echo "$copy"
-done | tidy $emulated "$@"
+files cu | grep -vE "$own_cuda" | tidy $emulated "$@"
 if [ -n "${CUDA_ROOT:-}" ]; then
     files cu | grep -E "$own_cuda" | tidy -isystem "$CUDA_ROOT/include" -isystem scripts \
         -include cuda_for_lint.h -Wno-unknown-pragmas -Wno-undefined-internal "$@"
