@@ -1,15 +1,18 @@
 # `make help` lists the targets. docs/building.md explains the options.
 
 BUILD := build
+PRODUCTS := $(BUILD)
 ARCH := $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
 OPTIMISE := $(if $(SANITIZE),-O1,-O3)
 BLAS := openblas
+PYTHON := python3
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
 
-# `make setup run` must install the packages before anything looks for them, and `make clean all`
-# must not do both at once, so beside these two every goal gets a make of its own, in order.
-ifneq ($(and $(filter setup clean,$(MAKECMDGOALS)),$(word 2,$(MAKECMDGOALS))),)
+# `make setup run` must install the packages before anything looks for them, `make clean all` must
+# not do both at once, and dist starts a make that shares our objects. So beside these, every goal
+# gets a make of its own, in order.
+ifneq ($(and $(filter setup clean dist,$(MAKECMDGOALS)),$(word 2,$(MAKECMDGOALS))),)
 
 .PHONY: $(MAKECMDGOALS) each-goal
 $(MAKECMDGOALS): each-goal ; @:
@@ -84,8 +87,22 @@ else
 PROGRAM += bench/no_onnxruntime.cpp
 endif
 
-CU_OBJECT := $(if $(filter emulated,$(CUDA)),.cu.emulated.o,.cu.o)
-OBJECTS_OF = $(patsubst %.cu.o,%$(CU_OBJECT),$(1:%=$(BUILD)/objects/%.o))
+# Only code that gains from vector instructions is compiled with ARCH. The rest is the same for
+# every processor, so the package of `make dist` shares it.
+VECTOR_USERS := io/digit.cpp io/sample_layout.cpp io/stb.cpp \
+    $(shell grep -l '"fast/simd.h"' $(wildcard bench/*.cpp commands/*.cpp io/*.cpp tests/*.cpp))
+PORTABLE := $(filter-out $(VECTOR_USERS),$(patsubst %,fast/%.cpp,blas operands products storage) \
+    $(wildcard *.cpp $(addsuffix /*.cpp,bench commands commands/* emulator fuzz io tests)))
+# ARCH=any leaves the choice to run time. Every 64-bit Arm has the one width that we use.
+ANY := $(and $(filter any,$(ARCH)),$(findstring x86_64,$(shell $(CXX) -dumpmachine)),any)
+ARCH_FLAGS := $(filter-out any,$(ARCH))
+
+# Each way to compile a file has an object of its own. nvcc spends most of its time on the standard
+# headers, which it cannot precompile, so JOIN=1 gives it each folder's files as one.
+JOINED := $(if $(and $(JOIN),$(filter 1,$(CUDA))),$(filter-out kernels.cu,$(filter %.cu,$(LIBRARY) $(PROGRAM) $(TESTS))))
+KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
+OBJECT_OF = $(if $(filter $(1),$(JOINED)),$(dir $(1))joined,$(1)$(addprefix .,$(call KIND_OF,$(1)))).o
+OBJECTS_OF = $(foreach file,$(1),$(BUILD)/objects/$(call OBJECT_OF,$(file)))
 
 # ---- Flags ----
 
@@ -101,31 +118,25 @@ NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-supp
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
-# Only code that gains from vector instructions is compiled with ARCH. The rest is the same for
-# every processor, so the package of `make dist` shares it.
-VECTOR_USERS := io/digit.cpp io/sample_layout.cpp io/stb.cpp \
-    $(shell grep -l '"fast/simd.h"' $(wildcard bench/*.cpp commands/*.cpp io/*.cpp tests/*.cpp))
-PORTABLE := $(filter-out $(VECTOR_USERS),$(wildcard *.cpp $(addsuffix /*.cpp,bench commands commands/check emulator io tests)) \
-    $(patsubst %,fast/%.cpp,blas operands products storage))
-$(call OBJECTS_OF,$(PORTABLE)): override ARCH :=
-
 # Most of a file's compile time goes into the standard headers, so they are precompiled: for -O0,
 # and with and without ARCH for the other levels, among which only g++ can share the result.
 STANDARD_HEADERS := algorithm array atomic chrono cmath complex filesystem functional iostream map \
     memory optional span sstream string variant vector
 CLANG := $(findstring clang,$(shell $(CXX) --version))
-PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h $(BUILD)/standard-arch.h)
-USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE))$(if $(ARCH),-arch).h,$(PRECOMPILED)))
+PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
+PRECOMPILED_ARCH := $(patsubst %.h,%-arch.h,$(filter %/standard.h,$(PRECOMPILED)))
+USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE))$(1).h,$(PRECOMPILED) $(PRECOMPILED_ARCH)))
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
-RUN_ONCE := main.cpp io/model.cpp $(patsubst %,io/%.cpp,array dada guppi npy_header npy_recording text_header) \
-    $(wildcard examples/*.cpp) \
+RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
+    $(patsubst %,io/%.cpp,array dada guppi npy_header npy_recording text_header) \
+    $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
     $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
-BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit matmul mlp ops radio),$(TESTS))
+BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit layers matmul mlp ops radio),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
 $(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
-$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp io/safetensors.cpp $(OTHER_TESTS)): OPTIMISE = -O0
+$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp $(OTHER_TESTS)): OPTIMISE = -O0
 ifdef SANITIZE
 $(call OBJECTS_OF,$(filter-out $(CHECKER) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
 $(call OBJECTS_OF,$(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))): OPTIMISE = -O0
@@ -133,9 +144,10 @@ else
 $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
-$(call OBJECTS_OF,fast/gpu_affine.cu fast/gpu_stream.cu bench/matmul_gpu.cu tests/stream_test.cu): override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
+$(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream bench/matmul_gpu tests/stream_test): \
+    override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
-$(BUILD)/objects/fast/hopper/%.cu.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
+$(BUILD)/objects/fast/hopper/%.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
 $(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
@@ -143,16 +155,17 @@ $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 $(call OBJECTS_OF,$(wildcard emulator/*.cpp)): ALL_CXXFLAGS += -fno-omit-frame-pointer
 $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 
-# Each of three files records some options, and is rewritten only when they change. What depends on
+# Each *-options file records some options, and is rewritten only when they change. What depends on
 # the file is then rebuilt.
 PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
-COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(ARCH) $(PLAIN_CXXFLAGS) $(CUDA_ARCHS)
-LINK_OPTIONS := $(CUDA) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
-RECORD = mkdir -p $(BUILD); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
+COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(PLAIN_CXXFLAGS)
+CUDA_OPTIONS := $(CUDA_ARCHS)
+LINK_OPTIONS := $(CUDA) $(ARCH) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
+RECORD = mkdir -p $(@D); printf '%b\n' '$(1)' | cmp -s - $@ || printf '%b\n' '$(1)' >$@
 
 # ---- Targets ----
 
-.PHONY: all setup run test check examples single mnist bench lint clean help always
+.PHONY: all setup run test test-export check examples single mnist bench lint clean help always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
@@ -167,6 +180,9 @@ run: $(BUILD)/demo ## run the demo as soon as it can be linked, then build the r
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
 	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS)' $(BUILD)/tests $(value ARGS)
+
+test-export: all ## run the exporter's tests, which need Python and NumPy
+	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/export/run.py $(value ARGS)
 
 check: $(BUILD)/$(if $(FILE),check,tensorf) ## check every kernel, or those of FILE=my_kernel.cu
 	@$< check $(FILE) $(ARGS)
@@ -189,9 +205,9 @@ clean: ## remove build/
 	rm -rf $(BUILD)
 
 help: ## print this list
-	@sed -n 's/^\([a-z]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-10s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1|\2/p' Makefile */*.mk | awk -F'|' '{printf "make %-13s%s\n", $$1, $$2}'
 
-$(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
+$(PRODUCTS)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(PRODUCTS)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
 
@@ -216,39 +232,54 @@ $(BUILD)/libexchange.so: $(call OBJECTS_OF,examples/exchange.cpp) $(BUILD)/libte
 	@echo "link $@"
 	@$(LINK) -shared $^ $(LIBS) -o $@
 
-$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/link-options
+$(PRODUCTS)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(PRODUCTS)/link-options
 	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
 # g++ 12 can crash on a header that was precompiled at -O1 and is used at a higher level.
 $(BUILD)/standard.h: LEVEL := $(OPTIMISE)
-$(BUILD)/standard-arch.h: LEVEL := $(OPTIMISE) $(ARCH)
+$(BUILD)/standard-arch.h: LEVEL := $(OPTIMISE) $(ARCH_FLAGS)
 $(BUILD)/standard-O0.h: LEVEL := -O0
-$(PRECOMPILED): $(BUILD)/compile-options
+$(PRECOMPILED_ARCH): $(BUILD)/arch-options
+$(PRECOMPILED) $(PRECOMPILED_ARCH): $(BUILD)/compile-options
 	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
 	@$(CXX) $(LEVEL) $(PLAIN_CXXFLAGS) $(if $(CLANG),-fpch-instantiate-templates) -x c++-header $@ -o $@.gch
 
 $(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
 	@mkdir -p $(@D) && echo "compile $<"
-	@$(CXX) $(OPTIMISE) $(ARCH) $(ALL_CXXFLAGS) $(USE_PRECOMPILED) -MMD -MP -c $< -o $@
+	@$(CXX) $(OPTIMISE) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options
+$(BUILD)/objects/%.cpp.arch.o: %.cpp $(BUILD)/compile-options $(BUILD)/arch-options $(PRECOMPILED_ARCH)
+	@mkdir -p $(@D) && echo "compile $<"
+	@$(CXX) $(OPTIMISE) $(ARCH_FLAGS) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,-arch) -MMD -MP -c $< -o $@
+
+$(BUILD)/objects/%.cpp.any.o: %.cpp $(BUILD)/compile-options packaging/compile_any
+	@mkdir -p $(@D) && echo "compile $< for any processor"
+	@packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
+
+$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/objects/%/joined.o: $(BUILD)/objects/%/joined.cu $(BUILD)/compile-options $(BUILD)/cuda-options
+	@echo "compile $*/*.cu"
+	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
+
+$(sort $(patsubst %.o,%.cu,$(call OBJECTS_OF,$(JOINED)))): $(BUILD)/objects/%/joined.cu: always
+	@$(call RECORD,$(foreach file,$(filter $(wildcard $*/*.cu),$(JOINED)),#include "$(file)"\n))
 
 $(BUILD)/objects/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile
 	@mkdir -p $(@D) && echo "compile $< for the emulator"
 	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 
 $(BLAS_USERS): $(BUILD)/blas-options
+$(call OBJECTS_OF,commands/settings.cpp): $(BUILD)/folder-options
 
-$(BUILD)/blas-options: always
-	@$(call RECORD,$(BLAS_INCLUDES))
-
-$(BUILD)/compile-options: always
-	@$(call RECORD,$(COMPILE_OPTIONS))
-
-$(BUILD)/link-options: always
-	@$(call RECORD,$(LINK_OPTIONS))
+$(BUILD)/arch-options: always ; @$(call RECORD,$(ARCH_FLAGS))
+$(BUILD)/blas-options: always ; @$(call RECORD,$(BLAS_INCLUDES))
+$(BUILD)/compile-options: always ; @$(call RECORD,$(COMPILE_OPTIONS))
+$(BUILD)/cuda-options: always ; @$(call RECORD,$(CUDA_OPTIONS))
+$(BUILD)/folder-options: always ; @$(call RECORD,$(CURDIR))
+$(PRODUCTS)/link-options: always ; @$(call RECORD,$(LINK_OPTIONS))
 
 ENGINE_FILES := $(wildcard *.h *.cpp fast/*.h fast/*.cpp fast/mlp/*.h fast/mlp/*.cpp io/*.h io/*.cpp models/*.h)
 
@@ -260,6 +291,8 @@ $(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
 $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 	@rm -rf $@ && mkdir -p $(addprefix $@/,$(sort $(dir $^)))
 	@for file in $^; do sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
+
+include packaging/package.mk fuzz/fuzz.mk
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
 
