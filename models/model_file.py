@@ -30,7 +30,8 @@ FORMAT_VERSION = 1
 MAX_LAYERS = 1000
 MAX_WIDTH = 1 << 20
 MAX_HEADER_BYTES = 1 << 20
-MAX_FILE_BYTES = 1 << 32
+MAX_WEIGHTS = 1 << 26  # and biases, with each layer's outputs rounded up to 16
+MAX_SAMPLE_VALUES = 1 << 25
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
 
@@ -160,8 +161,8 @@ def _safetensors(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> b
         entries[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [begin, end]}
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)  # aligns the values
-    if len(header) > MAX_HEADER_BYTES or 8 + len(header) + end > MAX_FILE_BYTES:
-        raise ValueError("a model file may have up to 4 GiB, with a header of up to 1 MiB")
+    if len(header) > MAX_HEADER_BYTES:
+        raise ValueError("the list of layers and the labels take over 1 MiB, which is the limit")
     values = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
     return b"".join([struct.pack("<Q", len(header)), header, *values])
 

@@ -6,8 +6,8 @@ import numpy as np
 from model_file import ROW_FUNCTIONS, Array, Layer
 
 # Folding (x - mean) / deviation into the weights adds mean / deviation times float32's rounding
-# error of 6e-8. Up to here that stays near 1e-6; beyond it the mean is subtracted first.
-MAX_FOLDED_SHIFT = 16
+# error of 6e-8. Up to here that stays below 2e-6; beyond it the mean is subtracted first.
+MAX_FOLDED_SHIFT = 32
 
 
 @dataclass(frozen=True)

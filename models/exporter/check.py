@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from model_file import MAX_LAYERS, Array, Label, Layer, Model, forward
+from model_file import (
+    MAX_LAYERS,
+    MAX_SAMPLE_VALUES,
+    MAX_WEIGHTS,
+    Array,
+    Label,
+    Layer,
+    Model,
+    forward,
+)
 
 from exporter import ExportError
 from exporter.builder import Pick, Step, build
@@ -78,7 +87,7 @@ def convert(source: Source, samples: Array | None = None) -> tuple[Model, float]
         samples = _generate(layers, _normalisation(inputs, steps), source.feed)
         if source.examples is not None:
             samples = np.concatenate([source.examples[:GENERATED_SAMPLES], samples])
-    samples = source.feed.rounded(samples)
+    samples = source.feed.rounded(samples[: MAX_SAMPLE_VALUES // (inputs + len(layers[-1].bias))])
 
     ours = forward(layers, samples)
     name, theirs = source.run(samples, False)
@@ -105,6 +114,9 @@ def _as_stored(layer: Layer) -> Layer:
 def _check_layers(layers: Sequence[Layer]) -> None:
     if not 1 <= len(layers) <= MAX_LAYERS:
         raise ExportError(f"the network has {len(layers):,} layers, not 1 to {MAX_LAYERS:,}")
+    padded = sum(math.ceil(len(x.bias) / 16) * 16 * (x.weight[0].size + 1) for x in layers)
+    if padded > MAX_WEIGHTS:
+        raise ExportError(f"the network needs {padded:,} weights; the limit is {MAX_WEIGHTS:,}")
     for index, layer in enumerate(layers):
         if not (np.isfinite(layer.weight).all() and np.isfinite(layer.bias).all()):
             raise ExportError(
@@ -159,7 +171,9 @@ def _generate(layers: Sequence[Layer], normalisation: Pick, feed: Feed) -> Array
     mean[columns], deviation[columns] = -normalisation.shift[used] / scale, 1 / scale
 
     random = np.random.default_rng(0)
-    noise, nudge = random.standard_normal((2, len(AMPLITUDES), inputs)) * AMPLITUDES[:, None]
+    widest = max(inputs, *(len(layer.bias) for layer in layers))
+    amplitudes = AMPLITUDES[:: 1 + (widest >> 16), None]  # fewer of very wide rows, for the memory
+    noise, nudge = random.standard_normal((2, len(amplitudes), inputs)) * amplitudes
     rows = feed.rounded(mean + deviation * noise)
     outputs = forward(layers, rows)
     change = abs(forward(layers, rows + deviation * nudge / 100) - outputs)

@@ -2,9 +2,13 @@
 
 import copy
 import json
+import os
+import shlex
+import subprocess
 import warnings
+from unittest import mock
 
-from support import Case, export, needs, np
+from support import ROOT, TENSORF, Case, export, needs, np
 
 needs("torch")
 
@@ -198,6 +202,26 @@ class Modules(Case):
         self.assert_refused(nn.Sequential(nn.Conv1d(1, 1, 3)), "in Conv1d '0'", (2, 1, 6))
         self.assert_refused(Around(), "in Linear 'first'.* whole rows", (2, 5, 6))
         self.assert_refused(Around(), r"fails on inputs of \(2, 7\)", (2, 7))
+
+    def test_what_the_loader_would_refuse_is_not_written(self):
+        self.assert_refused(nn.Sequential(*[nn.Softmax(1)] * 1001), "1,001 layers")
+        self.assert_refused(Around(after=lambda x: 0 * x), "only zeros")
+        with mock.patch("exporter.check.MAX_WEIGHTS", 255):
+            self.assert_refused(Around(), "256 weights")
+
+    def test_the_program_in_the_manual_compiles(self):
+        if not (TENSORF.parent / "tensorf.h").exists():
+            self.skipTest("needs `make single`")
+        export.export(networks.every_layer(), torch.zeros(1, 6), self.out)
+        manual = (ROOT / "docs/export.md").read_text()
+        (self.folder / "app.cpp").write_text(manual.split("```c++")[1].split("```")[0])
+        compiler = shlex.split(os.environ.get("TENSORF_CXX", "c++"))
+        for words in [
+            [TENSORF, "embed", self.out, "-o", "policy.h"],
+            [*compiler, "-std=c++20", f"-I{TENSORF.parent}", "-fsyntax-only", "app.cpp"],
+        ]:
+            run = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
+            self.assertEqual(run.returncode, 0, run.stderr)
 
     def test_what_escapes_the_recording_is_caught_by_the_samples(self):
         module = Around(lambda x: x + torch.tensor(np.sin(x.tolist()), dtype=x.dtype))

@@ -21,7 +21,7 @@ def needs(*packages):
 
 needs("numpy")
 ROOT = Path(__file__).resolve().parents[2]
-TENSORF = Path(os.environ.get("TENSORF_BUILD", ROOT / "build")) / "tensorf"
+TENSORF = Path(os.environ.get("TENSORF_BUILD", ROOT / "build")).resolve() / "tensorf"
 sys.path.insert(0, str(ROOT / "models"))
 
 import export  # noqa: E402
