@@ -171,9 +171,8 @@ void writeSamples(OutputFile& file, const char* function, const Tensorf<2>& matr
 }
 
 void checkHeaderName(const std::string& output, const std::string& model) {
+    checkOutput(output, {model});
     std::error_code error;
-    if (fs::equivalent(output, model, error))
-        fail(output, ": this is the model, which the output would replace; choose another name");
     if (fs::path(output).filename() == "tensorf.h")
         fail(output, ": that is the name of the engine's own header; choose another");
     if (fs::is_other(output, error)) return;  // a pipe or a device

@@ -82,7 +82,7 @@ TEST_CASE("embed makes a usable name from any file's, and keeps the files that i
     CHECK_CONTAINS(embed("old.h", " --name class").err, "try model_class");
     CHECK(embed("old.h", " --activation relu").status == 1);
     CHECK(textOf(folder.path("old.h")) == "earlier");
-    CHECK_CONTAINS(embed("./model.h").err, "this is the model");
+    CHECK_CONTAINS(embed("./model.h").err, "this is an input");
     CHECK_CONTAINS(embed("tensorf.h").err, "the engine's own header");
     CHECK_CONTAINS(embed("other.safetensors").err, "ends in .h");
     CHECK(textOf(model) == ModelFile().bytes());
