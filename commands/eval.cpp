@@ -26,7 +26,8 @@ public:
         images_ = openRows(images, request);
         expectBytes_ = expectBytes_ && !images_->holdsPixels();
         if (!labels.empty())
-            labels_ = openRows(labels, {.content = RowRequest::Labels, .csv = {.note = complain}});
+            labels_ = openRows(
+                labels, {.content = RowRequest::Labels, .csv = {.skipLines = 0, .note = complain}});
         if (labels_ && images_->rows() && labels_->rows() && images_->rows() != labels_->rows())
             fail(images, " has ", *images_->rows(), " images, but ", labels, " has ",
                  *labels_->rows(), " labels");

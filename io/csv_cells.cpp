@@ -106,7 +106,10 @@ bool mayGroupThousands(std::string_view number) {
 }
 
 bool isWord(std::string_view cell) {
-    if (cell.starts_with(kTypesetMinus)) cell.remove_prefix(kTypesetMinus.size());
+    // These bytes are not ASCII, and yet no letters. The last start the full-width digits.
+    for (const std::string_view sign :
+         {"\u2212", "\u2013", "\u2014", "\u20ac", "\u00a3", "\xef\xbc"})
+        if (cell.starts_with(sign)) return false;
     const auto letter = std::find_if(cell.begin(), cell.end(), isLetter);
     if (letter == cell.end() || standsForMissing(cell)) return false;
     const auto isOfKind = [](char c, bool) { return isLetter(c); };

@@ -120,19 +120,23 @@ private:
     /// A single column of 1,5 has no semicolon to tell it from two columns.
     bool isOneColumn() const {
         if (options_.columns != 1) return false;
-        bool inRows = false, twoNames = false;
+        Index rows = 0, indexed = 0;
+        bool twoNames = false;
         for (const Line& line : ahead_) {
             if (line.text.starts_with('#')) continue;
             const Census whole = censusOf(line.text, '\t', options_.decimalMark),
                          parts = censusOf(line.text, ',', options_.decimalMark);
             if (whole.numbers == 1 && parts.filled == parts.cells)
-                inRows = true;
+                indexed += line.text.starts_with(std::to_string(rows++) + ',');
             else if (parts.numbers > 1)
                 return false;
-            else if (!inRows && parts.width > 0)
+            else if (rows == 0 && parts.width > 0)
                 twoNames = parts.width > 1;
         }
-        return inRows && !twoNames;
+        if (rows > 2 && indexed == rows && !twoNames && options_.decimalMark == 0)
+            fail(name_, ": its commas may be decimal marks, or follow an index; give --decimal ",
+                 "comma, or --skip-columns 1");
+        return rows > 0 && !twoNames;
     }
 
     void takeCensus() {
@@ -166,8 +170,7 @@ private:
             if (header < 0 && (isNamedCount(line) || (isMostlyNumbers(line) && isBareCount(first))))
                 return startBelowCount(first);
             if (isMostlyNumbers(line)) break;
-            if (isNames(line) && (header < 0 || replacesHeader(line, lines_[header])))
-                header = first;
+            if (isNames(line) && (header < 0 || replacesHeader(first, header))) header = first;
         }
         Index start = header + 1;
         while (start < std::min(first, count - 1) && isTitle(lines_[start]) &&
@@ -206,11 +209,15 @@ private:
     }
 
     /// NumPy writes its header as a comment, but a comment below a real header is only that.
-    /// A second full line of words may be units, or a row that is all damage.
-    bool replacesHeader(const Census& later, const Census& header) const {
-        if (header.comment) return true;
-        if (later.comment) return false;
-        return options_.columns < 3 || layout_.delimiter == ' ' || header.filled != layout_.columns;
+    /// A second full line of words may be units, or a row that is all damage; but a title too can
+    /// happen to have one or two cells, and it shows by its spaces or by a gap below it.
+    bool replacesHeader(Index later, Index header) const {
+        if (lines_[header].comment) return true;
+        if (lines_[later].comment) return false;
+        if (options_.columns == 0 || lines_[header].filled != layout_.columns) return true;
+        if (layout_.columns > 2 && layout_.delimiter != ' ') return false;
+        return ahead_[header].text.find(' ') != std::string::npos ||
+               ahead_[header].number + 1 < ahead_[later].number;
     }
 
     /// pandas names columns 0,1,2,..., and beside them stands the index's name, or the label's.
@@ -254,9 +261,10 @@ private:
         Cells names;
         split(text, layout_.delimiter, names);
         names.resize(widthOf(names));
-        // R's write.table gives the column of the rows' names, which it quotes, no name at all.
-        if (std::ssize(names) + 1 == layout_.columns && firstRow.starts_with('"') &&
-            !firstRow.ends_with('"'))
+        // Among spaces an index has no name at all. R quotes it, and pandas indents the header.
+        const bool quoted = firstRow.starts_with('"') && !firstRow.ends_with('"');
+        if (std::ssize(names) + 1 == layout_.columns && !lines_[header].comment &&
+            (quoted || (text.starts_with(' ') && firstRow.starts_with("0 "))))
             names.insert(names.begin(), "");
         if (lines_[header].comment && std::ssize(names) != layout_.columns) return;
         layout_.header.assign(names.begin(), names.end());

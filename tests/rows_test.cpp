@@ -125,6 +125,7 @@ TEST_CASE("what other programs put around a table's numbers is left out, and men
              ";a;b;c\n2024-05-01;1;-2,5;3\n2024-05-02;4;5;6,25\n",
              "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1,-2.5,3\n\"2\",4,5,6.25\n",  // R's write.csv
              "\"V1\" \"V2\" \"V3\"\n\"1\" 1 -2.5 3\n\"2\" 4 5 6.25\n",       // and write.table
+             " a b c\n0 1 -2.5 3\n1 4 5 6.25\n",
              "Id,a,b,c\n1,TRUE,-2.5,3\n2,4,5,6.25\n",
              "# a b c\n1.000e+00 -2.500e+00 3.000e+00\n4.000e+00 5.000e+00 6.250e+00\n",
              "Run 5 of 2024\n1 -2.5 3\n4 5 6.25\n",
@@ -143,10 +144,11 @@ TEST_CASE("what other programs put around a table's numbers is left out, and men
 
 TEST_CASE("one column may have decimal commas") {
     for (const char* content :
-         {"1,5\n2\n-0,25\n", "Title\nx\n1,500\n2\n-0,25\n", "\"1,5\"\n2\n\"-0,25\""})
+         {"1,5\n2\n-0,25\n", "A title\nx\n1,500\n2\n-0,25\n", "\"1,5\"\n2\n\"-0,25\""})
         CHECK(valuesIn(content, 1) == Values{1.5, 2, -0.25});
     CHECK(valuesIn(",x\n0,5\n1,7\n", 1) == Values{5, 7});
     CHECK(valuesIn(",0\n0,5\n1,7\n", 1) == Values{5, 7});
+    CHECK_FAILS(valuesIn("0,5\n1,7\n2,4\n", 1), "give --decimal comma, or --skip-columns 1");
     CHECK_FAILS(valuesIn("a,b\n1,5\n2,7\n", 1), "2 values, but the model takes 1");
 }
 
@@ -160,6 +162,8 @@ TEST_CASE("a damaged first row passes for neither a header nor a title") {
         CHECK_FAILS(valuesIn("a,b,c\n" + first + "\n4,5,6\n7,8,9\n", 3), "x, line 2");
     }
     CHECK_FAILS(valuesIn("a,b,c\nx,y,z\n4,5,6\n", 3), "line 2, column a: 'x' is not");
+    CHECK_FAILS(valuesIn("x\nabc\n2\n", 1), "line 2, column x: 'abc' is not");
+    CHECK_FAILS(valuesIn("\uff17\n2\n", 1), "line 1");  // a full-width 7
     CHECK_FAILS(valuesIn("x\n1\n\"\"\n2\n", 1), "line 3, column x: the cell is empty");
 }
 
