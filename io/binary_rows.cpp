@@ -94,7 +94,7 @@ private:
     Index countRows(const RowRequest& request) const {
         const std::vector<Index>& shape = header_.shape;
         const bool labels = request.content == RowRequest::Labels;
-        if (request.csv.skipLines || request.skipColumns)
+        if (request.csv.skipLines > 0 || request.skipColumns > 0)
             fail("--skip-lines and --skip-columns are for CSV, but this is ",
                  idx_ ? "IDX" : ".npy");
         if (idx_ && shape.size() == 1 && width_ > 1)

@@ -1,6 +1,8 @@
 // The functions of io/csv.h.
 #include "io/csv.h"
 
+#include <charconv>
+
 namespace tensorf::inline linked::detail {
 
 CsvReader::CsvReader(std::shared_ptr<ByteStream> stream, CsvOptions options)
@@ -18,10 +20,10 @@ bool CsvReader::nextLine() {
         if (leftOut_ == 0) firstLeftOut_ = first;
         leftOut_ += count;
     };
-    for (Index previous = lastRow;;) {
+    for (Index previous = lastRow, bytes = 0;; bytes += std::ssize(line_.text)) {
         if (ahead_.empty() && !lines_.next(line_)) return false;
         if (!ahead_.empty()) line_ = std::move(ahead_.front()), ahead_.pop_front();
-        requireShortGap(stream_->name(), lastRow, line_.number);
+        requireShortGap(stream_->name(), lastRow, line_.number, bytes);
         if (line_.text.empty()) continue;
         if (columns() == 1) leaveOut(previous + 1, line_.number - previous - 1);
         previous = line_.number;
@@ -59,6 +61,17 @@ std::string_view CsvReader::word(Index column) const {
 
 double CsvReader::number(Index column) {
     const std::string_view cell = word(column);
+    const auto isAll = [&](auto& value) {
+        const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+        return error == std::errc() && end == cell.data() + cell.size();
+    };
+    if (unsigned whole = 0; cell.size() <= 3 && isAll(whole)) return whole;  // such as a pixel
+    if (double value = 0; layout_.decimalMark == '.' && isAll(value)) return value;
+    return unusualNumber(column);
+}
+
+double CsvReader::unusualNumber(Index column) {
+    const std::string_view cell = cells_[column];
     const std::optional<double> value = asNumber(cell, options_.decimalMark);
     if (!value) {
         const bool grouped = options_.columns > 0 && options_.decimalMark == 0 &&
@@ -68,12 +81,10 @@ double CsvReader::number(Index column) {
                                       "--decimal comma"
                                     : adviceOnFirstRow()));
     }
-    if (options_.decimalMark == 0)
-        for (const char c : cell) {
-            if (c != '.' && c != ',') continue;
-            if (c != layout_.decimalMark) requireOneDecimalMark(column, c);
-            break;
-        }
+    const std::size_t mark = cell.find_first_of(".,");
+    if (options_.decimalMark == 0 && mark != std::string_view::npos &&
+        cell[mark] != layout_.decimalMark)
+        requireOneDecimalMark(column, cell[mark]);
     return *value;
 }
 

@@ -33,6 +33,7 @@ public:
 
 private:
     bool nextLine();
+    double unusualNumber(Index column);
     void requireOneDecimalMark(Index column, char mark);
     std::string adviceOnFirstRow() const;
 

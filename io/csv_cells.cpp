@@ -28,8 +28,6 @@ std::string_view trimmed(std::string_view cell) {
 }
 
 std::string_view bare(std::string_view cell) {
-    if (cell.empty() || (cell.front() > '"' && isDigit(cell.back()) && isascii(cell.front()) != 0))
-        return cell;
     cell = trimmed(cell);
     const bool quoted = cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
     return quoted ? trimmed(cell.substr(1, cell.size() - 2)) : cell;
@@ -67,7 +65,9 @@ void split(std::string_view line, char delimiter, Cells& cells) {
         while (at < line.size() && line[at] == '"')  // again for "", which is a quote within
             at = std::min(line.find('"', at + 1), line.size() - 1) + 1;
         while (at < line.size() && line[at] != delimiter) ++at;
-        cells.push_back(bare({line.data() + start, at - start}));
+        cells.emplace_back(line.data() + start, at - start);
+        const bool plain = at == start || (std::int8_t(line[start]) > '"' && isDigit(line[at - 1]));
+        if (!plain) cells.back() = bare(cells.back());
     }
 }
 
@@ -79,7 +79,6 @@ Index widthOf(const Cells& cells) {
 
 std::optional<double> asNumber(std::string_view cell, char decimalMark) {
     if (cell.empty() || cell.size() > kMostNumberBytes) return std::nullopt;
-    if (cell.size() == 1 && isDigit(cell[0])) return cell[0] - '0';  // most of MNIST
     double value = 0;
     if (decimalMark != ',') {
         const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);

@@ -60,7 +60,8 @@ public:
                           std::to_string(ahead_[start].number) + ", below " +
                           cited(ahead_[start - 1].text));
         ahead_.erase(ahead_.begin(), ahead_.begin() + start);
-        chooseDecimalMark();
+        layout_.decimalMark = options_.decimalMark;
+        if (layout_.decimalMark == 0) chooseDecimalMark();
         return layout_;
     }
 
@@ -304,10 +305,11 @@ CsvLayout findLayout(TextLines& lines, const std::string& name, const CsvOptions
     return Guesser(name, options, ahead).guess(lines);
 }
 
-void requireShortGap(const std::string& name, Index lastRow, Index line) {
-    constexpr Index kMostLines = 1'000'000;
-    if (line - lastRow > kMostLines)
-        fail(name, ", line ", line, ": more lines without a row than the limit of ", kMostLines);
+void requireShortGap(const std::string& name, Index lastRow, Index line, Index bytes) {
+    constexpr Index kMostLines = 1'000'000, kMostBytes = 32 << 20;
+    if (line - lastRow > kMostLines || bytes > kMostBytes)
+        fail(name, ", line ", line, ": more lines without a row than the limit of ", kMostLines,
+             ", or 32 MiB");
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -35,7 +35,7 @@ struct CsvLayout {
 CsvLayout findLayout(TextLines& lines, const std::string& name, const CsvOptions& options,
                      std::deque<Line>& ahead);
 
-/// Throws once so many lines have held no row that the input may be endless.
-void requireShortGap(const std::string& name, Index lastRow, Index line);
+/// Throws once so many lines, or bytes, have held no row that the input may be endless.
+void requireShortGap(const std::string& name, Index lastRow, Index line, Index bytes = 0);
 
 }  // namespace tensorf::inline linked::detail
