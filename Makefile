@@ -98,8 +98,8 @@ ANY := $(and $(filter any,$(ARCH)),$(findstring x86_64,$(shell $(CXX) -dumpmachi
 ARCH_FLAGS := $(filter-out any,$(ARCH))
 
 # Each way to compile a file has an object of its own. nvcc spends most of its time on the standard
-# headers, which it cannot precompile, so JOIN=1 gives it each folder's files as one.
-JOINED := $(if $(and $(JOIN),$(filter 1,$(CUDA))),$(filter-out kernels.cu,$(filter %.cu,$(LIBRARY) $(PROGRAM) $(TESTS))))
+# headers, which it cannot precompile, so it gets the files of each folder in JOIN as one.
+JOINED := $(if $(filter 1,$(CUDA)),$(filter $(wildcard $(JOIN:=/*.cu)),$(LIBRARY) $(PROGRAM) $(TESTS)))
 KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
 OBJECT_OF = $(if $(filter $(1),$(JOINED)),$(dir $(1))joined,$(1)$(addprefix .,$(call KIND_OF,$(1)))).o
 OBJECTS_OF = $(foreach file,$(1),$(BUILD)/objects/$(call OBJECT_OF,$(file)))
@@ -129,9 +129,9 @@ USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMI
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
 RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
-    $(patsubst %,io/%.cpp,array dada guppi npy_header npy_recording text_header) \
+    $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
     $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
-    $(filter-out commands/eval.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
+    $(filter-out commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
 BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit layers matmul mlp ops radio),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
@@ -141,7 +141,7 @@ ifdef SANITIZE
 $(call OBJECTS_OF,$(filter-out $(CHECKER) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
 $(call OBJECTS_OF,$(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))): OPTIMISE = -O0
 else
-$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp): OPTIMISE = -O2
+$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp): OPTIMISE = -O2
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
 $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream bench/matmul_gpu tests/stream_test): \

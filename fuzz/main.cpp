@@ -7,6 +7,7 @@
 
 #include "fuzz/targets.h"
 #include "io/file.h"
+#include "io/quotes.h"
 
 namespace {
 
@@ -23,23 +24,38 @@ Input inputOf(std::string_view bytes) {
     return {bytes, "/proc/self/fd/" + std::to_string(file)};
 }
 
-/// A seed that its reader refused would lead the fuzzer nowhere, so each is read first.
-void plantSeeds(const std::string& folder) {
-    int number = 0;
-    for (const std::string& seed : chosen.seeds()) {
-        const std::string path = folder + "/seed-" + std::to_string(number++);
-        tensorf::detail::naming(path, [&] { chosen.read(inputOf(seed)); });
-        tensorf::detail::writeFile(path, {seed});
-    }
-}
-
 /// A message may quote the file, but not at any length, nor so that it steers a terminal.
 void checkMessage(std::string_view message) {
     constexpr std::size_t kLongest = 2000;
     const auto isControl = [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; };
-    require(!message.empty() && message.size() <= kLongest, "an error's message is short");
-    require(std::none_of(message.begin(), message.end(), isControl),
-            "an error's message has no control characters");
+    if (message.size() > kLongest || std::any_of(message.begin(), message.end(), isControl))
+        require(false, "this message is short and plain: " + tensorf::detail::inQuotes(message));
+}
+
+/// Returns the messages of the readings that refused the bytes.
+std::vector<std::string> feed(std::string_view bytes) {
+    const Input input = inputOf(bytes);
+    std::vector<std::string> refusals;
+    for (const Reading& read : chosen.readings) {
+        try {
+            read(input);
+        } catch (const tensorf::Error& error) {
+            checkMessage(refusals.emplace_back(error.what()));
+        }
+    }
+    return refusals;
+}
+
+/// A seed that was refused would lead the fuzzer nowhere, so each is read first.
+void plantSeeds(const std::string& folder) {
+    int number = 0;
+    for (const std::string& seed : chosen.seeds()) {
+        const std::string path = folder + "/seed-" + std::to_string(number++);
+        tensorf::detail::writeFile(path, {seed});
+        const std::vector<std::string> refusals = feed(seed);
+        if (refusals.size() == chosen.readings.size())
+            tensorf::detail::fail(path, ": ", refusals[0]);
+    }
 }
 
 }  // namespace
@@ -54,7 +70,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     const char* name = std::getenv("TENSORF_FUZZ");
     for (const Target& target : targets())
         if (name != nullptr && target.name == name) chosen = target;
-    if (chosen.read == nullptr) {
+    if (chosen.name.empty()) {
         for (const Target& target : targets()) std::cout << target.name << '\n';
         std::exit(name == nullptr ? 0 : 2);
     }
@@ -63,10 +79,6 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
-    try {
-        chosen.read(inputOf({bytes, size}));
-    } catch (const tensorf::Error& error) {
-        checkMessage(error.what());
-    }
+    feed({bytes, size});
     return 0;
 }

@@ -16,7 +16,7 @@ for target in ${*:-$("$fuzzer")}; do
     # An input is at most 16 KiB, so one that takes 10 s or asks for 256 MB at once is a finding.
     if TENSORF_FUZZ=$target TENSORF_FUZZ_SEEDS=$corpus "$fuzzer" "$corpus" -seed=1 \
         -max_total_time="$seconds" -max_len=16384 -timeout=10 -malloc_limit_mb=256 \
-        -artifact_prefix="$corpus-" >"$corpus.log" 2>&1; then
+        -print_funcs=0 -artifact_prefix="$corpus-" >"$corpus.log" 2>&1; then
         echo "$target: $(sed -n 's/^Done //p' "$corpus.log")"
         passed=$((passed + 1))
     else

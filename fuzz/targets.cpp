@@ -1,11 +1,16 @@
 // What each target does with an input: what the commands do, up to the last byte of the file.
 #include "fuzz/targets.h"
 
+#include <cmath>
 #include <cstring>
 
+#include "io/array.h"
 #include "io/exif.h"
+#include "io/idx.h"
 #include "io/model.h"
+#include "io/npy.h"
 #include "io/recording.h"
+#include "io/rows.h"
 
 namespace fuzz {
 namespace {
@@ -16,13 +21,33 @@ using namespace tensorf::detail;
 void readExif(const Input& input) { readOrientation(input.bytes); }
 
 /// A network that loads must also run.
-void runModel(const Input& input, const LoadOptions& options) {
-    const Mlp net = loadMlp(input.bytes.data(), input.bytes.size(), options);
-    net.forward(Tensorf<2>(1, net.inputs()), Tensorf<2>(1, net.outputs()));
+Reading model(const std::string& activation) {
+    return [=](const Input& input) {
+        const Mlp net = loadMlp(input.bytes.data(), input.bytes.size(), {activation});
+        net.forward(Tensorf<2>(1, net.inputs()), Tensorf<2>(1, net.outputs()));
+    };
 }
 
-void readModel(const Input& input) { runModel(input, {}); }
-void readStateDict(const Input& input) { runModel(input, {.activation = "relu"}); }
+Reading rows(const RowRequest& request) {
+    constexpr int kEnoughRows = 10'000;  // a small gzip file can hold millions
+    return [=](const Input& input) {
+        const auto reader = openRows(input.path, request);
+        for (int count = 0; count < kEnoughRows; ++count) {
+            std::vector<float> row(request.width, NAN);
+            if (!reader->next(row.data())) return require(count > 0, "there is a row");
+            for (const float value : row)
+                require(std::isfinite(value), "a row is whole and finite");
+        }
+    };
+}
+
+template <class T, int N>
+void readNpy(const Input& input) {
+    loadNpy<T, N>(input.path);
+}
+
+void readIdx(const Input& input) { loadIdxImages(input.path); }
+void readAntennas(const Input& input) { readArray(input.path); }
 
 /// All of it, and then a window, which must hold the same samples.
 void readRecording(const Input& input) {
@@ -51,11 +76,20 @@ void readRecording(const Input& input) {
 }  // namespace
 
 std::vector<Target> targets() {
+    const Reading inputs = rows({.width = 3}), labels = rows({.content = RowRequest::Labels});
+    const Reading labelled = rows({.width = 3, .content = RowRequest::LabelledInputs});
+    const Reading told =
+        rows({.width = 3, .skipColumns = 1, .csv = {.skipLines = 1, .decimalMark = ','}});
     return {
-        {"model", readModel, modelSeeds},
-        {"state_dict", readStateDict, stateDictSeeds},
-        {"exif", readExif, exifSeeds},
-        {"recording", readRecording, recordingSeeds},
+        {"model", {model("")}, modelSeeds},
+        {"state_dict", {model("relu"), model("elu:0.5,softmax")}, stateDictSeeds},
+        {"npy",
+         {inputs, labels, readNpy<float, 2>, readNpy<std::int16_t, 1>, readNpy<Cf32, 3>},
+         npySeeds},
+        {"idx", {inputs, labels, readIdx}, idxSeeds},
+        {"csv", {inputs, labels, labelled, told, readAntennas}, csvSeeds},
+        {"exif", {readExif}, exifSeeds},
+        {"recording", {readRecording}, recordingSeeds},
     };
 }
 

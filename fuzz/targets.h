@@ -1,6 +1,7 @@
 // The readers that libFuzzer feeds. docs/building.md says how to run them.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,9 +14,12 @@ struct Input {
     std::string path;
 };
 
+/// One way to read an input. It may throw tensorf::Error, and nothing else.
+using Reading = std::function<void(const Input&)>;
+
 struct Target {
     std::string_view name;
-    void (*read)(const Input&);           // may throw tensorf::Error, and nothing else
+    std::vector<Reading> readings;        // each gets every input
     std::vector<std::string> (*seeds)();  // good files, for the fuzzer to damage
 };
 
@@ -23,6 +27,9 @@ std::vector<Target> targets();
 
 std::vector<std::string> modelSeeds();
 std::vector<std::string> stateDictSeeds();
+std::vector<std::string> npySeeds();
+std::vector<std::string> idxSeeds();
+std::vector<std::string> csvSeeds();
 std::vector<std::string> exifSeeds();
 std::vector<std::string> recordingSeeds();
 

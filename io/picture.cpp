@@ -201,7 +201,7 @@ Picture decode(const std::string& path, const Format& format, std::string_view f
 }  // namespace
 
 Picture loadPicture(const std::string& path) {
-    const Bytes bytes = readFile(path);
+    const Bytes bytes = readFile(path, kMaxPictureBytes);
     const std::string_view file(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 
     const Format format = identify(path, file);

@@ -24,7 +24,8 @@ put lib "$library"
 put include "$single" "$headers"
 put share/tensorf/models models/digits.safetensors
 put share/tensorf/models/samples models/samples/*.jpg models/samples/*.png
-put share/tensorf/models $(ls models/*.py | grep -v train.py)
+put share/tensorf/models models/export.py models/model_file.py
+put share/tensorf/models/exporter models/exporter/*.py
 put share/doc/tensorf README.md LICENSE docs
 put lib/pkgconfig packaging/*.pc
 put lib/cmake/tensorf packaging/*.cmake

@@ -20,9 +20,10 @@ std::string withSingleHeader(const std::string& compiler = fromMake("TENSORF_CXX
            shellWord(fromMake("TENSORF_BUILD")) + " ";
 }
 
+/// Without optimisation, unless the compiler's words ask for it: it costs more than it saves.
 void checkKernels(const std::string& compiler, int lanes, const std::string& runner = "") {
     const Outcome run =
-        buildAndRun(withSingleHeader(compiler) + "-O1 -I. tests/programs/kernels.cpp", runner);
+        buildAndRun(withSingleHeader(compiler) + "-I. tests/programs/kernels.cpp", runner);
     CHECK(run.out == "right with " + std::to_string(lanes) + " lanes\n");
 }
 
@@ -119,7 +120,7 @@ TEST_CASE("the kernels are right with AVX-512") {
 TEST_CASE("the kernels are right with NEON, under qemu") {
     if (shell("command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64").status != 0)
         return skip("needs aarch64-linux-gnu-g++ and qemu-aarch64");
-    checkKernels("aarch64-linux-gnu-g++ -static", 4, "qemu-aarch64");
+    checkKernels("aarch64-linux-gnu-g++ -static -O1", 4, "qemu-aarch64");
 }
 
 TEST_SUITE_END;

@@ -2,6 +2,7 @@
 
 #include "io/picture.h"
 
+#include <filesystem>
 #include <utility>
 
 #include "tests/support.h"
@@ -151,6 +152,13 @@ TEST_CASE("a header that claims too many pixels is refused with its size") {
     jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\xEA\x60\xEA\x60");
     for (const std::string& file : {png, jpeg, bmpHeader(60000, -60000)})
         CHECK_CONTAINS(complaintAbout(file), "too many pixels (60000 x 60000");
+}
+
+TEST_CASE("a picture file above the limit is refused by its size") {
+    const TempFolder folder;
+    const std::string path = folder.write("huge.jpg", sampleBytes("8_tight_marker.jpg"));
+    std::filesystem::resize_file(path, kMaxPictureBytes + 1);
+    CHECK_FAILS(loadPicture(path), "limit of 256 MiB");
 }
 
 TEST_CASE("a header that claims more pixels than its file can hold is refused") {
