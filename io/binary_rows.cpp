@@ -67,7 +67,7 @@ public:
         if (columns_.empty()) {
             const std::string_view bytes = stream().peek(rowBytes);
             if (std::ssize(bytes) < rowBytes) requireSize(done_ * rowBytes + std::ssize(bytes));
-            convert_(bytes.data(), size, width_, row);
+            convert_(&bytes.front(), size, width_, row);
             stream().skip(rowBytes);
         } else {
             if (done_ % blockRows_ == 0) readBlock();

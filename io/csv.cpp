@@ -3,6 +3,8 @@
 
 #include <charconv>
 
+#include "io/quotes.h"
+
 namespace tensorf::inline linked::detail {
 
 CsvReader::CsvReader(std::shared_ptr<ByteStream> stream, CsvOptions options)
@@ -61,9 +63,10 @@ std::string_view CsvReader::word(Index column) const {
 
 double CsvReader::number(Index column) {
     const std::string_view cell = word(column);
+    const char *first = cell.data(), *last = first + cell.size();
     const auto isAll = [&](auto& value) {
-        const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-        return error == std::errc() && end == cell.data() + cell.size();
+        const auto [end, error] = std::from_chars(first, last, value);
+        return error == std::errc() && end == last;
     };
     if (unsigned whole = 0; cell.size() <= 3 && isAll(whole)) return whole;  // such as a pixel
     if (double value = 0; layout_.decimalMark == '.' && isAll(value)) return value;
@@ -111,7 +114,7 @@ void CsvReader::reject(Index column, const std::string& cause) const {
     const bool named = column < std::ssize(header()) && !header()[column].empty() &&
                        header()[column].size() <= kMostNameBytes;
     fail(stream_->name(), ", line ", line(), ", column ",
-         named ? header()[column] : std::to_string(column + 1), ": ", cause);
+         named ? withEscapes(header()[column]) : std::to_string(column + 1), ": ", cause);
 }
 
 }  // namespace tensorf::inline linked::detail

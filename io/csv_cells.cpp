@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "io/quotes.h"
+
 namespace tensorf::inline linked::detail {
 
 namespace {
@@ -133,9 +135,8 @@ std::string simplified(std::string_view name) {
 
 std::string cited(std::string_view text) {
     constexpr std::size_t kMostBytes = 40;
-    std::size_t size = std::min(text.size(), kMostBytes);
-    while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;  // mid-character
-    return std::string("'").append(text.substr(0, size)).append(size < text.size() ? "...'" : "'");
+    const char* end = text.size() > kMostBytes ? "...'" : "'";
+    return std::string("'").append(withEscapes(text.substr(0, kMostBytes))).append(end);
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -37,7 +37,7 @@ bool isComment(const Cells& cells);
 /// "Delay (ns)" and "delay_ns" are one name.
 std::string simplified(std::string_view name);
 
-/// In quotes and not too long, for a message.
+/// For a message: escaped, in quotes, and only the start of a long line.
 std::string cited(std::string_view text);
 
 }  // namespace tensorf::inline linked::detail

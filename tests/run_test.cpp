@@ -1,4 +1,7 @@
 // tensorf run, and eval on tables, as a user runs them.
+#include <cmath>
+#include <csignal>
+
 #include "io/npy.h"
 #include "tests/files.h"
 
@@ -80,19 +83,21 @@ TEST_CASE("run answers each row of a slow pipe before the next is sent") {
 
 TEST_CASE("a run that fails or is stopped half way leaves the earlier output, and nothing else") {
     const Desk desk;
+    const auto afterRows = [](const std::string& last, const std::string& reader) {
+        return "{ yes 5,3 | head -n 99000; " + last + "; } | " + reader;
+    };
+    std::signal(SIGINT, SIG_DFL);  // a shell's background job inherits that it is ignored
     for (const std::string name : {"out.csv", "out.npy"}) {
         desk.write(name, "earlier");
-        const std::string before = desk.call("ls -A").out, run = "tensorf run model - -o " + name,
-                          rows = "yes 5,3 | head -n 9000";
-        desk.checkFails("{ " + rows + "; echo 5,; } | " + run, "line 9001, column 2: the cell is");
-        desk.checkFails("{ " + rows + "; echo 0,3e38; } | " + run, "overflow for row 9000");
-        desk.checkFails("ulimit -f 1; " + rows + " | " + run, "File too large");
-        for (const char* signal : {"INT", "TERM"})  // sent once the temporary file has rows
-            CHECK(desk.call("{ " + rows + "; yes 5,3 | head -n 90000; kill -" + signal +
-                            " $(cat pid); rm pid; } | sh -c 'echo $$ >pid; exec env "
-                            "--default-signal " +
-                            run + "'")
-                      .status > 128);
+        const std::string before = desk.call("ls -A").out, run = "tensorf run model - -o " + name;
+        desk.checkFails(afterRows("echo 5,", run), "line 99001, column 2: the cell is empty");
+        desk.checkFails(afterRows("echo 0,3e38", run), "overflow for row 99000");
+        desk.checkFails("ulimit -f 1; " + afterRows("true", run), "File too large");
+        // So many rows do not fit into a pipe, so the temporary file has some when the signal
+        // comes.
+        const std::string known = "sh -c 'echo $$ >pid; exec " + run + "'";
+        for (const char* stop : {"kill -INT $(cat pid); rm pid", "kill $(cat pid); rm pid"})
+            CHECK(desk.call(afterRows(stop, known)).status > 128);
         CHECK(textOf(desk.path(name)) == "earlier");
         CHECK(desk.call("ls -A").out == before);
     }
@@ -133,4 +138,30 @@ TEST_CASE("an installed command finds its model in the share folder beside it") 
         "mkdir -p bin share/tensorf/models && cp model share/tensorf/models/digits.safetensors "
         "&& cp \"$(command -v tensorf)\" bin");
     CHECK_CONTAINS(desk.call("echo 0,200,0 | bin/tensorf eval -").out, "(1 of 1)");
+}
+
+TEST_CASE("a bare state dict runs with --activation, and classify takes its softmax as it is") {
+    const Desk desk;
+    ModelFile file;  // 784 inputs that count for nothing, and biases of 0 and log 3
+    file.header = R"({"fc.weight":{"dtype":"F32","shape":[2,784],"data_offsets":[0,6272]},)"
+                  R"("fc.bias":{"dtype":"F32","shape":[2],"data_offsets":[6272,6280]}})";
+    file.values.assign(1570, 0);
+    desk.write("dict", file.set(1569, std::log(3.0f)).bytes());
+    const std::string call = "tensorf classify --model dict " +
+                             shellWord(sourcePath("models/samples/2_transparent.png"));
+    for (const char* activation : {"none,", "softmax,", "log_softmax,"})
+        CHECK_CONTAINS(desk.call(call + " --pixels 1 --activation " + activation).out,
+                       ": 1 (75.0 %)");
+    desk.checkFails(call + " --activation none,", "give --pixels");
+}
+
+TEST_CASE("eval matches labels with those of the model, if it has its own") {
+    const Desk desk;
+    desk.write(
+        "own",
+        ModelFile().replace(R"("tensorf.v)", R"("tensorf.labels":"[7,-1]","tensorf.v)").bytes());
+    const Outcome outcome =
+        desk.call("printf '7,200,0\\n-1,0,9\\n7,5,5' | tensorf eval - --model own");
+    CHECK_CONTAINS(outcome.out, "(2 of 3)");
+    CHECK_CONTAINS(outcome.out, "\n -1:  0  1");
 }
