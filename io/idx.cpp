@@ -25,6 +25,8 @@ NpyHeader readIdxHeader(ByteStream& stream) {
     if (bytes.size() < 4 || bytes[0] != 0 || bytes[1] != 0 || !typeOf(bytes[2]) || bytes[3] == 0)
         fail(stream.name(), ": this is not an IDX file, such as MNIST's t10k-images-idx3-ubyte.gz");
     const Index axes = std::uint8_t(bytes[3]);
+    if (axes > NpyHeader::kMostAxes)
+        fail(stream.name(), ": ", axes, " axes exceed the limit of ", NpyHeader::kMostAxes);
     NpyHeader header{.type = *typeOf(bytes[2]),
                      .bigEndian = true,
                      .shape = std::vector<Index>(axes),

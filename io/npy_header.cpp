@@ -41,14 +41,14 @@ public:
     }
 
     std::vector<Index> sizes() {
-        constexpr std::size_t kMostAxes = 64;  // NumPy's own limit
         std::vector<Index> result;
         require(accept("("), "a shape");
         for (bool more = true; !accept(")"); more = accept(",")) {
             Index size = 0;
             const auto [end, error] =
                 std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
-            require(more && error == std::errc() && size >= 0 && result.size() < kMostAxes,
+            require(more && error == std::errc() && size >= 0 &&
+                        std::ssize(result) < NpyHeader::kMostAxes,
                     "a shape");
             rest_.remove_prefix(end - rest_.data());
             accept("L");  // Python 2 wrote 3L

@@ -13,6 +13,8 @@
 namespace tensorf::inline linked::detail {
 
 struct NpyHeader {
+    static constexpr Index kMostAxes = 64;  // NumPy's own limit
+
     NumberType type{};
     bool bigEndian = false;
     bool fortranOrder = false;  // the first axis is the fastest

@@ -83,6 +83,12 @@ TEST_CASE("a damaged row gets its file and its line, and is never left out") {
     CHECK_FAILS(tableIn("a,b,c\n1,2,3\n4,\"5,6\n7,8,9\n"), "line 3: a quote is never closed");
 }
 
+TEST_CASE("a message shows no control character of a cell or of its column's name") {
+    const std::string error = errorOf([] { tableIn("a\033b,c\n1,2\n\033[2J,3\n"); });
+    CHECK_CONTAINS(error, "[2J' is not a plain number");
+    CHECK(!contains(error, "\033"));
+}
+
 TEST_CASE("a number that could be read in two ways is refused") {
     CHECK_FAILS(tableIn("a\tb\n1\t1,234\n"), "line 2, column b: '1,234' is ambiguous");
     CHECK_FAILS(tableIn("a;b\n1,5;1.234\n"), "'1.234' is ambiguous");

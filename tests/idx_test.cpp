@@ -33,6 +33,7 @@ TEST_CASE("a wrong IDX file is refused with its name and the cause") {
     CHECK_FAILS(images(idxFile({2, 2}, "abcde")), "holds more than the 2 images");
     CHECK_FAILS(images(idxFile({1 << 16, 1 << 12}, "a")), "cut short");
     CHECK_FAILS(images(idxFile({~0U, ~0U, ~0U}, "a")), "exceeds the limit");
+    CHECK_FAILS(images(idxFile(std::vector(65, 1U), "a")), "65 axes exceed the limit");
     CHECK_FAILS(images(idxFile({1}, "a")), "holds labels, not images");
 }
 
