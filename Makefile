@@ -287,10 +287,10 @@ $(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
 	@mkdir -p $(@D) && echo "write $@"
 	@scripts/single.sh >$@.tmp && mv $@.tmp $@
 
-# The headers as a program sees them: <tensorf/engine.h>, with every include starting there.
+# The headers as a program sees them: <tensorf/engine.h> and what it includes, starting from there.
 $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
-	@rm -rf $@ && mkdir -p $(addprefix $@/,$(sort $(dir $^)))
-	@for file in $^; do sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
+	@rm -rf $@ && for file in $$($(CXX) -std=c++20 -I. -MM -MT '' -x c++ engine.h | tr -d ':\\'); do \
+	    mkdir -p $$(dirname $@/$$file); sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
 
 include packaging/package.mk fuzz/fuzz.mk
 

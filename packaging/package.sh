@@ -35,7 +35,7 @@ chmod -R u+w,a+rX "$root"
 if [ "$action" = install ]; then
     "$root/install.sh"
 else
-    cp docs/install.md "$root/README.md"
+    ln -s share/doc/tensorf/docs/install.md "$root/README.md"
     tar -C "$scratch" --owner=0 --group=0 --sort=name -czf "$7/$name.part" "$name"
     mv "$7/$name.part" "$7/$name.tar.gz"
     echo "write $7/$name.tar.gz"

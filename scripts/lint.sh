@@ -25,26 +25,29 @@ if command -v clang-tidy-22 >/dev/null && command -v clang++-22 >/dev/null; then
 fi
 tidy() { python3 scripts/tidy.py $clang_tidy $(cat) -- $language "$@"; }
 
+status=0
+
 echo "clang-format"
-files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror
+files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror || status=1
 
 echo "clang-tidy"
 if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not bench/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
-files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DIR='"."' "$@"
+files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(bench/|fast/hopper/|fast/gpu_affine)'
 emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
-files cu | grep -vE "$own_cuda" | tidy $emulated "$@"
+files cu | grep -vE "$own_cuda" | tidy $emulated "$@" || status=1
 if [ -n "${CUDA_ROOT:-}" ]; then
     files cu | grep -E "$own_cuda" | tidy -isystem "$CUDA_ROOT/include" -isystem scripts \
-        -include cuda_for_lint.h -Wno-unknown-pragmas -Wno-undefined-internal "$@"
+        -include cuda_for_lint.h -Wno-unknown-pragmas -Wno-undefined-internal "$@" || status=1
 else
     echo "  not the .cu files that need cuBLASLt or Hopper: there is no CUDA toolkit"
 fi
 
 echo "ruff, mypy"
-ruff check --quiet .
-files py | xargs ruff format --quiet --check
+ruff check --quiet . || status=1
+files py | xargs ruff format --quiet --check || status=1
 # The last four options let it pass where PyTorch is not installed.
 files py | grep -v ^./tests/ | xargs mypy --strict --no-error-summary \
-    --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --no-warn-return-any
+    --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators --no-warn-return-any || status=1
+exit $status

@@ -45,14 +45,14 @@ class _Tidy:
 
     def _complaints(self, text: str, name: str) -> str:
         """Nothing if the text is clean. The messages call it by the name."""
-        with tempfile.NamedTemporaryFile("w", suffix=".cpp") as copy:
-            copy.write(text)
-            copy.flush()
-            command = [*self._command, copy.name, *self._options]
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "copy.cpp")
+            copy.write_text(text)
+            command = [*self._command, str(copy), *self._options]
             run = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if run.returncode == 0:
             return ""
-        return (run.stdout or f"{name}: clang-tidy failed\n{run.stderr}").replace(copy.name, name)
+        return (run.stdout or f"{name}: clang-tidy failed\n{run.stderr}").replace(str(copy), name)
 
     def alone(self, file: Path) -> str:
         return self._complaints(_source(file), str(file))
