@@ -187,9 +187,9 @@ Picture decode(const std::string& path, const Format& format, std::string_view f
 
     const bool endedInsidePngData = !picture.pixels && stbComplaint() == "outofdata";
     if (source.ranOut || endedInsidePngData) failCutShort(path, format, file.size());
-    if (stbGrowth().refused)
+    if (stbMemory().grewTooFar)
         fail(path, ": the PNG file is damaged: it holds far more data than its pixels need");
-    if (!picture.pixels && stbComplaint() == "outofmem")
+    if (!picture.pixels && stbMemory().ranOut)
         fail(path, ": there is not enough memory for its pixels; scale it down");
     if (!picture.pixels)
         fail(path, ": the ", format.name, " file is damaged or of a rare kind (", stbComplaint(),
@@ -213,7 +213,7 @@ Picture loadPicture(const std::string& path) {
     // stb doubles a buffer, for the packed data or for rows of up to 8 bytes a pixel.
     constexpr Index kSpareBytes = 1 << 20;
     const Index rows = 8 * (size.width + 1) * size.height;
-    stbGrowth() = {.mostBytes = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
+    stbMemory() = {.mostGrowth = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
 
     Picture picture = decode(path, format, file, channelsToAskFor(format, size));
     useLowBytesIfBlack(picture, file);

@@ -45,6 +45,13 @@ Index wholeUnits(Recording& recording, Index bytes, Index unitBytes, const std::
     return bytes / unitBytes;
 }
 
+void requireTimeFits(Index channels, Index inputs, SampleType type) {
+    constexpr Index kMostBytesPerTime = 1 << 28;
+    if (channels * inputs * sampleBytes(type) > kMostBytesPerTime)
+        fail("one time of ", channels, " channels and ", inputs,
+             " inputs is larger than the limit of 256 MiB");
+}
+
 void setBand(Recording& recording, std::optional<double> centreMHz, std::optional<double> stepMHz) {
     if (!centreMHz || !stepMHz) return;
     recording.stepHz = *stepMHz * 1e6;
@@ -53,12 +60,9 @@ void setBand(Recording& recording, std::optional<double> centreMHz, std::optiona
 
 Recording openRecording(const std::string& path) {
     return naming(path, [&] {
-        constexpr Index kMostBytesPerTime = 1 << 28;
         Recording recording = openByContent(InputFile(path));
         recording.path = path;
-        if (recording.channels * recording.inputs * sampleBytes(recording.type) > kMostBytesPerTime)
-            fail("one time of ", recording.channels, " channels and ", recording.inputs,
-                 " inputs is larger than the limit of 256 MiB");
+        requireTimeFits(recording.channels, recording.inputs, recording.type);
         return recording;
     });
 }

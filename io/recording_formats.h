@@ -24,6 +24,9 @@ NpyHeader peekNpyHeader(const InputFile& file);
 /// The number of whole `units` (a "frame") in so many bytes. Warns of a cut one; throws for none.
 Index wholeUnits(Recording& recording, Index bytes, Index unitBytes, const std::string& unit);
 
+/// Throws if one time's samples, the least that can be read, are past the limit.
+void requireTimeFits(Index channels, Index inputs, SampleType type);
+
 /// Sets the frequencies from the middle of the band, as headers give it.
 void setBand(Recording& recording, std::optional<double> centreMHz, std::optional<double> stepMHz);
 

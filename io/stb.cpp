@@ -9,23 +9,29 @@
 #include <cstdint>
 #include <cstdlib>
 
-tensorf::detail::StbGrowth& tensorf::detail::stbGrowth() {
-    thread_local StbGrowth growth;
-    return growth;
+tensorf::detail::StbMemory& tensorf::detail::stbMemory() {
+    thread_local StbMemory memory;
+    return memory;
 }
 
 namespace {
 
+using tensorf::detail::stbMemory;
+
+void* noted(void* memory) {
+    stbMemory().ranOut |= memory == nullptr;
+    return memory;
+}
+
 void* grow(void* memory, std::size_t size) {
-    auto& [mostBytes, refused] = tensorf::detail::stbGrowth();
-    refused = size > mostBytes;
-    return refused ? nullptr : std::realloc(memory, size);
+    stbMemory().grewTooFar = size > stbMemory().mostGrowth;
+    return stbMemory().grewTooFar ? nullptr : noted(std::realloc(memory, size));
 }
 
 /// Zeros, because a damaged file can leave parts of stb's buffers unwritten. And in huge pages if
 /// the system has them: touching a photo's 4 kB pages one by one takes a third of the decoding.
 void* allocateZeros(std::size_t size) {
-    auto* memory = static_cast<char*>(std::calloc(1, size));
+    auto* memory = static_cast<char*>(noted(std::calloc(1, size)));
 #ifdef MADV_HUGEPAGE
     constexpr std::size_t kHugePage = 2 << 20;
     const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kHugePage;

@@ -7,13 +7,14 @@
 
 namespace tensorf::inline linked::detail {
 
-/// stb grows its buffers for as long as a PNG's data lasts, whatever size the header gave.
-struct StbGrowth {
-    std::size_t mostBytes = 0;
-    bool refused = false;  // stb asked for more
+/// stb grows its buffers for as long as a PNG's data lasts, whatever size the header gave, and it
+/// does not always say when it got no memory.
+struct StbMemory {
+    std::size_t mostGrowth = 0;  // bytes
+    bool grewTooFar = false, ranOut = false;
 };
 
 /// That of the calling thread.
-StbGrowth& stbGrowth();
+StbMemory& stbMemory();
 
 }  // namespace tensorf::inline linked::detail

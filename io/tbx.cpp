@@ -173,6 +173,7 @@ Recording openTbx(const InputFile& file) {
     const Frame first(head.data());
     if (first.stands == 0 || first.channels == 0)
         fail("the first frame has ", first.stands, " stands and ", first.channels, " channels");
+    requireTimeFits(first.channels, 2 * first.stands, SampleType::Ci4);  // before a frame is read
 
     Recording recording;
     Frames frames{file, first.stands, first.channels};

@@ -330,3 +330,7 @@ TEST_CASE("an error quotes a header's value briefly, and without its control cha
     checkRefused(dadaFile("NDIM " + std::string(3000, 'x'), "...."),
                  "'" + std::string(100, 'x') + "...', but");
 }
+
+TEST_CASE("a TBX frame past the limit is refused by its header alone") {
+    checkRefused(tbxFrame(0, 0).replace(16, 4, "\xff\xff\xff\xff"), "limit of 256 MiB");
+}
