@@ -9,6 +9,7 @@
 #undef __launch_bounds__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __noinline__
 #define __CUDA_ARCH__ 900
 
 float __shfl_xor_sync(unsigned lanes, float value, int distance);
