@@ -13,6 +13,7 @@
 #define __CUDA_ARCH__ 900
 
 float __shfl_xor_sync(unsigned lanes, float value, int distance);
+void __syncthreads();
 void __trap();
 float __ldg(const float* address);
 size_t __cvta_generic_to_shared(const void* address);
