@@ -64,9 +64,8 @@ TEST_CASE("the single header's own example builds as it says, beside a second un
     for (std::string line; std::getline(header, line) && !contains(line, "g++");)
         if (line.starts_with("//     ")) example += line.substr(7) + "\n";
     const TempFolder folder;
-    const std::string second =
-        "#include \"tensorf.h\"\ntensorf::Mlp other() { return tensorf::loadMlp(\"\"); }";
-    // The second unit is there for the linker, so it is not worth optimising.
+    // With a second unit, the linker complains of any function that is not inline.
+    const std::string second = "#include \"tensorf.h\"\n";
     const std::string compiler = withSingleHeader() + "-march=native ";
     const std::string object = shellWord(folder.path("second.o"));
     const Outcome run =
