@@ -133,7 +133,7 @@ RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
     $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
     $(filter-out commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
-BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit layers matmul mlp ops radio),$(TESTS))
+BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp ops radio),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
 $(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
 $(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp $(OTHER_TESTS)): OPTIMISE = -O0

@@ -92,7 +92,8 @@ Summary summary(const Tensor<T, N>& tensor, Stream stream = nullptr) {
 
 namespace detail {
 
-inline void requireFinite(const Tensorf<2>& tensor, const std::string& name, Stream stream) {
+template <class T>
+void requireFinite(const Tensor<T, 2>& tensor, const std::string& name, Stream stream) {
     if (const auto index = findNonFinite(tensor, stream))
         fail(name, " is not finite at ", text(*index), "; it is ", summary(tensor));
 }

@@ -8,6 +8,7 @@
 #include "io/npy.h"
 #include "matmul.h"
 #include "models/mlp.h"
+#include "models/transfer.h"
 #include "ops.h"
 #include "tensor.h"
 

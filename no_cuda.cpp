@@ -43,7 +43,12 @@ bool fusedAffine(const AnyProducts&, const MatmulOptions&) { absent(); }
 bool hasTensorCores() { absent(); }
 bool tunedCorrelate(const AnySamples&, const Results&, Stream) { absent(); }
 bool tunedBeamform(const Weights&, const AnySamples&, const Results&, Stream) { absent(); }
-bool fusedMlp(std::span<const LayerView>, Matrix, Matrix, Stream) { absent(); }
-bool fusedMlpIsFaster(std::span<const LayerView>, Index, Precision) { absent(); }
+std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView>,
+                                              std::span<const LayerView>) {
+    absent();
+}
+bool runFused(const Network&, const Pass&, FusedKernel) { absent(); }
+bool fusedMlp(const Network&, const Pass&, bool) { absent(); }
+void halfLayers(const Network&, const Pass&, std::span<std::byte>, bool) { absent(); }
 
 }  // namespace tensorf::inline linked::detail::gpu

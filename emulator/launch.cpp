@@ -35,7 +35,9 @@ std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
                      allowed, ", which cudaFuncSetAttribute can raise to ", kMostSharedBytes);
     if (call.arguments.size() > kMostArgumentBytes + sizeof call.kernel)
         return words("arguments of more than ", kMostArgumentBytes, " bytes");
-    return config.numAttrs > 0 ? "clusters, unless it is a Hopper; that is not emulated" : "";
+    return config.numAttrs > 0
+               ? "clusters or early starts, unless it is a Hopper; that is not emulated"
+               : "";
 }
 
 bool checksAreOn() {

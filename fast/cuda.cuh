@@ -76,16 +76,22 @@ struct Grid {
     Stream stream = nullptr;
     std::size_t sharedBytes = 0;  // for the kernel's `extern __shared__` array
     unsigned blocksInCluster = 1;
+    bool startsEarly = false;  // for a kernel that calls awaitEarlierKernel, compiled for sm_90 on
 };
 
 struct LaunchConfig : cudaLaunchConfig_t {
-    cudaLaunchAttribute cluster{};
+    cudaLaunchAttribute extras[2]{};
 
     explicit LaunchConfig(const Grid& grid)
-        : cudaLaunchConfig_t{grid.blocks, grid.threads, grid.sharedBytes,
-                             grid.stream, &cluster,     grid.blocksInCluster > 1 ? 1U : 0U} {
-        cluster.id = cudaLaunchAttributeClusterDimension;
-        cluster.val.clusterDim = {grid.blocksInCluster, 1, 1};
+        : cudaLaunchConfig_t{grid.blocks, grid.threads, grid.sharedBytes, grid.stream, extras, 0} {
+        if (grid.blocksInCluster > 1) {
+            extras[numAttrs].id = cudaLaunchAttributeClusterDimension;
+            extras[numAttrs++].val.clusterDim = {grid.blocksInCluster, 1, 1};
+        }
+        if (grid.startsEarly) {
+            extras[numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+            extras[numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+        }
     }
     LaunchConfig(const LaunchConfig&) = delete;
 };
@@ -108,6 +114,18 @@ cudaError_t launchLarge(void (*kernel)(Parameters...), Index blocks, int threads
     return launch(kernel, {unsigned(blocks), unsigned(threads), stream, sharedBytes}, arguments...);
 }
 
+inline int sharedRoom() { return attributeOfGpu(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+
+/// For a kernel whose shared memory differs from launch to launch. It is allowed all there is, or
+/// two threads could undo each other's allowance.
+template <class... Parameters, class... Arguments>
+void launchWithAllShared(void (*kernel)(Parameters...), const Grid& grid,
+                         const Arguments&... arguments) {
+    CHECKED(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedRoom()));
+    CHECKED(launch(kernel, grid, arguments...));
+}
+
 /// A thread for each of `count` items, up to a cap that already fills any GPU many times over.
 /// A kernel walks from firstItem() in steps of itemStep(), so that the cap loses none.
 inline Grid threadPerItem(Index count, Stream stream) {
@@ -123,6 +141,11 @@ constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int laneOfThread() { return int(threadIdx.x % kWarpSize); }
+
+/// The shuffle lets the compiler see that a branch on it never splits a warp.
+__device__ inline int warpOfThread() {
+    return __shfl_sync(kAllLanes, int(threadIdx.x / kWarpSize), 0);
+}
 
 /// Combines one value from each lane of a warp, and gives every lane the result. In each of five
 /// steps a lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.

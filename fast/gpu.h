@@ -72,8 +72,38 @@ bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stre
 /// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }
 
-/// A whole network in one launch (fast/hopper/mlp.cu).
-bool fusedMlp(std::span<const LayerView> layers, Matrix x, Matrix y, Stream stream);
-bool fusedMlpIsFaster(std::span<const LayerView> layers, Index batch, Precision precision);
+// ---- Whole networks (fast/mlp/) ----
+
+struct Network;
+
+/// From the same layers on both sides. Those on the device must outlive the result.
+std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onCpu,
+                                              std::span<const LayerView> onDevice);
+
+template <class T>
+struct InAndOut {
+    View<T, 2> x, y;
+};
+
+/// One forward pass, of at least one row.
+struct Pass {
+    std::variant<InAndOut<float>, InAndOut<F16>> rows;
+    Precision precision = Precision::F32;
+    Stream stream = nullptr;
+
+    Index batch() const {
+        return std::visit([](const auto& both) { return both.x.shape[0]; }, rows);
+    }
+};
+
+enum class FusedKernel { Portable, Clusters, Pairs, Warpgroups };
+
+/// In one launch: by the given kernel, or by the best for this pass. Both may decline.
+bool runFused(const Network& network, const Pass& pass, FusedKernel kernel);
+bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster);
+
+/// A pass on F16, layer by layer.
+void halfLayers(const Network& network, const Pass& pass, std::span<std::byte> workspace,
+                bool checkFinite);
 
 }  // namespace tensorf::inline linked::detail::gpu

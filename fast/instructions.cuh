@@ -15,12 +15,18 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
+/// nvcc reads a file once for each GPU: 80 for sm_80. It is 0 while it reads the host's code.
+#ifdef __CUDA_ARCH__
+constexpr int kCompilingFor = __CUDA_ARCH__ / 10;
+#else
+constexpr int kCompilingFor = 0;
+#endif
+
 __device__ inline std::uint32_t sharedAddress(const void* pointer) {
     return std::uint32_t(__cvta_generic_to_shared(pointer));
 }
 
-// ---- c += a·b, by a whole warp: a (16, k), b (k, 8), and k is as many values as fill 32 bytes
-// ----
+// ---- c += a·b, by a whole warp: a (16, k), b (k, 8), with k values in 32 bytes ----
 
 #define MMA(types, sum)                                   \
     PTX("mma.sync.aligned." types                         \
@@ -84,6 +90,16 @@ __device__ inline void commitCopies() { PTX("cp.async.commit_group;" ::: "memory
 template <int kPending>
 __device__ void awaitCopies() {
     PTX("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// ---- From sm_90 on, a kernel may start before the one before it on the stream has ended ----
+
+/// Waits until that kernel's results can be read, and lets the next kernel start in its turn. Until
+/// then a thread may touch only what no kernel writes, and it never reads the rest with __ldg.
+__device__ inline void awaitEarlierKernel() {
+#if __CUDA_ARCH__ >= 900
+    PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

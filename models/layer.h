@@ -26,6 +26,13 @@ inline LayerView view(const Layer& layer) {
     return {view(layer.weight), view(layer.bias), layer.activation, layer.type, layer.epsilon};
 }
 
+inline std::vector<LayerView> viewsOf(const std::vector<Layer>& layers) {
+    std::vector<LayerView> views;
+    views.reserve(layers.size());
+    for (const Layer& layer : layers) views.push_back(view(layer));
+    return views;
+}
+
 inline std::vector<Layer> copiesOf(std::vector<Layer> layers, Place place) {
     const auto room = [&](Index size) {
         return place == Place::Device ? gpu::paddedWidth(size) : size;

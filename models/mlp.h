@@ -7,6 +7,7 @@
 #include "debug.h"
 #include "fast/cpu_mlp.h"
 #include "fast/gpu.h"
+#include "fast/halves.h"
 #include "fast/per_thread.h"
 #include "models/layer.h"
 #include "ops.h"
@@ -39,14 +40,16 @@ public:
     bool copyToDevice() {
         if (!detail::gpu::available()) return false;
         if (!deviceLayers_.empty()) return true;
-        deviceLayers_ = detail::copiesOf(layers_, Place::Device);
-        for (const Layer& layer : deviceLayers_) deviceViews_.push_back(detail::view(layer));
+        std::vector<Layer> copies = detail::copiesOf(layers_, Place::Device);
+        onGpu_ = detail::gpu::prepareNetwork(detail::viewsOf(layers_), detail::viewsOf(copies));
+        deviceLayers_ = std::move(copies);
         return true;
     }
 
     /// y = the last layer's outputs, computed where x is.
     ///   x (batch, inputs)   y (batch, outputs)
-    void forward(const Tensorf<2>& x, Tensorf<2> y, const ForwardOptions& options = {}) const {
+    template <detail::OneOf<float, F16> T>
+    void forward(const Tensor<T, 2>& x, Tensor<T, 2> y, const ForwardOptions& options = {}) const {
         const bool fused = prepare(x, y, options);
         // Each thread keeps its own memory for each processor, and replaces it only to grow.
         constexpr Index kForCublas = 1 << 20;  // lets it split a long sum among blocks
@@ -59,7 +62,8 @@ public:
         run(x, y, workspace, fused, options);
     }
 
-    void forward(const Tensorf<2>& x, Tensorf<2> y, const Workspace& workspace,
+    template <detail::OneOf<float, F16> T>
+    void forward(const Tensor<T, 2>& x, Tensor<T, 2> y, const Workspace& workspace,
                  const ForwardOptions& options = {}) const {
         const Tensorf<1>& memory = workspace.memory;
         if (memory.size() < workspaceSize(x.shape(0)) || memory.stride(0) != 1)
@@ -92,7 +96,7 @@ private:
             if (layers[i].type == LayerType::Linear)
                 affine(in, layers[i].weight, layers[i].bias, out, step);
             else if (x.onDevice())
-                detail::gpu::rowLayer(deviceViews_[i], detail::view(in), detail::view(out),
+                detail::gpu::rowLayer(detail::view(layers[i]), detail::view(in), detail::view(out),
                                       step.stream);
             else
                 rowLayerOnCpu(detail::view(layers[i]), detail::view(in), detail::view(out));
@@ -115,18 +119,31 @@ private:
         return std::as_writable_bytes(all.subspan(workspaceSize(batch)));
     }
 
-    void run(const Tensorf<2>& x, const Tensorf<2>& y, const Workspace& workspace, bool fused,
+    template <class T>
+    void run(const Tensor<T, 2>& x, const Tensor<T, 2>& y, const Workspace& workspace, bool fused,
              const ForwardOptions& options) const {
         using namespace detail;
         if (x.shape(0) == 0) return;
-        if (fused && !x.onDevice())
-            return packed_.forward(view(x), view(y), view(workspace.memory));
-        if (fused && gpu::fusedMlp(deviceViews_, view(x), view(y), workspace.stream)) return;
-        layerByLayer(x, y, workspace, options);
+        const gpu::Pass pass{gpu::InAndOut<T>{view(x), view(y)}, options.precision,
+                             workspace.stream};
+        if (fused && x.onDevice() && gpu::fusedMlp(*onGpu_, pass, options.kernel == Kernel::Auto))
+            return;
+        if constexpr (std::is_same_v<T, float>) {
+            if (fused && !x.onDevice())
+                return packed_.forward(view(x), view(y), view(workspace.memory));
+            layerByLayer(x, y, workspace, options);
+        } else if (x.onDevice()) {
+            gpu::halfLayers(*onGpu_, pass, spareBytes(workspace, 0), options.checkFinite);
+        } else {
+            throughFloats(x, y,
+                          [&](const auto& in, const auto& out) { forward(in, out, options); });
+        }
     }
 
-    /// Checks the operands, and returns whether to run the fused kernel.
-    bool prepare(const Tensorf<2>& x, const Tensorf<2>& y, const ForwardOptions& options) const {
+    /// Checks the operands, and returns whether to try a fused kernel.
+    template <class T>
+    bool prepare(const Tensor<T, 2>& x, const Tensor<T, 2>& y,
+                 const ForwardOptions& options) const {
         using namespace detail;
         const Index batch = x.shape(0);
         if (x.shape(1) != inputs())
@@ -139,15 +156,13 @@ private:
         prepareOperands("forward", {{"x", x}}, {"y", y}, Output::Overwritten);
         if (x.onDevice())
             requireCurrentGpu("forward", {"the first weight", deviceLayers_[0].weight});
-        if (options.checkFinite) return false;
-        if (options.kernel != Kernel::Auto) return options.kernel == Kernel::Fused;
-        if (!x.onDevice()) return packed_.isFaster(batch);
-        return gpu::fusedMlpIsFaster(deviceViews_, batch, options.precision);
+        if (options.checkFinite || options.kernel == Kernel::Layers) return false;
+        return x.onDevice() || options.kernel == Kernel::Fused || packed_.isFaster(batch);
     }
 
     std::vector<Layer> layers_, deviceLayers_;
     detail::PackedMlp packed_;  // the weights again, in the order that the CPU's kernel reads them
-    std::vector<detail::LayerView> deviceViews_;
+    std::shared_ptr<const detail::gpu::Network> onGpu_;  // and again, for the GPU's
 };
 
 }  // namespace tensorf::inline linked

@@ -48,7 +48,7 @@ cat <<'TEXT'
 #define TENSORF_INCLUDED  // so that a header from `tensorf embed` does not look for this one
 TEXT
 join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.h fast/products.h fast/layer_view.h fast/gpu.h ops.h matmul.h \
-    debug.h fast/per_thread.h fast/cpu_mlp.h models/layer.h models/mlp.h \
+    debug.h fast/per_thread.h fast/halves.h fast/cpu_mlp.h models/layer.h models/mlp.h models/transfer.h \
     fast/simd.h fast/threads.h fast/cpu_pack.h fast/cpu_block.h fast/cpu_dense.h fast/cpu_sparse.h \
     fast/cpu_math.h fast/cpu_epilogue.h fast/cpu_epilogue.cpp fast/cpu_mlp.cpp fast/no_blas.cpp fast/products.cpp fast/cpu_products.cpp \
     fast/exact_sums.cpp fast/cpu_planes.h fast/cpu_correlate.cpp fast/cpu_beamform.cpp \

@@ -51,10 +51,8 @@ TEST_ON_BOTH_SIDES("very wide and very deep networks give the right result") {
 }
 
 TEST_ON_BOTH_SIDES("the fused kernel is right for every batch up to 130") {
-    if (place == Place::Device && detail::gpu::emulated())
-        return skip("Hopper's own kernels are not emulated");
     Random random(8);
-    for (Index batch = 1; batch <= 130; ++batch) {
+    for (Index batch = 1; batch <= 130; batch += 130 / tries(130, place)) {
         CAPTURE(batch);
         CHECK(tryForward({37, 70, 6}, batch, Kernel::Fused, random, place) == "");
     }

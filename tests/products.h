@@ -114,7 +114,7 @@ std::string checkProduct(const Tensor<T, 2>& a, const Tensor<T, 2>& b, const Ten
             words.precision(12);
             words << "(" << i << ", " << j << ") is " << c(i, j) << ", not " << expected << " +- "
                   << tolerance << ", with k " << a.shape(1) << ", beta " << options.beta
-                  << ", activation " << int(options.activation) << "\n";
+                  << ", activation " << int(options.activation.kind) << "\n";
             return words.str();
         }
     return "";

@@ -2,6 +2,7 @@
 // kernel that it names: where ops.h would fall back on another, it fails or is skipped.
 #include "fast/cpu_mlp.h"
 #include "fast/registry.h"
+#include "models/layer.h"
 #include "ops.h"
 
 namespace tensorf::inline linked::detail {
@@ -40,9 +41,13 @@ void layerOnGpu(const LayerView& layer, Matrix x, Matrix y) {
     gpu::biasAndActivate(y, layer.bias, y, layer.activation, nullptr);
 }
 
+/// Of the activations, only ReLU is exact enough in cuBLASLt's epilogue.
 void layerOnCublasLt(const LayerView& layer, Matrix x, Matrix y) {
-    const Products<float> product{x, transposed(layer.weight), y, layer.bias, layer.activation};
+    const bool relu = layer.activation == Activation::Relu;
+    const Products<float> product{x, transposed(layer.weight), y, layer.bias,
+                                  relu ? Activation::Relu : Activation::None};
     if (!gpu::fusedAffine(product, {})) fail("cuBLASLt has no algorithm for this layer");
+    if (!relu) gpu::biasAndActivate(y, {}, y, layer.activation, nullptr);
 }
 
 std::string whyNoCublasLt() { return gpu::emulated() ? "the emulator has no cuBLASLt" : ""; }
@@ -53,16 +58,35 @@ void fusedOnCpu(std::span<const LayerView> layers, Matrix x, Matrix y) {
     net.forward(x, y, view(Tensorf<1>(net.scratchSize(x.shape[0]))));
 }
 
-void fusedOnHopper(std::span<const LayerView> layers, Matrix x, Matrix y) {
-    if (!gpu::fusedMlp(layers, x, y, nullptr)) fail("the network does not fit in shared memory");
+template <gpu::FusedKernel kKernel>
+bool tryFused(std::span<const LayerView> layers, Matrix x, Matrix y) {
+    std::vector<Layer> copies;
+    for (const LayerView& layer : layers) {
+        const auto& [weight, bias, activation, type, epsilon] = layer;
+        copies.push_back({Tensorf<2>::wrap(weight.data, weight.shape, weight.stride, Place::Device),
+                          Tensorf<1>::wrap(bias.data, bias.shape, bias.stride, Place::Device),
+                          activation, type, epsilon});
+    }
+    const auto network = gpu::prepareNetwork(viewsOf(copiesOf(copies, Place::Cpu)), layers);
+    const bool taken = gpu::runFused(*network, {gpu::InAndOut<float>{x, y}}, kKernel);
+    gpu::wait(nullptr);
+    return taken;
 }
 
-/// Wherever the kernel runs at all, it is the faster choice for the smallest network.
+template <gpu::FusedKernel kKernel>
+void fusedOnGpu(std::span<const LayerView> layers, Matrix x, Matrix y) {
+    if (!tryFused<kKernel>(layers, x, y)) fail("the network does not fit in shared memory");
+}
+
+/// A kernel that declines the smallest network cannot run at all.
+template <gpu::FusedKernel kKernel>
 std::string whyNoHopper() {
-    const LayerView smallest{{nullptr, {1, 1}, {}}, {nullptr, {1}, {}}, Activation::None};
-    if (gpu::fusedMlpIsFaster({&smallest, 1}, 1, Precision::F32)) return "";
-    return gpu::emulated() ? "the emulator has no clusters"
-                           : "it needs clusters: a GPU and a build for sm_90 or later";
+    const std::vector<Layer> smallest =
+        copiesOf({{Tensorf<2>(1, 1), Tensorf<1>(1)}}, Place::Device);
+    const Tensorf<2> x({1, 1}, Place::Device), y({1, 1}, Place::Device);
+    if (tryFused<kKernel>(viewsOf(smallest), view(x), view(y))) return "";
+    return gpu::emulated() ? "Hopper's own instructions are not emulated"
+                           : "it needs a Hopper GPU, and a build for sm_90";
 }
 
 void softmaxOnGpu(Matrix x, Matrix y) { gpu::softmax(x, y, nullptr); }
@@ -103,6 +127,9 @@ std::string whyNoTensorCores() {
     return gpu::hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
 }
 
+constexpr auto kPortable = gpu::FusedKernel::Portable, kClusters = gpu::FusedKernel::Clusters,
+               kPairs = gpu::FusedKernel::Pairs, kWarpgroups = gpu::FusedKernel::Warpgroups;
+
 const Registered kEntries[]{
     {"matmul-cpu-plain", Side::Cpu, onPointers<plain::matmul>},
     {"matmul-cpu-blas", Side::Cpu, onPointers<blas>},
@@ -112,7 +139,16 @@ const Registered kEntries[]{
     {"layer-gpu-plain", Side::Gpu, layerOnGpu},
     {"layer-gpu-cublaslt", Side::Gpu, layerOnCublasLt, {.whyUnavailable = whyNoCublasLt}},
     {"mlp-cpu-fused", Side::Cpu, fusedOnCpu},
-    {"mlp-gpu-hopper", Side::Gpu, fusedOnHopper, {.whyUnavailable = whyNoHopper}},
+    {"mlp-gpu-mma", Side::Gpu, fusedOnGpu<kPortable>, {.whyUnavailable = whyNoTensorCores}},
+    {"mlp-gpu-clusters",
+     Side::Gpu,
+     fusedOnGpu<kClusters>,
+     {.whyUnavailable = whyNoHopper<kClusters>}},
+    {"mlp-gpu-pairs", Side::Gpu, fusedOnGpu<kPairs>, {.whyUnavailable = whyNoHopper<kPairs>}},
+    {"mlp-gpu-wgmma",
+     Side::Gpu,
+     fusedOnGpu<kWarpgroups>,
+     {.whyUnavailable = whyNoHopper<kWarpgroups>}},
     {"softmax-cpu-plain", Side::Cpu, plain::softmax},
     {"softmax-gpu-plain", Side::Gpu, softmaxOnGpu},
     {"argmax-cpu-plain", Side::Cpu, argmaxOnCpu},

@@ -164,9 +164,10 @@ inline void otherRow(const Layer& layer, const Expected& in, const Expected& out
     }
 }
 
-/// No layer may leave out its weight or its bias.
+/// No layer may leave out its weight or its bias. `stored` is the relative rounding of a type
+/// narrower than float that holds the biases, and the values before and after each activation.
 inline Expected network(const std::vector<Layer>& layers, const Tensorf<2>& x,
-                        Precision precision = Precision::F32) {
+                        Precision precision = Precision::F32, double stored = 0) {
     Expected in(x.shape(0), x.shape(1));
     for (Index row = 0; row < x.shape(0); ++row)
         for (Index i = 0; i < x.shape(1); ++i) in.value(row, i) = x(row, i);
@@ -179,10 +180,13 @@ inline Expected network(const std::vector<Layer>& layers, const Tensorf<2>& x,
         const bool exact = activation == Activation::None || activation == Activation::Relu;
         for (Index i = 0; i < out.value.size(); ++i) {
             double &value = out.value.data()[i], &tolerance = out.tolerance.data()[i];
+            const auto storing = [&](double size) { return stored * (std::abs(size) + 0x1p-14); };
+            tolerance += storing(value) + 2 * storing(layer.bias[i % layer.bias.size()]);
             if (!exact)  // no activation is steeper than 1.13, or than its alpha
                 tolerance = tolerance * std::max(1.13f, std::abs(activation.alpha)) +
                             4 * kRounding * std::max(1.0, std::abs(value));
             value = activated(activation, value);
+            tolerance += storing(value);
         }
         in = out;
     }

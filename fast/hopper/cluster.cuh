@@ -18,7 +18,7 @@ __device__ inline std::uint32_t addressInBlock(const void* pointer, int block) {
     return address;
 }
 
-/// Sets up a mailbox. The copy engine may use it at once, and other blocks after syncCluster.
+/// Sets up a mailbox. The copy engine may use it at once, and other blocks after awaitCluster.
 __device__ inline void expectBytes(Mailbox* mailbox, int bytes) {
     asm volatile(
         "mbarrier.init.shared::cta.b64 [%0], 1;"
@@ -60,10 +60,11 @@ __device__ inline void awaitDelivery(Mailbox* mailbox) {
             : "memory");
 }
 
-/// A barrier for all the threads of a cluster. "Relaxed" leaves out a slow fence for ordinary
-/// stores, which none of the functions above needs.
-__device__ inline void syncCluster() {
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+/// A barrier for all the threads of a cluster, in two halves. "Relaxed" leaves out a slow fence for
+/// ordinary stores, which none of the functions above needs.
+__device__ inline void arriveInCluster() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
+__device__ inline void awaitCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -4,6 +4,8 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
+constexpr int kCompilingFor = 80;
+
 void mmaF16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 void mmaBf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 void mmaTf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
@@ -13,6 +15,8 @@ unsigned subtractHalves(unsigned a, unsigned b);
 
 void loadMatrices(unsigned (&to)[4], const void* row);
 void loadMatricesTransposed(unsigned (&to)[4], const void* row);
+
+inline void awaitEarlierKernel() {}  // here one kernel ends before the next starts
 
 void startCopy(void* to, const void* from, int size, int bytes);
 void commitCopies();

@@ -11,21 +11,39 @@
 // A layer that is not linear needs whole rows. Every block has them, as the next linear layer's
 // inputs, so every block works it out for itself. Everything moves in fours, as float4s: "quads"
 // below.
+#include <cuda_fp16.h>
+
 #include <bit>
 
-#include "fast/cuda.cuh"
-#include "fast/gpu.h"
 #include "fast/hopper/cluster.cuh"
+#include "fast/mlp/activations.cuh"
+#include "fast/mlp/kernels.h"
 
-namespace tensorf::inline linked::detail::gpu {
+namespace tensorf::inline linked::detail::gpu::mlp {
 
 namespace {
 
-constexpr int kBlocks = 8;  // in a cluster: the most that every such GPU allows
-constexpr int kWarps = 8;   // in a block: a quad each covers 256 outputs in one go
-constexpr int kThreads = kWarps * kWarpSize;
+constexpr int kBlocks = 8;      // in a cluster: the most that every such GPU allows
+constexpr int kBlockWarps = 8;  // in a block: a quad each covers 256 outputs in one go
+constexpr int kThreads = kBlockWarps * kWarpSize;
 constexpr int kMostLayers = 16;
 constexpr int kMostRows = 8;  // for a cluster: a lane holds four sums for each
+
+/// x or y, of floats or of F16.
+struct Outer {
+    void* data;
+    std::array<Index, 2> shape, stride;
+    bool halves;
+
+    template <class T>
+    Outer(const View<T, 2>& rows)
+        : data(rows.data), shape(rows.shape), stride(rows.stride), halves(sizeof(T) == 2) {}
+
+    template <class T>
+    __device__ T& at(Index row, int i) const {
+        return static_cast<T*>(data)[row * stride[0] + i * stride[1]];
+    }
+};
 
 /// A linear layer, and its place in shared memory. No two share memory, so none must wait to
 /// overwrite.
@@ -35,13 +53,13 @@ struct Stage {
     int share;  // output quads for each block
     int start;  // of inputs (rows, inputQuads), weights (4·share, inputQuads) and bias (share)
     Activation activation;
-    int othersFrom, othersTo;  // the layers of Plan::others that come just before it
+    int othersFrom, othersTo;  // the layers that are not linear, just before it
 };
 
 struct Plan {
     int depth, rows, sharedQuads;
+    const LayerView* layers;    // on the device
     Stage stages[kMostLayers];  // if others end the network, the last has no outputs
-    LayerView others[kMostLayers];
 };
 
 __device__ int warp() { return int(threadIdx.x / kWarpSize); }
@@ -69,12 +87,21 @@ __device__ void orderWeights(const Stage& stage, const Part& part, int rows, Mai
     order(part.bias, stage.bias + part.first, part.count, mailbox);
 }
 
-/// Four neighbours of x, with zeros for what lies outside it. x may have any alignment.
-__device__ float4 loadQuad(const Matrix& x, Index row, int quad) {
-    const auto at = [&](int i) {
-        return row < x.shape[0] && i < x.shape[1] ? __ldg(&x(row, i)) : 0;
+/// The bits of four neighbours of x, with zeros for what lies outside it.
+template <class Bits>
+__device__ uint4 loadQuad(const Outer& x, Index row, int quad) {
+    const auto at = [&](int i) -> unsigned {
+        return row < x.shape[0] && i < x.shape[1] ? x.at<Bits>(row, i) : 0;
     };
     return {at(4 * quad), at(4 * quad + 1), at(4 * quad + 2), at(4 * quad + 3)};
+}
+
+/// Apart from the load, or the thread would wait for it there.
+__device__ float4 valuesOf(const Outer& x, uint4 quad) {
+    const auto value = [&](unsigned bits) {
+        return x.halves ? __half2float(__ushort_as_half(bits)) : __uint_as_float(bits);
+    };
+    return {value(quad.x), value(quad.y), value(quad.z), value(quad.w)};
 }
 
 __device__ float addProducts(float sum, float4 x, float4 w) {
@@ -99,23 +126,12 @@ __device__ void totalAcrossWarp(float (*sums)[4]) {
     if constexpr (kDistance > 1) totalAcrossWarp<kKept, kDistance / 2>(sums);
 }
 
-// The two functions below are long, and stay out of the way of a network that needs neither.
-
-__device__ __noinline__ float4 activateQuad(Activation activation, float4 x) {
-    float values[] = {x.x, x.y, x.z, x.w};
-#pragma unroll 1
-    for (int turn = 0; turn < 4; ++turn) {
-        const float result = activate(activation, values[0]);
-        values[0] = values[1], values[1] = values[2], values[2] = values[3], values[3] = result;
-    }
-    return {values[0], values[1], values[2], values[3]};
-}
-
-/// A warp takes one of the stage's input rows through the layers before it.
-__device__ __noinline__ void runOthers(const Plan& plan, const Stage& stage, float* values) {
+/// A warp takes one of the stage's input rows through the layers before it. As a call, this long
+/// code stays out of the way of a network that does not need it.
+__device__ __noinline__ void runOthers(const LayerView* first, const LayerView* end,
+                                       float* values) {
     const auto at = [&](Index i) -> float& { return values[i]; };
-    for (int i = stage.othersFrom; i < stage.othersTo; ++i)
-        rowLayerAt(plan.others[i], WholeWarp(), at, at);
+    for (; first != end; ++first) rowLayerAt(*first, WholeWarp(), at, at);
 }
 
 /// A warp's work: one quad of the part's outputs, for the row that totalAcrossWarp gives this lane.
@@ -138,47 +154,54 @@ __device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
         }
     }
     totalAcrossWarp<kPaddedRows>(sums);
-    float4 y{sums[0][0] + bias.x, sums[0][1] + bias.y, sums[0][2] + bias.z, sums[0][3] + bias.w};
-    const bool relu = stage.activation == Activation::Relu;
-    if (!relu && stage.activation != Activation::None) y = activateQuad(stage.activation, y);
+    const float4 y = activated(stage.activation, {sums[0][0] + bias.x, sums[0][1] + bias.y,
+                                                  sums[0][2] + bias.z, sums[0][3] + bias.w});
     const auto finish = [&](int o, float value) {
-        const bool padding = 4 * (part.first + quad) + o >= stage.outputs;
-        return padding || (relu && value < 0) ? 0 : value;
+        return 4 * (part.first + quad) + o < stage.outputs ? value : 0;
     };
     return {finish(0, y.x), finish(1, y.y), finish(2, y.z), finish(3, y.w)};
 }
 
-__device__ void storeQuad(const Matrix& y, Index row, int quad, float4 value) {
+__device__ void storeQuad(const Outer& y, Index row, int quad, float4 value) {
     const float values[] = {value.x, value.y, value.z, value.w};
 #pragma unroll
     for (int o = 0; o < 4; ++o)
-        if (row < y.shape[0] && 4 * quad + o < y.shape[1]) y(row, 4 * quad + o) = values[o];
+        if (row < y.shape[0] && 4 * quad + o < y.shape[1]) {
+            if (y.halves)
+                y.at<__half>(row, 4 * quad + o) = values[o];
+            else
+                y.at<float>(row, 4 * quad + o) = values[o];
+        }
 }
 
 /// Sets up the mailboxes and fills the first with the cluster's rows of x. The blocks split the
 /// reading of x too: it may lie in the CPU's memory, across a slow link.
 template <int kRows>
-__device__ void start(const Plan& plan, const Matrix& x, float4* shared, Mailbox* mailboxes) {
+__device__ void start(const Plan& plan, const Outer& x, float4* shared, Mailbox* mailboxes) {
     const int width = plan.stages[0].inputQuads, share = (kRows * width + kBlocks - 1) / kBlocks;
     const int end = min(kRows * width, (blockInCluster() + 1) * share);
     const auto read = [&](int item) {
-        return item < end ? loadQuad(x, firstRow(kRows) + item / width, item % width) : float4{};
+        const Index row = item < end ? firstRow(kRows) + item / width : x.shape[0];
+        return x.halves ? loadQuad<std::uint16_t>(x, row, item % width)
+                        : loadQuad<std::uint32_t>(x, row, item % width);
     };
-    int item = blockInCluster() * share + int(threadIdx.x);
-    float4 input = read(item);  // on its way while the rest is set up
-
     if (laneOfThread() == 0)
-        for (int i = warp(); i < plan.depth; i += kWarps)
+        for (int i = warp(); i < plan.depth; i += kBlockWarps)
             orderWeights(plan.stages[i], Part(plan.stages[i], kRows, shared), kRows, &mailboxes[i]);
-    syncCluster();  // now every block is running, and has its mailboxes
+    __syncwarp();
+    arriveInCluster();
 
+    awaitEarlierKernel();
+    int item = blockInCluster() * share + int(threadIdx.x);
+    uint4 input = read(item);
+    awaitCluster();  // now every block is running, and has its mailboxes
     for (; item < end; input = read(item += kThreads))
         for (int block = 0; block < kBlocks; ++block)
-            deliver(block, shared + item, input, mailboxes);
+            deliver(block, shared + item, valuesOf(x, input), mailboxes);
 }
 
 template <int kRows>
-__device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
+__device__ void runNetwork(const Plan& plan, const Outer& x, const Outer& y) {
     extern __shared__ float4 shared[];
     __shared__ Mailbox mailboxes[kMostLayers];  // each counts one layer's weights and inputs
     start<kRows>(plan, x, shared, mailboxes);
@@ -196,14 +219,15 @@ __device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
         awaitDelivery(&mailboxes[i]);
         if (stage.othersFrom < stage.othersTo) {
             float4* own = part.inputs + warp() * stage.inputQuads;
-            if (warp() < kRows) runOthers(plan, stage, &own->x);
+            if (warp() < kRows)
+                runOthers(plan.layers + stage.othersFrom, plan.layers + stage.othersTo, &own->x);
             __syncthreads();
             if (stage.outputs == 0 && warp() < kRows && warp() == blockInCluster())
                 for (int quad = laneOfThread(); quad < stage.inputQuads; quad += kWarpSize)
                     storeQuad(y, firstRow(kRows) + warp(), quad, own[quad]);
         }
 #pragma unroll 1
-        for (int quad = warp(); quad < part.count; quad += kWarps) {
+        for (int quad = warp(); quad < part.count; quad += kBlockWarps) {
             const float4 value = outputQuad<kRows, kPaddedRows>(stage, part, quad);
             if (row >= kRows) continue;
             if (last && copy == 0) storeQuad(y, firstRow(kRows) + row, part.first + quad, value);
@@ -217,7 +241,7 @@ __device__ void runNetwork(const Plan& plan, const Matrix& x, const Matrix& y) {
 // The file is compiled for older GPUs too. They get an empty kernel, which is never launched.
 template <int kRows>
 __global__ void __launch_bounds__(kThreads)
-    mlpKernel(Matrix x, Matrix y, const __grid_constant__ Plan plan) {
+    mlpKernel(Outer x, Outer y, const __grid_constant__ Plan plan) {
 #if __CUDA_ARCH__ >= 900
     runNetwork<kRows>(plan, x, y);
 #endif
@@ -249,16 +273,16 @@ struct Limits {
 /// Nothing if it takes more than `sharedBytes`.
 std::optional<Plan> layOut(std::span<const LayerView> layers, int rows, int sharedBytes) {
     if (layers.size() > kMostLayers) return std::nullopt;
-    Plan plan{0, rows, 0, {}, {}};
-    int othersFrom = 0, othersTo = 0;
+    Plan plan{0, rows, 0, nullptr, {}};
+    int from = 0, end = 0;  // of the layers in the stage
     for (const LayerView& layer : layers) {
-        if (!layer.isLinear()) plan.others[othersTo++] = layer;
+        ++end;
         if (!layer.isLinear() && &layer != &layers.back()) continue;
         const Index outputs = layer.isLinear() ? layer.outputs() : 0;
         const Index width = ceilDiv(layer.inputs(), 4),
                     share = ceilDiv(outputs, Index{4} * kBlocks);
-        const Index end = plan.sharedQuads + rows * width + 4 * share * width + share;
-        if (end * Index{sizeof(float4)} > sharedBytes) return std::nullopt;
+        const Index quads = plan.sharedQuads + rows * width + 4 * share * width + share;
+        if (quads * Index{sizeof(float4)} > sharedBytes) return std::nullopt;
         plan.stages[plan.depth++] = {reinterpret_cast<const float4*>(layer.weight.data),
                                      reinterpret_cast<const float4*>(layer.bias.data),
                                      int(outputs),
@@ -266,9 +290,9 @@ std::optional<Plan> layOut(std::span<const LayerView> layers, int rows, int shar
                                      int(share),
                                      plan.sharedQuads,
                                      layer.activation,
-                                     std::exchange(othersFrom, othersTo),
-                                     othersTo};
-        plan.sharedQuads = int(end);
+                                     std::exchange(from, end),
+                                     layer.isLinear() ? end - 1 : end};
+        plan.sharedQuads = int(quads);
     }
     return plan;
 }
@@ -284,24 +308,27 @@ std::optional<Plan> planFor(std::span<const LayerView> layers, Index batch) {
 
 }  // namespace
 
-bool fusedMlp(std::span<const LayerView> layers, Matrix x, Matrix y, Stream stream) {
-    const std::optional<Plan> plan = planFor(layers, x.shape[0]);
+bool runOnClusters(std::span<const LayerView> layers, const Program& program, const Pass& pass) {
+    std::optional<Plan> plan = planFor(layers, pass.batch());
     if (!plan) return false;
-    const Grid grid{.blocks = unsigned(ceilDiv(x.shape[0], plan->rows) * kBlocks),
+    plan->layers = program.layers;
+    const Grid grid{.blocks = unsigned(ceilDiv(pass.batch(), plan->rows) * kBlocks),
                     .threads = kThreads,
-                    .stream = stream,
+                    .stream = pass.stream,
                     .sharedBytes = plan->sharedQuads * sizeof(float4),
-                    .blocksInCluster = kBlocks};
-    CHECKED(launch(kKernels[plan->rows - 1], grid, x, y, *plan));
+                    .blocksInCluster = kBlocks,
+                    .startsEarly = true};
+    const auto run = [&](const auto& rows) {
+        CHECKED(launch(kKernels[plan->rows - 1], grid, Outer(rows.x), Outer(rows.y), *plan));
+    };
+    std::visit(run, pass.rows);
     return true;
 }
 
-/// Clusters that do not fit on the GPU at once run in waves. Measured on an H200, a chain of
-/// cuBLASLt calls takes as long as 3.5 to 5 waves, and 2.5 or more in TF32.
-bool fusedMlpIsFaster(std::span<const LayerView> layers, Index batch, Precision precision) {
-    const Index waves = precision == Precision::F32 ? 3 : 2;
-    const std::optional<Plan> plan = planFor(layers, batch);
-    return plan && batch <= waves * plan->rows * perThreadAndDevice<Limits>().clusters;
+Index rowsOnClusters(std::span<const LayerView> layers) {
+    const Index clusters = perThreadAndDevice<Limits>().clusters;
+    const std::optional<Plan> plan = planFor(layers, clusters * kMostRows);
+    return plan ? clusters * plan->rows : 0;
 }
 
-}  // namespace tensorf::inline linked::detail::gpu
+}  // namespace tensorf::inline linked::detail::gpu::mlp

@@ -1,0 +1,84 @@
+// A network on F16 layer by layer, through cuBLASLt: for what the fused kernels do not take.
+#include <cuda_fp16.h>
+
+#include "debug.h"
+#include "fast/mlp/network.cuh"
+#include "fast/scratch.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+namespace {
+
+using Halves = View<__half, 2>;
+
+Halves inKernel(View<F16, 2> rows) {
+    return {reinterpret_cast<__half*>(rows.data), rows.shape, rows.stride};
+}
+
+__global__ void rowLayerKernel(LayerView layer, Halves x, Halves y) {
+    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize)
+        rowLayerAt(layer, WholeWarp(), rowOf(x, row), rowOf(y, row));
+}
+
+/// A later tanh or ReLU could turn an overflow's infinity into a plausible number, but not a NaN.
+__global__ void markOverflowKernel(uint4* pieces, Index count) {
+    for (Index item = firstItem(); item < count; item += itemStep()) {
+        const uint4 piece = pieces[item];
+        unsigned words[] = {piece.x, piece.y, piece.z, piece.w}, any = 0;
+        for (unsigned& word : words) {
+            const unsigned topExponents = ((word & 0x7c007c00) + 0x04000400) & 0x80008000;
+            word |= topExponents >> 6, any |= topExponents;  // a mantissa bit makes it a NaN
+        }
+        if (any != 0) pieces[item] = {words[0], words[1], words[2], words[3]};
+    }
+}
+
+void requireFiniteRows(View<F16, 2> rows, const std::string& name, Stream stream) {
+    requireFinite(Tensor<F16, 2>::wrap(rows.data, rows.shape, rows.stride, Place::Device), name,
+                  stream);
+}
+
+}  // namespace
+
+void halfLayers(const Network& network, const Pass& pass, std::span<std::byte> workspace,
+                bool checkFinite) {
+    const auto [x, y] = std::get<InAndOut<F16>>(pass.rows);
+    const Index batch = x.shape[0];
+    Index widest = 0;
+    for (const LayerView& layer : network.layers) widest = std::max(widest, layer.outputs());
+    const Index room = batch * roundUp(widest, 8);  // for one layer's outputs
+    MatmulOptions options{
+        .precision = pass.precision, .stream = pass.stream, .workspace = workspace};
+    const Scratch hidden(2 * room * sizeof(F16), options);
+
+    if (checkFinite) requireFiniteRows(x, "forward: the input", pass.stream);
+    View<F16, 2> in = x;
+    for (std::size_t i = 0; i < network.layers.size(); ++i) {
+        const LayerView& layer = network.layers[i];
+        const bool last = i + 1 == network.layers.size();
+        const Index pitch = roundUp(layer.outputs(), 8), pieces = batch * pitch / 8;
+        const View<F16, 2> out = last
+                                     ? y
+                                     : View<F16, 2>{static_cast<F16*>(hidden.data()) + i % 2 * room,
+                                                    {batch, layer.outputs()},
+                                                    {pitch, 1}};
+        if (!last && pitch > layer.outputs())  // the padding is looked at too
+            setBytes(out.data, 0, batch * pitch * Index{sizeof(F16)}, pass.stream);
+        const auto& [weight, bias] = network.halves[i];
+        if (layer.isLinear())
+            products(Products<F16>{in, transposed(view(weight)), out, view(bias), layer.activation},
+                     options);
+        else
+            CHECKED(launch(rowLayerKernel, threadPerItem(batch * kWarpSize, pass.stream), layer,
+                           inKernel(in), inKernel(out)));
+        if (checkFinite)
+            requireFiniteRows(out, "forward: the output of layer " + std::to_string(i),
+                              pass.stream);
+        if (!last)
+            CHECKED(launch(markOverflowKernel, threadPerItem(pieces, pass.stream),
+                           reinterpret_cast<uint4*>(out.data), pieces));
+        in = out;
+    }
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

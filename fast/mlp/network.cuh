@@ -1,0 +1,18 @@
+// A network in all the forms that the GPU's kernels read. Mlp holds one, and sees only its name.
+#pragma once
+
+#include "fast/cuda.cuh"
+#include "fast/mlp/kernels.h"
+
+namespace tensorf::inline linked::detail::gpu {
+
+struct Network {
+    std::vector<LayerView> layers;  // floats, which the caller keeps
+    std::vector<std::pair<Tensor<F16, 2>, Tensor<F16, 1>>> halves;  // each weight and bias as F16
+    std::vector<mlp::Program> programs;   // for each Arithmetic; none without tensor cores
+    std::vector<Storage::Buffer> memory;  // that the programs point to
+    bool canShareScales = false;
+    Index rowsOnClusters = 0, processors = 0;
+};
+
+}  // namespace tensorf::inline linked::detail::gpu

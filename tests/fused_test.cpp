@@ -1,0 +1,265 @@
+// Each of the GPU's fused kernels, in each arithmetic, whichever the engine would choose.
+#include "io/model.h"
+#include "io/npy.h"
+#include "models/transfer.h"
+#include "tests/reference.h"
+#include "tests/support.h"
+
+using namespace reference;
+using namespace detail;
+using gpu::FusedKernel;
+
+namespace {
+
+template <class To, class From>
+Tensor<To, 2> converted(const Tensor<From, 2>& from) {
+    const Tensor<To, 2> to(from.shape());
+    const Tensor<From, 2> onCpu = on(Place::Cpu, from);
+    convertRows(view(to), view(onCpu));
+    return to;
+}
+
+struct OnGpu {
+    std::vector<Layer> layers;
+    std::shared_ptr<const gpu::Network> network;
+
+    explicit OnGpu(const std::vector<Layer>& source)
+        : layers(copiesOf(source, Place::Device)),
+          network(gpu::prepareNetwork(viewsOf(source), viewsOf(layers))) {}
+
+    /// Nothing if the kernel declines. With an offset, rows are neither aligned nor contiguous.
+    template <class T>
+    std::optional<Tensorf<2>> forward(FusedKernel kernel, const Tensorf<2>& x, Precision precision,
+                                      Index offset = 0) const {
+        const auto [batch, inputs] = x.shape();
+        const Index outputs = layers.back().bias.size();
+        const Tensor<T, 2> in({batch, offset + inputs}, Place::Device),
+            out({batch + 1, offset + outputs}, Place::Device);
+        in.fill(kNan), out.fill(kNan);
+        const auto from = in.range(1, offset, offset + inputs),
+                   to = out.range(0, 0, batch).range(1, offset, offset + outputs);
+        from.copyFrom(converted<T>(x));
+        if (!gpu::runFused(*network, {gpu::InAndOut<T>{view(from), view(to)}, precision}, kernel))
+            return std::nullopt;
+        const Tensorf<2> y = converted<float>(to);
+        to.fill(kNan);
+        CHECK(summary(out).nonFinite == out.size());  // nothing beside y was written
+        return y;
+    }
+};
+
+/// The kernels that this GPU has.
+std::vector<FusedKernel> kernelsHere() {
+    if (!needGpu()) return {};
+    const OnGpu smallest({{Tensorf<2>(1, 1), Tensorf<1>(1)}});
+    std::vector<FusedKernel> kernels;
+    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Clusters, FusedKernel::Pairs,
+                              FusedKernel::Warpgroups})
+        if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
+            kernels.push_back(kernel);
+    if (kernels.empty()) skip("this GPU has no fused kernel");
+    return kernels;
+}
+
+void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
+                         const std::vector<FusedKernel>& kernels, Index offset) {
+    const OnGpu net(layers);
+    const Expected exact = network(layers, x), rough = network(layers, x, Precision::TF32),
+                   inHalves = network(layers, converted<float>(converted<F16>(x)), Precision::F16,
+                                      0x1p-11);
+    for (const FusedKernel kernel : kernels) {
+        CAPTURE(int(kernel));
+        const auto y = net.forward<float>(kernel, x, Precision::F32, offset);
+        if (!y && kernel != FusedKernel::Portable) continue;  // these need more shared memory
+        REQUIRE(y);
+        CHECK(exact.mismatch(*y) == "");
+        CHECK(rough.mismatch(net.forward<float>(kernel, x, Precision::TF32, offset).value()) == "");
+        CHECK(inHalves.mismatch(net.forward<F16>(kernel, x, Precision::F32, offset).value()) == "");
+    }
+}
+
+std::vector<Layer> scaledLayers(const std::vector<Index>& widths, Random& random) {
+    std::vector<Layer> layers = randomLayers(widths, random);
+    for (const Layer& layer : layers)
+        for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
+            weight *= 2 / std::sqrt(float(layer.weight.shape(1)));
+    return layers;
+}
+
+double relativeError(const Tensorf<2>& found, const Tensor<double, 2>& exact) {
+    double wrong = 0, all = 0;
+    for (Index i = 0; i < exact.size(); ++i) {
+        wrong += std::pow(found.data()[i] - exact.data()[i], 2);
+        all += std::pow(exact.data()[i], 2);
+    }
+    return std::sqrt(wrong / all);
+}
+
+/// Holds each kernel's error beside that of the layers one by one, which is cuBLAS's.
+void checkAsAccurateAsCublas(const std::vector<Layer>& layers, const Tensorf<2>& x) {
+    const Tensor<double, 2> exact = network(layers, x).value;
+    Mlp net(layers);
+    net.copyToDevice();
+    const Tensorf<2> y(x.shape(0), net.outputs());
+    net.forward(on(Place::Device, x), y, {.kernel = Kernel::Layers});
+    const double cublas = relativeError(on(Place::Cpu, y), exact);
+    const OnGpu fused(layers);
+    for (const FusedKernel kernel : kernelsHere())
+        if (const auto ours = fused.forward<float>(kernel, x, Precision::F32)) {
+            CAPTURE(int(kernel));
+            CHECK(relativeError(*ours, exact) <= 2 * cublas);
+        }
+}
+
+}  // namespace
+
+TEST_CASE("each fused kernel is right on any mixture of layers, in each arithmetic [GPU]") {
+    const std::vector<FusedKernel> kernels = kernelsHere();
+    for (unsigned seed = 0; !kernels.empty() && seed < tries(60, Place::Device); ++seed) {
+        CAPTURE(seed);
+        Random random(seed);
+        const std::vector<Layer> layers = mixedLayers(random);
+        const Index batch = gpu::emulated() ? 1 + random.below(40) : random.size();
+        checkAllArithmetics(layers, random.tensor(batch, layers[0].weight.shape(1)), kernels,
+                            seed % 2);
+    }
+}
+
+TEST_CASE("each fused kernel takes widths of 512, after an input of any width [GPU]") {
+    const std::vector<FusedKernel> kernels = kernelsHere();
+    if (kernels.empty()) return;
+    Random random(1);
+    std::vector<std::vector<Index>> networks{{1100, 24, 512, 8}};
+    if (!gpu::emulated())
+        networks.insert(networks.end(), {{48, 512, 256, 128, 24},
+                                         {784, 256, 128, 10},
+                                         {3001, 449, 320, 200},
+                                         {64, 512, 192, 512}});
+    for (const auto& widths : networks) {
+        CAPTURE(widths[0]);
+        checkAllArithmetics(scaledLayers(widths, random), random.tensor(19, widths[0]), kernels, 0);
+    }
+}
+
+TEST_CASE("each fused kernel is right on a batch that takes many rounds [GPU]") {
+    std::vector<FusedKernel> kernels = kernelsHere();
+    if (kernels.empty()) return;
+    Random random(2);
+    const Index batch = gpu::emulated() ? 77 : 70'001;
+    checkAllArithmetics(scaledLayers({8, 16, 8}, random), random.tensor(batch, 8), kernels, 0);
+    checkAllArithmetics(scaledLayers({70, 3, 270, 3}, random), random.tensor(batch / 2, 70),
+                        kernels, 1);
+}
+
+TEST_CASE("in floats, the fused kernels are as accurate as cuBLAS at any scale [GPU]") {
+    if (kernelsHere().empty()) return;
+    const bool small = gpu::emulated();
+    for (const float size : {1.0f, 1e-20f, 1e20f, 1e-32f, 1e34f}) {
+        CAPTURE(size);
+        Random random(3);
+        std::vector<Layer> layers = scaledLayers(
+            small ? std::vector<Index>{130, 40, 10} : std::vector<Index>{784, 256, 128, 10},
+            random);
+        const Tensorf<2> x = random.tensor(small ? 16 : 1024, layers[0].weight.shape(1));
+        for (float& value : std::span(x.data(), x.size())) value *= size;
+        for (const Layer& layer : layers)
+            for (float& bias : std::span(layer.bias.data(), layer.bias.size())) bias *= size;
+        checkAsAccurateAsCublas(layers, x);
+    }
+}
+
+TEST_CASE("inputs in wildly different units lose nothing, if the weights undo the units [GPU]") {
+    if (kernelsHere().empty()) return;
+    Random random(4);
+    const std::vector<Layer> layers = scaledLayers({100, 40, 10}, random);
+    const Tensorf<2> x = random.tensor(gpu::emulated() ? 16 : 1024, 100);
+    for (Index i = 0; i < 100; ++i) {
+        const float unit = std::pow(10.0f, float(i % 25 - 12));
+        for (Index row = 0; row < x.shape(0); ++row) x(row, i) *= unit;
+        for (Index out = 0; out < 40; ++out) layers[0].weight(out, i) /= unit;
+    }
+    checkAsAccurateAsCublas(layers, x);
+}
+
+TEST_CASE("a small value keeps its precision beside a huge one that its output ignores [GPU]") {
+    if (!needGpu()) return;
+    const Layer diagonal{Tensorf<2>(2, 2), Tensorf<1>(2)};
+    diagonal.weight(0, 0) = diagonal.weight(1, 1) = 2;
+    Mlp net({diagonal});
+    net.copyToDevice();
+    const Tensorf<2> x(300, 2), y(300, 2);
+    x(299, 0) = 1e20f, x(299, 1) = 1.1e-20f;
+    for (const Kernel kernel : {Kernel::Auto, Kernel::Fused}) {
+        net.forward(on(Place::Device, x), y, {.kernel = kernel});
+        CHECK(on(Place::Cpu, y)(299, 1) == 2 * 1.1e-20f);
+    }
+}
+
+TEST_CASE("a model whose logits reach -1,695 is as accurate fused as through cuBLAS [GPU]") {
+    const auto folder = needData("models/mnist_dfdx");
+    if (!folder || kernelsHere().empty()) return;
+    if (gpu::emulated()) return skip("too large for the emulator");
+    const Mlp net = loadMlp(*folder + "/mnist.safetensors", {.activation = "relu"});
+    const Tensorf<2> digits = loadNpy<float, 2>(*folder + "/inputs.npy"), x(1024, net.inputs());
+    for (Index row = 0; row < 1024; ++row)
+        x.slice(row).copyFrom(digits.slice(row % digits.shape(0)));
+    checkAsAccurateAsCublas(net.layers(), x);
+}
+
+TEST_ON_BOTH_SIDES("forward takes F16, on every path") {
+    Random random(5);
+    for (const Kernel kernel : {Kernel::Auto, Kernel::Layers, Kernel::Fused})
+        for (unsigned seed = 0; seed < tries(20, place); ++seed) {
+            const std::vector<Layer> layers = mixedLayers(random);
+            Mlp net(layers);
+            if (place == Place::Device) net.copyToDevice();
+            const auto x = converted<F16>(random.tensor(1 + random.below(40), net.inputs()));
+            const Tensor<F16, 2> y(x.shape(0), net.outputs());
+            net.forward(on(place, x), y, {.kernel = kernel});
+            CHECK(network(layers, converted<float>(x), Precision::F16, 0x1p-11)
+                      .mismatch(converted<float>(y)) == "");
+        }
+}
+
+TEST_CASE("an overflow of F16 never passes for a result, not even through tanh [GPU]") {
+    if (!needGpu()) return;
+    // The hidden values are 1000·x and 1, so the output is tanh(1000·x / 2¹⁴ - 6).
+    std::vector<Layer> layers{{Tensorf<2>(2, 1), Tensorf<1>(2), Activation::Relu},
+                              {Tensorf<2>(1, 2), Tensorf<1>(1), Activation::Tanh}};
+    layers[0].weight(0, 0) = 1000, layers[0].bias[1] = 1;
+    layers[1].weight(0, 0) = 0x1p-14f, layers[1].weight(0, 1) = -6;
+    const Tensorf<2> x(2, 1);
+    x(0, 0) = 1, x(1, 0) = 100;
+    const auto checkResult = [](const Tensorf<2>& y) {
+        CHECK(y(0, 0) == doctest::Approx(std::tanh(1000 * 0x1p-14 - 6)).epsilon(1e-3));
+        CHECK((std::isnan(y(1, 0)) || std::abs(y(1, 0) - std::tanh(1e5 * 0x1p-14 - 6)) < 1e-3));
+    };
+    const OnGpu fused(layers);
+    for (const FusedKernel kernel : kernelsHere())
+        checkResult(fused.forward<F16>(kernel, x, Precision::F32).value());
+    Mlp net(layers);
+    net.copyToDevice();
+    const Tensor<F16, 2> in = on(Place::Device, converted<F16>(x)), y(2, 1);
+    net.forward(in, y, {.kernel = Kernel::Layers});
+    checkResult(converted<float>(y));
+    CHECK_FAILS(net.forward(in, y, {.checkFinite = true}),
+                "the output of layer 0 is not finite at (1, 0)");
+}
+
+TEST_CASE("a batch in the CPU's memory goes through the GPU in parts [GPU]") {
+    if (!needGpu()) return;
+    Random random(6);
+    const std::vector<Layer> layers = scaledLayers({gpu::emulated() ? 30 : 1000, 9, 3}, random);
+    Mlp net(layers);
+    const Tensorf<2> all = random.tensor(gpu::emulated() ? 20 : 5001, net.inputs());
+    CHECK_FAILS(forwardViaDevice(net, all, Tensorf<2>(all.shape(0), 3)), "call net.copyToDevice()");
+    net.copyToDevice();
+    for (const Place place : {Place::Pinned, Place::Cpu})
+        for (const Index batch : {Index{0}, Index{7}, all.shape(0)}) {
+            const Tensorf<2> x = on(place, all.range(0, 0, batch)), y({batch, 3}, place);
+            forwardViaDevice(net, x, y);
+            CHECK(!y.onDevice());
+            CHECK(network(layers, x).mismatch(y) == "");
+        }
+    CHECK_FAILS(forwardViaDevice(net, all, Tensorf<2>(1, 3)), "y is (1, 3)");
+}
