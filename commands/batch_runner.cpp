@@ -2,10 +2,13 @@
 #include "commands/batch_runner.h"
 
 #include "bench/timing.h"
+#include "models/transfer.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
+
+constexpr const char* kHalvesEnd = "f16 ends at 65,504, so use --precision tf32 or f32";
 
 Index batchRows(const Mlp& net, Index mostRows) {
     constexpr Index kMostFloats = 8 << 20;  // 32 MB
@@ -25,14 +28,15 @@ Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
     const Tensorf<2> x = inputs_.range(0, begin, end), y = outputs_.range(0, 0, end - begin);
     try {
         if (rowsDone_ == 0) chooseDevice(x, share);
-        seconds_ += secondsOf([&] { forward(x); });
+        seconds_ += forward(x);
     } catch (const Error& error) {
         if (rowsDone_ == 0) throw;
         fail("in the batch that starts at row ", rowsDone_, ": ", error.what());
     }
     if (const auto index = findNonFinite(y))
         fail(chosenModelPath(settings_), ": the network's outputs overflow for row ",
-             rowsDone_ + (*index)[0], ", counted from 0; --check-finite names the layer");
+             rowsDone_ + (*index)[0], ", counted from 0; ",
+             inHalves() ? kHalvesEnd : "--check-finite names the layer");
     rowsDone_ += end - begin;
     return y;
 }
@@ -41,19 +45,27 @@ void BatchRunner::chooseDevice(const Tensorf<2>& x, double share) {
     const Index rows = share > 0 ? Index(double(x.shape(0)) / share) : 0;
     onGpu_ = chooseGpu(settings_, net_, x, rows) && net_.copyToDevice();
     if (!onGpu_) return;
-    deviceInputs_ = Tensorf<2>(inputs_.shape(), Place::Device);
-    deviceOutputs_ = Tensorf<2>(outputs_.shape(), Place::Device);
+    if (inHalves()) {
+        halfInputs_ = Tensor<F16, 2>(inputs_.shape(), Place::Pinned);
+        halfOutputs_ = Tensor<F16, 2>(outputs_.shape(), Place::Pinned);
+    }
     if (!gpu::emulated()) forward(x);  // the first pass loads kernels: start-up, and not speed
 }
 
-void BatchRunner::forward(const Tensorf<2>& x) {
+double BatchRunner::forward(const Tensorf<2>& x) {
     const Index rows = x.shape(0);
     const Tensorf<2> y = outputs_.range(0, 0, rows);
-    if (!onGpu_) return net_.forward(x, y, settings_.forward);
-    const Tensorf<2> in = deviceInputs_.range(0, 0, rows), out = deviceOutputs_.range(0, 0, rows);
-    in.copyFrom(x);
-    net_.forward(in, out, settings_.forward);
-    y.copyFrom(out);
+    if (!onGpu_) return secondsOf([&] { net_.forward(x, y, settings_.forward); });
+    if (!inHalves()) return secondsOf([&] { forwardViaDevice(net_, x, y, settings_.forward); });
+
+    const Tensor<F16, 2> in = halfInputs_.range(0, 0, rows), out = halfOutputs_.range(0, 0, rows);
+    convertRows(view(in), view(x));
+    if (const auto index = findNonFinite(in))
+        fail("the input ", x((*index)[0], (*index)[1]), " in row ", rowsDone_ + (*index)[0],
+             ", counted from 0, overflows; ", kHalvesEnd);
+    const double seconds = secondsOf([&] { forwardViaDevice(net_, in, out, settings_.forward); });
+    convertRows(view(y), view(out));
+    return seconds;
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -24,11 +24,13 @@ public:
 
 private:
     void chooseDevice(const Tensorf<2>& x, double share);
-    void forward(const Tensorf<2>& x);
+    double forward(const Tensorf<2>& x);  // returns the seconds
+    bool inHalves() const { return onGpu_ && settings_.forward.precision == Precision::F16; }
 
     Mlp& net_;
     const Settings& settings_;
-    Tensorf<2> inputs_, outputs_, deviceInputs_, deviceOutputs_;
+    Tensorf<2> inputs_, outputs_;
+    Tensor<F16, 2> halfInputs_, halfOutputs_;
     bool onGpu_ = false;
     Index rowsDone_ = 0;
     double seconds_ = 0;

@@ -114,6 +114,10 @@ TEST_ON_BOTH_SIDES("the shipped model reads 99.2 % of MNIST's test set with ever
         CHECK(result.at("correct") >= 9920);
         CHECK(result.at("device") == (place == Place::Device ? "cuda" : "cpu"));
     }
+    const auto correct = [&](const char* options) {
+        return Json::parse(run(call + device(place) + options).out).at("correct").get<int>();
+    };
+    CHECK(std::abs(correct(" --precision f16") - correct("")) <= 5);  // 0.05 points
 }
 
 TEST_CASE("bad input gets one line that names the file and the cause, and status 1") {

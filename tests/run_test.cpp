@@ -47,6 +47,17 @@ TEST_ON_BOTH_SIDES("run gives the outputs worked by hand, over several batches, 
     CHECK(y(rows - 1, 0) == rows - 1);
 }
 
+TEST_CASE("in f16, run gives the answer or reports an overflow, and never a wrong one [GPU]") {
+    if (!needGpu()) return;
+    const Desk desk;
+    const std::string run = "tensorf run model - --device cuda --precision ";
+    CHECK(desk.call("echo 5,3 | " + run + "f16").out == "2,7\n");
+    desk.checkFails("echo 70000,3 | " + run + "f16", "the input 70000 in row 0");
+    desk.checkFails("printf '5,3\\n5,40000\\n' | " + run + "f16", "overflow for row 1");
+    desk.checkFails("echo 5,40000 | " + run + "f16 --kernel layers", "f16 ends at 65,504");
+    CHECK(desk.call("echo 5,40000 | " + run + "tf32").out == "0,80001\n");
+}
+
 TEST_CASE("run tells any format from a pipe by its content, and its floats read back") {
     const Desk desk;
     const Tensorf<2> x(2, 2);
