@@ -13,6 +13,7 @@ struct Comparison {
     std::vector<Timing> peers;
     double shareOfLimit = 0;  // 0 where no limit applies
     double error = 0;  // of our result against double precision, relatively; 0 if not measured
+    double peerError = 0;
 
     /// From a race that ours entered first.
     Comparison(std::string caseName, const std::vector<Timing>& timings)

@@ -35,19 +35,18 @@ inline double secondsOnDevice(Stream stream, const std::function<void()>& enqueu
 
 /// A contestant timed by the GPU's clock. Its graph holds many passes, one after the other, so
 /// that the time is the GPU's own and not that of launching the graph.
-inline Contestant onDeviceClock(std::string name, Stream stream,
-                                const std::function<void()>& pass) {
-    constexpr int kPasses = 32;
+inline Contestant onDeviceClock(std::string name, Stream stream, const std::function<void()>& pass,
+                                int passes = 32) {
     const auto replay = captured(stream, [&] {
-        for (int i = 0; i < kPasses; ++i) pass();
+        for (int i = 0; i < passes; ++i) pass();
     });
-    return {std::move(name), [replay, stream](Index calls) {
-                const Index replays = ceilDiv(calls, kPasses);
+    return {std::move(name), [replay, stream, passes](Index calls) {
+                const Index replays = ceilDiv(calls, passes);
                 replay();  // keeps the GPU busy while the CPU queues the rest
                 const double seconds = secondsOnDevice(stream, [&] {
                     for (Index i = 0; i < replays; ++i) replay();
                 });
-                return seconds * double(calls) / double(replays * kPasses);
+                return seconds * double(calls) / double(replays * passes);
             }};
 }
 

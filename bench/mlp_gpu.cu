@@ -1,9 +1,9 @@
 // The MLP on the GPU, against a chain of cuBLASLt calls with bias and ReLU in their epilogues.
 #include <cstring>
 
-#include "bench/graph.cuh"
-#include "bench/mlp.h"
-#include "fast/cublaslt.cuh"
+#include "bench/mlp_chain.cuh"
+#include "matmul.h"
+#include "models/transfer.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -11,91 +11,7 @@ namespace {
 
 using namespace gpu;
 
-using GpuForward = std::function<void(const Tensorf<2>& x, const Tensorf<2>& y)>;
-
-/// One layer of the peer, with the fastest of cuBLASLt's suggestions, found by timing them all.
-struct TunedLayer {
-    Tensorf<2> weight, out;
-    Tensorf<1> bias;
-    std::shared_ptr<LtLayer<float>> lt;
-    LtAlgorithm algorithm;
-
-    Gemm<float> product(const Tensorf<2>& x, const Tensorf<2>& y) const {
-        return asGemm(view(x), transposed(view(weight)), view(y)).value();
-    }
-};
-
-GpuForward cublasLtChain(const Workload& workload, Index batch, Stream stream) {
-    const Tensor<std::byte, 1> memory({kWorkspaceBytes}, Place::Device);
-    const auto run = [memory, stream](const TunedLayer& layer, const Tensorf<2>& x,
-                                      const Tensorf<2>& y) {
-        layer.lt->run(layer.product(x, y), layer.bias.data(), layer.algorithm,
-                      {.stream = stream, .workspace = {memory.data(), std::size_t(memory.size())}});
-    };
-
-    std::vector<TunedLayer> chain;
-    Tensorf<2> in = workload.pool.range(0, 0, batch).clone();
-    in.copyToDevice();
-    for (const Layer& source : workload.net.layers()) {
-        TunedLayer layer{source.weight,
-                         Tensorf<2>({batch, source.bias.size()}, Place::Device),
-                         source.bias,
-                         {},
-                         {}};
-        layer.weight.copyToDevice();
-        layer.bias.copyToDevice();
-        const Gemm<float> product = layer.product(in, layer.out);
-        layer.lt = std::make_shared<LtLayer<float>>(product, source.activation, Precision::F32);
-        const auto algorithms =
-            layer.lt->algorithms(product, layer.bias.data(), kWorkspaceBytes, kMostLtAlgorithms);
-        if (algorithms.empty()) fail("bench: cuBLASLt has no algorithm for ", workload.name);
-        std::vector<double> seconds;
-        for (const LtAlgorithm& algorithm : algorithms) {
-            layer.algorithm = algorithm;
-            seconds.push_back(
-                onDeviceClock("", stream, [&] { run(layer, in, layer.out); }).time(64));
-        }
-        layer.algorithm =
-            algorithms[std::min_element(seconds.begin(), seconds.end()) - seconds.begin()];
-        chain.push_back(layer);
-        in = layer.out;
-    }
-    return [chain, run](const Tensorf<2>& x, const Tensorf<2>& y) {
-        for (std::size_t i = 0; i < chain.size(); ++i)
-            run(chain[i], i == 0 ? x : chain[i - 1].out, i + 1 == chain.size() ? y : chain[i].out);
-    };
-}
-
-GpuForward ours(const Workload& workload, Index batch, Stream stream) {
-    Mlp net = workload.net;
-    net.copyToDevice();
-    const Workspace workspace{
-        Tensorf<1>({net.workspaceSize(batch) + kWorkspaceBytes / 4}, Place::Device), stream};
-    return [net, workspace](const Tensorf<2>& x, const Tensorf<2>& y) {
-        net.forward(x, y, workspace);
-    };
-}
-
-using Entrants = std::vector<std::pair<std::string, GpuForward>>;
-
-std::vector<Timing> raceOnDevice(const Entrants& entrants, const Workload& workload, Index batch,
-                                 Stream stream, double seconds) {
-    const Tensorf<2> pool = workload.pool.clone(),
-                     y({batch, workload.net.outputs()}, Place::Device);
-    pool.copyToDevice();
-    std::vector<Contestant> contestants;
-    for (const auto& entrant : entrants) {
-        entrant.second(pool.range(0, 0, batch), y);
-        wait(stream);
-        workload.check(entrant.first, y);
-        Rotation rows{roundUp(batch, 4)};  // four rows keep the alignment that the peer planned for
-        contestants.push_back(onDeviceClock(entrant.first, stream, [&] {
-            const Index first = rows.next();
-            entrant.second(pool.range(0, first, first + batch), y);
-        }));
-    }
-    return race(contestants, seconds);
-}
+using Entrants = std::vector<std::pair<std::string, GpuForward<float>>>;
 
 /// From one row in the CPU's memory to its result there. Each entrant goes four ways: with copies
 /// or with the GPU reaching into pinned memory, and launched directly or as a graph.
@@ -142,21 +58,75 @@ std::vector<Timing> raceFromHost(const Entrants& entrants, const Workload& workl
 
 __global__ void emptyKernel() {}
 
-/// The two limits on a pass: the seconds of an empty kernel, and a large product's operations
-/// a second.
-std::pair<double, double> measureLimits(Stream stream, double seconds) {
-    constexpr Index kSide = 4096;
-    const Tensorf<2> a(kSide, kSide), c({kSide, kSide}, Place::Device);
-    for (Index i = 0; i < a.size(); ++i) a.data()[i] = std::sin(float(i));
-    a.copyToDevice();
+/// What bounds a pass, whoever runs it.
+struct Limits {
+    double launch;      // seconds for an empty kernel
+    double operations;  // a second, in a large product of F16 on the tensor cores
+    double bytes;       // a second, read and written, in a copy within the GPU
+
+    /// At a float's accuracy, the tensor cores have three products to do.
+    template <class T>
+    double secondsFor(const DeviceWorkload<T>& work, Index batch) const {
+        const double products = sizeof(T) == 4 && work.precision == Precision::F32 ? 3 : 1;
+        const auto moved = double((work.net.inputs() + work.net.outputs()) * sizeof(T));
+        return launch +
+               double(batch) * std::max(products * work.workload.operationsPerRow() / operations,
+                                        moved / bytes);
+    }
+};
+
+Limits measureLimits(Stream stream, double seconds) {
+    constexpr Index kSide = 4096, kBytes = 1 << 29;
+    const Tensorf<2> noise = checking::Random(1).tensor(kSide, kSide);
+    const Tensor<F16, 2> a = convertedOn<F16>(Place::Device, noise), c(a.shape(), Place::Device);
+    const Tensor<std::byte, 2> both({2, kBytes}, Place::Device);
+    const auto copies = [&](Index count) {  // in a graph, a copy takes a slower way
+        while (count-- > 0) both.slice(0).copyFrom(both.slice(1), stream);
+    };
+    const auto empty = [&] { CHECKED(launch(emptyKernel, {1, 1, stream})); };
     const std::vector<Timing> timings =
-        race({onDeviceClock("", stream,
-                            [&] {
-                                CHECKED(launch(emptyKernel, {1, 1, stream}));
-                            }),
-              onDeviceClock("", stream, [&] { matmul(a, a, c, {.stream = stream}); })},
+        race({onDeviceClock("", stream, empty),
+              onDeviceClock(
+                  "", stream, [&] { matmul(a, a.transpose(), c, {.stream = stream}); }, 4),
+              {"", [&](Index calls) { return secondsOnDevice(stream, [&] { copies(calls); }); }}},
              seconds / 4);
-    return {1e-6 * timings[0].microseconds, 2e6 * kSide * kSide * kSide / timings[1].microseconds};
+    return {1e-6 * timings[0].microseconds, 2e6 * kSide * kSide * kSide / timings[1].microseconds,
+            2e6 * kBytes / timings[2].microseconds};
+}
+
+/// A large batch from pinned memory and back, beside a plain copy of its inputs to the GPU.
+template <class T>
+Comparison raceOverLink(const std::string& name, const DeviceWorkload<T>& work, double seconds) {
+    const Tensor<T, 2> source = work.pool.range(0, 0, kLargestBatch);
+    const Tensor<T, 2> x(source.shape(), Place::Pinned), y(work.results.shape(), Place::Pinned);
+    x.copyFrom(source);
+    const auto ours = [&] { forwardViaDevice(work.net, x, y, {.precision = work.precision}); };
+    ours();
+    work.errorOf("tensorf", y);
+    Comparison result(name, race({onWallClock("tensorf", ours),
+                                  onWallClock("copying x alone", [&] { source.copyFrom(x); })},
+                                 seconds));
+    result.shareOfLimit = result.ratio();
+    return result;
+}
+
+template <class T>
+void benchInPrecision(Bench& bench, const DeviceWorkload<T>& work, const Limits& limits) {
+    for (const Index batch : {Index{1}, Index{64}, Index{1024}, kPoolRows, kLargestBatch}) {
+        const GpuForward<T> chain = work.chain(batch);
+        Comparison result = work.compare(chain, batch, bench.seconds);
+        result.shareOfLimit = limits.secondsFor(work, batch) / (1e-6 * result.ours.microseconds);
+        bench.report(result);
+        if (work.precision == Precision::TF32) continue;
+
+        const std::string name = result.name + ", host to host";
+        if (batch == kLargestBatch) bench.report(raceOverLink(name, work, bench.seconds));
+        if constexpr (std::is_same_v<T, float>)
+            if (batch == 1)
+                bench.report(
+                    {name, raceFromHost({{"tensorf", work.ours()}, {"cuBLASLt chain", chain}},
+                                        work.workload, work.stream, bench.seconds)});
+    }
 }
 
 }  // namespace
@@ -164,27 +134,16 @@ std::pair<double, double> measureLimits(Stream stream, double seconds) {
 void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
     describeGpu(bench);
-    const auto [launchSeconds, peak] = measureLimits(stream, bench.seconds);
-    bench.machine.insert(bench.machine.end(),
-                         {{"gpu_limit", std::to_string(std::lround(peak / 1e12)) + " TFLOP/s, " +
-                                            std::to_string(std::lround(launchSeconds * 1e9)) +
-                                            " ns for an empty kernel"}});
-
+    const Limits limits = measureLimits(stream, bench.seconds);
+    const auto whole = [](double value) { return std::to_string(std::lround(value)); };
+    bench.machine.emplace_back("gpu_limit", whole(limits.operations / 1e12) + " TFLOP/s in F16, " +
+                                                whole(limits.bytes / 1e9) + " GB/s, " +
+                                                whole(limits.launch * 1e9) +
+                                                " ns for an empty kernel");
     for (const Workload& workload : workloads)
-        for (const Index batch : {Index{1}, Index{8}, Index{64}, Index{1024}, kPoolRows}) {
-            if (!workload.hasOnlyRelu()) break;
-            const Entrants entrants{{"tensorf", ours(workload, batch, stream)},
-                                    {"cuBLASLt chain", cublasLtChain(workload, batch, stream)}};
-            const std::string name = "gpu " + workload.name + ", batch " + std::to_string(batch);
-            Comparison result(name, raceOnDevice(entrants, workload, batch, stream, bench.seconds));
-            const double floor = launchSeconds + workload.operationsPerRow() * double(batch) / peak;
-            result.shareOfLimit = floor / (1e-6 * result.ours.microseconds);
-            bench.report(result);
-            if (batch > 1 || &workload != &workloads.front()) continue;
-
-            bench.report(
-                {name + ", host to host", raceFromHost(entrants, workload, stream, bench.seconds)});
-        }
+        if (workload.hasOnlyRelu())
+            inEachPrecision(workload, stream,
+                            [&](const auto& work) { benchInPrecision(bench, work, limits); });
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -10,6 +10,7 @@ namespace {
 }  // namespace
 
 void benchMlpOnGpu(Bench&, const std::vector<Workload>&) { absent(); }
+Sweep sweepMlp(Bench&, const std::vector<Workload>&) { absent(); }
 void benchMatmulOnGpu(Bench&) { absent(); }
 void benchCorrelateOnGpu(Bench&) { absent(); }
 void benchBeamformOnGpu(Bench&) { absent(); }

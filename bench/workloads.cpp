@@ -46,6 +46,10 @@ std::vector<Workload> mlpWorkloads(const Mlp& net, const Tensorf<2>& digits, boo
     for (const Mlp& dense : nets)
         workloads.push_back({widthsOf(dense) + " dense", dense,
                              withNoise(Tensorf<2>(kPoolRows, dense.inputs()), 1, random)});
+    for (Workload& workload : workloads) {
+        workload.expected = Tensorf<2>(kPoolRows, workload.net.outputs());
+        workload.net.forward(workload.pool, workload.expected, {.kernel = Kernel::Layers});
+    }
     return workloads;
 }
 
@@ -62,17 +66,16 @@ double Workload::operationsPerRow() const {
     return operations;
 }
 
-void Workload::check(const std::string& contestant, const Tensorf<2>& y) const {
-    constexpr float kTolerance = 1e-5f;  // of the largest output: TF32 would miss it
-    const Tensorf<2> expected(y.shape()), found(y.shape());
-    net.forward(pool.range(0, 0, y.shape(0)), expected, {.kernel = Kernel::Layers});
+void Workload::check(const std::string& contestant, const Tensorf<2>& y, float tolerance) const {
+    const Tensorf<2> found(y.shape());
     found.copyFrom(y);
+    const std::span all(expected.data(), expected.size());
     float largest = 0;
-    for (Index i = 0; i < y.size(); ++i) largest = std::max(largest, std::abs(expected.data()[i]));
+    for (const float value : all) largest = std::max(largest, std::abs(value));
     for (Index i = 0; i < y.size(); ++i)
-        if (!(std::abs(found.data()[i] - expected.data()[i]) <= kTolerance * largest))
+        if (!(std::abs(found.data()[i] - all[i % all.size()]) <= tolerance * largest))
             fail("bench: ", contestant, " gives ", found.data()[i], " instead of ",
-                 expected.data()[i], " on ", name, ", batch ", y.shape(0));
+                 all[i % all.size()], " on ", name, ", batch ", y.shape(0));
     y.zero();  // so that the next contestant cannot pass on this one's result
 }
 

@@ -4,6 +4,8 @@
 
 #include "bench/mlp.h"
 #include "commands/commands.h"
+#include "commands/output.h"
+#include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
 #include "io/idx.h"
@@ -29,7 +31,7 @@ Tensorf<2> realDigits(std::string path, const Model& model) {
     if (images.shape(0) == 0 || images.shape(1) != model.net.inputs())
         fail(path, ": its images are ", text(images.shape()), ", but the model takes ",
              model.net.inputs(), " pixels");
-    const auto [scale, offset] = model.requirePixels();
+    const auto [scale, offset] = chosenPixels(model);
     const Tensorf<2> inputs(kPoolRows, images.shape(1));
     for (Index row = 0; row < kPoolRows; ++row)
         for (Index i = 0; i < images.shape(1); ++i)
@@ -43,17 +45,24 @@ void printComparison(const Comparison& result) {
     };
     const std::string share =
         result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
-    std::cout << format("%-50s%s %s %6.2fx %6s %8s  %s\n", result.name.c_str(),
+    std::string errors = result.error > 0 ? format("%.1e", result.error) : "";
+    if (result.peerError > 0) errors += format(", %.1e", result.peerError);
+    std::cout << format("%-62s%s %s %6.2fx %6s %16s  %s\n", result.name.c_str(),
                         time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
-                        share.c_str(), result.error > 0 ? format("%.1e", result.error).c_str() : "",
-                        result.peer().name.c_str())
+                        share.c_str(), errors.c_str(), result.peer().name.c_str())
               << std::flush;
 }
 
 }  // namespace
 
-int bench(const std::string& workload, const std::string& images, double seconds,
-          const Settings& settings) {
+int bench(const BenchRequest& request, const Settings& settings) {
+    const std::string& workload = request.workload;
+    const bool sweeps = !request.sweep.empty();
+    if (sweeps && workload != "mlp")
+        return complain("bench: --sweep needs the workload mlp"), kWrongCall;
+    if (sweeps && (!gpu::available() || gpu::emulated() || settings.device == Device::Cpu))
+        fail("bench: --sweep needs a real GPU");
+    checkOutputs("", request.sweep, {request.images, settings.model});
     if (settings.device == Device::Cuda && gpu::emulated())
         fail("bench: an emulated GPU has no speed to measure; use --device cpu");
     const auto wanted = [&](const char* name) { return workload.empty() || workload == name; };
@@ -61,18 +70,24 @@ int bench(const std::string& workload, const std::string& images, double seconds
     std::vector<Workload> networks;
     if (mlp) {
         const Model model = loadChosenModel(settings);
-        networks = mlpWorkloads(model.net, realDigits(images, model), settings.model.empty());
+        networks =
+            mlpWorkloads(model.net, sweeps ? Tensorf<2>() : realDigits(request.images, model),
+                         settings.model.empty());
     }
 
     std::vector<Comparison> results;
-    Bench bench{.seconds = seconds, .machine = {}, .report = [&](const Comparison& result) {
+    Bench bench{.seconds = request.seconds, .machine = {}, .report = [&](const Comparison& result) {
                     results.push_back(result);
                     if (!settings.json) printComparison(result);
                 }};
     if (!settings.json)
-        std::cout << format("%-50s%16s %16s %7s %6s %8s  %s\n", "case", "ours us, spread",
-                            "peer us, spread", "ratio", "limit", "error", "fastest peer");
-    if (settings.device != Device::Cuda) {
+        std::cout << format("%-62s%16s %16s %7s %6s %16s  %s\n", "case", "ours us, spread",
+                            "peer us, spread", "ratio", "limit", "error, peer's", "fastest peer");
+    if (sweeps) {
+        const Sweep sweep = sweepMlp(bench, networks);
+        plotSweep(sweep, bench.machine.front().second, request.sweep);
+    }
+    if (!sweeps && settings.device != Device::Cuda) {
         const int threads = std::max(settings.threads, 1);
         prepareCpu(bench, threads);
         if (products) benchMatmulOnCpu(bench, threads);
@@ -81,7 +96,7 @@ int bench(const std::string& workload, const std::string& images, double seconds
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
         if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
     }
-    if (settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
+    if (!sweeps && settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
         if (products) benchMatmulOnGpu(bench);
         if (mlp) benchMlpOnGpu(bench, networks);
         if (wanted("correlate")) benchCorrelateOnGpu(bench);

@@ -274,14 +274,15 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
         ->check(CLI::Range(Index{0}, Index{UINT32_MAX}))
         ->capture_default_str();
 
-    std::string workload;
-    double seconds = 1;
+    BenchRequest timing;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
-    benchmarking.add_option("WORKLOAD", workload, "What to time (default: everything)")
+    benchmarking.add_option("WORKLOAD", timing.workload, "What to time (default: everything)")
         ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform"}));
-    benchmarking.add_option("--images", images, "Real digits, as IDX (default: MNIST's test set)");
+    benchmarking.add_option("--images", timing.images,
+                            "Real digits, as IDX (default: MNIST's test set)");
+    addFile(benchmarking, "--sweep", timing.sweep, "Time mlp on a GPU at many batches, into a PNG");
     addModel(benchmarking, "--model", settings);
-    benchmarking.add_option("--seconds", seconds, "Time for each contestant in each case")
+    benchmarking.add_option("--seconds", timing.seconds, "Time for each contestant in each case")
         ->check(CLI::Range(0.0, 60.0))
         ->capture_default_str();
 
@@ -304,7 +305,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
         return sky(view, settings);
     }
     if (checking.parsed()) return check(kernels, unsigned(seed), settings);
-    if (benchmarking.parsed()) return bench(workload, images, seconds, settings);
+    if (benchmarking.parsed()) return bench(timing, settings);
     return demo(settings);
 }
 

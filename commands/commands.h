@@ -12,6 +12,13 @@ namespace tensorf::inline linked::detail {
 struct RadioRequest;  // commands/radio.h
 struct RowRequest;    // io/rows.h
 
+struct Sweep;  // bench/mlp.h
+
+struct BenchRequest {
+    std::string workload, images, sweep;
+    double seconds = 1;
+};
+
 constexpr int kWrongCall = 2;
 
 int classify(const std::vector<std::string>& pictures, bool show, const Settings& settings);
@@ -22,8 +29,8 @@ int runModel(const std::string& input, const std::string& output, RowRequest req
 int correlateRecording(const RadioRequest& request, const Settings& settings);
 int beamformRecording(const RadioRequest& request, const Settings& settings);
 int check(const std::vector<std::string>& arguments, unsigned seed, const Settings& settings);
-int bench(const std::string& workload, const std::string& images, double seconds,
-          const Settings& settings);
+int bench(const BenchRequest& request, const Settings& settings);
+void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& path);
 
 /// Parses the arguments and runs the command that they name, or the demo if they name none.
 int runCommandLine(int argc, char** argv, const std::function<int(const Settings&)>& demo);

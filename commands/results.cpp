@@ -196,6 +196,7 @@ std::string toJson(const Machine& machine, const std::vector<Comparison>& result
              {"ratio", result.ratio()},
              {"share_of_limit", result.shareOfLimit > 0 ? Object(result.shareOfLimit) : Object()},
              {"error", result.error > 0 ? Object(result.error) : Object()},
+             {"peer_error", result.peerError > 0 ? Object(result.peerError) : Object()},
              {"peers_us", peers}});
     }
     return dump({{"machine", facts}, {"results", list}});

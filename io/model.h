@@ -46,13 +46,6 @@ struct Model {
         for (const PlannedLayer& layer : plan) count += layer.parameters;
         return count;
     }
-
-    /// The pixels' scaling, which is never guessed: throws if the file has none.
-    PixelScaling requirePixels() const {
-        if (!pixels)
-            fail(path, ": the model is not for images: its metadata has no tensorf.pixels");
-        return *pixels;
-    }
 };
 
 Model loadModel(const std::string& path, const LoadOptions& options = {});

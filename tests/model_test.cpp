@@ -106,8 +106,7 @@ TEST_CASE("how pixels become inputs is read from the file, and never guessed") {
     CHECK(model(ModelFile().replace(":0}", ":-1}")).pixels->offset == -1);
     CHECK_FAILS(model(ModelFile().replace("scale", "gain")),
                 "m: tensorf.pixels has no valid scale");
-    CHECK_FAILS(model(ModelFile().replace("pixels", "other")).requirePixels(),
-                "m: the model is not for images");
+    CHECK(!model(ModelFile().replace("pixels", "other")).pixels);
 }
 
 TEST_CASE("a model loads from memory at any alignment") {
