@@ -104,7 +104,8 @@ inline double activated(Activation activation, double x) {
         case Activation::GeluTanh:
             return x * logistic(2 * std::sqrt(2 / std::acos(-1.0)) * (x + 0.044715 * x * x * x));
         case Activation::Silu: return x * logistic(x);
-        case Activation::Tanh: return std::copysign(1 - 2 / (1 + std::exp(2 * std::abs(x))), x);
+        case Activation::Tanh:
+            return std::abs(x) > 20 ? std::copysign(1, x) : std::sinh(x) / std::cosh(x);
         case Activation::Sigmoid: return logistic(x);
         default: return activate(activation, x);  // None, or one that you have added
     }
