@@ -252,9 +252,9 @@ $(BUILD)/objects/%.cpp.arch.o: %.cpp $(BUILD)/compile-options $(BUILD)/arch-opti
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) $(OPTIMISE) $(ARCH_FLAGS) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,-arch) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cpp.any.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED) packaging/compile_any
+$(BUILD)/objects/%.cpp.any.o: %.cpp $(BUILD)/compile-options packaging/compile_any
 	@mkdir -p $(@D) && echo "compile $< for any processor"
-	@FOR_SSE2='$(call USE_PRECOMPILED,)' packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
+	@packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
 
 $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && echo "compile $<"
