@@ -100,10 +100,9 @@ std::optional<double> asNumber(std::string_view cell, char decimalMark) {
     return error == std::errc() ? value : std::strtod(number.c_str(), nullptr);  // 0 or infinity
 }
 
-bool mayGroupThousands(std::string_view number) {
-    const std::size_t first = number.find_first_of("0123456789"), comma = number.find(',');
-    return first < comma && comma <= first + 3 && number[first] != '0' &&
-           number.size() == comma + 4;
+bool mayGroupThousands(std::string_view number, char mark) {
+    const std::size_t first = number.find_first_of("0123456789"), at = number.find(mark);
+    return first < at && at <= first + 3 && number[first] != '0' && number.size() == at + 4;
 }
 
 bool isWord(std::string_view cell) {

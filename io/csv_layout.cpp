@@ -111,6 +111,10 @@ private:
             }
             if (numbers > most) most = numbers, layout_.delimiter = delimiter;
         }
+        // A table that starts in column B has ,26 for 26, and not for 0.26.
+        const auto startsEmpty = [](const Line& line) { return line.text.starts_with(','); };
+        if (layout_.delimiter == '\t' && std::ranges::all_of(ahead_, startsEmpty))
+            layout_.delimiter = ',';
         if (layout_.delimiter == ',' && isOneColumn()) {
             layout_.delimiter = '\t';
             if (options_.decimalMark == 0)
@@ -168,7 +172,8 @@ private:
         Index first = 0, header = -1;
         for (; first < count; ++first) {
             const Census& line = lines_[first];
-            if (header < 0 && (isNamedCount(line) || (isMostlyNumbers(line) && isBareCount(first))))
+            if (header < 0 &&
+                (isNamedCount(first) || (isMostlyNumbers(line) && isBareCount(first))))
                 return startBelowCount(first);
             if (isMostlyNumbers(line)) break;
             if (isNames(line) && (header < 0 || replacesHeader(first, header))) header = first;
@@ -178,7 +183,7 @@ private:
                (header < 0 || lines_[header].comment))
             ++start;
         if (start == count) fail(name_, ": found no rows of numbers");
-        if (header >= 0) takeHeader(header, ahead_[start].text);
+        if (header >= 0) takeHeader(header, start);
         return start;
     }
 
@@ -187,7 +192,7 @@ private:
         for (Index i = 0; i < header; ++i)
             if (!isTitle(lines_[i])) return i;
         if (header + 1 == std::ssize(lines_)) fail(name_, ": found no rows below the header");
-        takeHeader(header, "");
+        takeHeader(header, header + 1);
         return header + 1;
     }
 
@@ -222,10 +227,15 @@ private:
     }
 
     /// pandas names columns 0,1,2,..., and beside them stands the index's name, or the label's.
-    bool isNamedCount(const Census& line) const {
-        if (line.countsFrom != 0 || line.comment || line.numbers == line.width ||
-            line.width != layout_.columns || line.numbers + line.words < line.filled ||
-            line.width - line.filled > 1 || options_.columns == 0)
+    /// Other counts, such as years, must stand beside the empty name of an index.
+    bool isNamedCount(Index i) const {
+        const Census& line = lines_[i];
+        const bool besideIndex = line.startsEmpty && line.numbers == options_.columns &&
+                                 i + 1 < std::ssize(lines_) && !lines_[i + 1].startsEmpty;
+        if (line.countsFrom < 0 || (line.countsFrom > 0 && !besideIndex) || line.comment ||
+            line.numbers == line.width || line.width != layout_.columns ||
+            line.numbers + line.words < line.filled || line.width - line.filled > 1 ||
+            options_.columns == 0)
             return false;
         return line.numbers == options_.columns || line.numbers >= kLongCount ||
                (line.words == 0 && line.startsEmpty);
@@ -234,38 +244,53 @@ private:
     /// With nothing beside them, only the rows below can show that 0,1,2 are names.
     bool isBareCount(Index i) const {
         const Census& line = lines_[i];
-        if (line.countsFrom != 0 || line.numbers != layout_.columns || line.numbers != line.width ||
-            options_.columns == 0)
+        if (line.fractions > 0 || line.numbers != layout_.columns || line.numbers != line.width ||
+            options_.columns == 0 || options_.skipLines)
             return false;
-        if (options_.skipLines) return false;
 
         Index numbers = 0, fractions = 0;
         for (const Census& row : std::span(lines_).subspan(i + 1))
             numbers += row.numbers, fractions += row.fractions;
         const bool unlikeRows = numbers > 0 && fractions == numbers;
         const bool goesOn = numbers > 0 && lines_[i + 1].countsFrom >= 0;
-        if (line.numbers >= kLongCount && numbers > 0 && !goesOn) return true;
-        if (line.numbers > 2 && unlikeRows && numbers > kLongCount) return true;
+        const bool countsAlone = line.countsFrom >= 0 && numbers > 0 && !goesOn;
+        const bool standsOut = unlikeRows && numbers > kLongCount;
+        const bool fromZero = line.countsFrom == 0;  // years, or 1,2,3, get no more than a warning
+        if (!fromZero && !standsOut && !(countsAlone && line.numbers > 2)) return false;
+        if (fromZero && line.numbers >= kLongCount && countsAlone) return true;
+        if (fromZero && line.numbers > 2 && standsOut) return true;
 
         const std::string number = std::to_string(ahead_[i].number);
         const std::string doubt = name_ + ", line " + number + ": " + cited(ahead_[i].text);
-        if (numbers == 0 ? !ended_ && line.numbers > 2 : line.numbers > 2 || unlikeRows)
+        if (fromZero &&
+            (numbers == 0 ? !ended_ && line.numbers > 2 : line.numbers > 2 || unlikeRows))
             fail(doubt, " may be a row or pandas' header; give --skip-lines ", ahead_[i].number - 1,
                  " to keep it, or --skip-lines ", number, " to leave it out");
         options_.note(doubt + " is read as a row; if it is a header, give --skip-lines " + number);
         return false;
     }
 
-    void takeHeader(Index header, std::string_view firstRow) {
+    /// Whether the first column is in quotes, as R's row names are, or counts the rows.
+    bool startsWithIndex(Index header, Index firstRow) const {
+        const std::string& text = ahead_[firstRow].text;
+        if (text.starts_with('"') && !text.ends_with('"')) return true;
+        Index expected = text.starts_with('1') ? 1 : 0;
+        for (Index i = firstRow; i < std::ssize(lines_); ++i)
+            if (lines_[i].numbers > 0 && !lines_[i].comment &&
+                !ahead_[i].text.starts_with(std::to_string(expected++) + layout_.delimiter))
+                return false;
+        return expected > 2 || ahead_[header].text.starts_with(' ');  // pandas indents it
+    }
+
+    void takeHeader(Index header, Index firstRow) {
         std::string_view text = ahead_[header].text;
         if (text.starts_with('#')) text.remove_prefix(1);
         Cells names;
         split(text, layout_.delimiter, names);
         names.resize(widthOf(names));
-        // Among spaces an index has no name at all. R quotes it, and pandas indents the header.
-        const bool quoted = firstRow.starts_with('"') && !firstRow.ends_with('"');
+        // R's write.table gives the index not even an empty name, and pandas may do the same.
         if (std::ssize(names) + 1 == layout_.columns && !lines_[header].comment &&
-            (quoted || (text.starts_with(' ') && firstRow.starts_with("0 "))))
+            startsWithIndex(header, firstRow))
             names.insert(names.begin(), "");
         if (lines_[header].comment && std::ssize(names) != layout_.columns) return;
         layout_.header.assign(names.begin(), names.end());
@@ -276,6 +301,7 @@ private:
     /// Semicolons are there because commas are decimal. Otherwise a number must leave no doubt.
     void chooseDecimalMark() {
         Cells cells;
+        std::string doubtful;  // the first cell whose mark may group thousands
         for (const Line& line : ahead_) {
             split(line.text, layout_.delimiter, cells);
             if (isComment(cells)) continue;
@@ -283,10 +309,15 @@ private:
                 const std::size_t mark = cell.find_first_of(".,");
                 if (mark == std::string_view::npos || !asNumber(cell)) continue;
                 if (layout_.delimiter != ';' && mayGroupThousands(cell)) continue;
-                layout_.decimalMark = cell[mark];
-                return;
+                if (layout_.decimalMark == 0) layout_.decimalMark = cell[mark];
+                if (layout_.delimiter != ';' || !mayGroupThousands(cell, cell[mark])) return;
+                if (doubtful.empty()) doubtful = cell;
             }
         }
+        if (!doubtful.empty())
+            options_.note(name_ + ": " + cited(doubtful) + " is read with a decimal mark; if it " +
+                          "groups thousands, give --decimal " +
+                          (layout_.decimalMark == '.' ? "comma" : "point"));
     }
 
     const std::string& name_;

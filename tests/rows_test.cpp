@@ -125,6 +125,10 @@ TEST_CASE("what other programs put around a table's numbers is left out, and men
              ";a;b;c\n2024-05-01;1;-2,5;3\n2024-05-02;4;5;6,25\n",
              "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1,-2.5,3\n\"2\",4,5,6.25\n",  // R's write.csv
              "\"V1\" \"V2\" \"V3\"\n\"1\" 1 -2.5 3\n\"2\" 4 5 6.25\n",       // and write.table
+             "a\tb\tc\n1\t1\t-2.5\t3\n2\t4\t5\t6.25\n",                      // without quotes
+             "a,b,c,target\n1,-2.5,3,setosa\n4,5,6.25,virginica\n",
+             ",2020,2021,2022\n0,1,-2.5,3\n1,4,5,6.25\n",
+             "id,label,a,b,c\n1,7,1,-2.5,3\n2,7,4,5,6.25\n",
              " a b c\n0 1 -2.5 3\n1 4 5 6.25\n",
              "Id,a,b,c\n1,TRUE,-2.5,3\n2,4,5,6.25\n",
              "# a b c\n1.000e+00 -2.500e+00 3.000e+00\n4.000e+00 5.000e+00 6.250e+00\n",
@@ -148,6 +152,7 @@ TEST_CASE("one column may have decimal commas") {
         CHECK(valuesIn(content, 1) == Values{1.5, 2, -0.25});
     CHECK(valuesIn(",x\n0,5\n1,7\n", 1) == Values{5, 7});
     CHECK(valuesIn(",0\n0,5\n1,7\n", 1) == Values{5, 7});
+    CHECK(valuesIn(",x\n,26\n,7\n", 1) == Values{26, 7});
     CHECK_FAILS(valuesIn("0,5\n1,7\n2,4\n", 1), "give --decimal comma, or --skip-columns 1");
     CHECK_FAILS(valuesIn("a,b\n1,5\n2,7\n", 1), "2 values, but the model takes 1");
 }
@@ -185,6 +190,16 @@ TEST_CASE("what could be read in two ways gets a message, and the flag that it n
     CHECK(rowsIn("1,250\n1.234,5\n", {.csv = {.decimalMark = ','}}).values == Values{1.25, 1234.5});
     CHECK_FAILS(rowsIn("1;2.5\n", {.width = 2, .csv = {.decimalMark = ','}}),
                 "'2.5' is not a plain");
+}
+
+TEST_CASE("a header of numbers, or a mark that may group thousands, gets a warning") {
+    const auto notesOn = [](const std::string& text) { return rowsIn(text, {.width = 3}).notes; };
+    CHECK_CONTAINS(notesOn("2020,2021,2022\n5,0,9\n"), "if it is a header, give --skip-lines 1");
+    CHECK_CONTAINS(notesOn("400,410,420\n.1,.2,.3\n.1,.2,.3\n.1,.2,.3\n"), "if it is a header");
+    CHECK(notesOn("1,2,3\n4,5,6\n") == "");
+    CHECK_CONTAINS(notesOn("950;2.381;7\n"), "'2.381' is read with a decimal mark; if it groups");
+    CHECK(notesOn("0,5;2,381;7\n") == "");
+    CHECK_FAILS(valuesIn("a,b,c\n1,2,3,4\n5,6,7,8\n", 3), "4 values, but the header has 3");
 }
 
 TEST_CASE("a table's label is the column of that name, or else the first") {
