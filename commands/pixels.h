@@ -23,7 +23,8 @@ inline bool areBytes(std::span<const float> row) {
 inline PixelScaling chosenPixels(const Model& model) {
     if (!model.pixels)
         fail(model.path, ": the model does not say how its pixels are scaled; give --pixels ",
-             "SCALE[,OFFSET], such as --pixels 1/255 if it was trained on values from 0 to 1");
+             "SCALE[,OFFSET], such as --pixels 1/255 if it was trained on values from 0 to 1, or ",
+             "--pixels 1 to use the values as they are");
     return *model.pixels;
 }
 

@@ -109,7 +109,8 @@ std::vector<NamedLinear> orderLayers(const std::vector<NamedLinear>& layers) {
         if (const auto other = openedElsewhere(search.found[0])) search.found.push_back(*other);
 
     const char* advice =
-        "; number the layers' names, or export the live module with models/export.py";
+        "; start the tensors' names with numbers that give the order, as in 0.encoder.weight and "
+        "1.decoder.weight, or export the live module with models/export.py";
     if (search.found.size() > 1)
         fail("the order of the layers is ambiguous: it may be ", describeLayers(search.found[0]),
              ", or ", describeLayers(search.found[1]), advice);

@@ -94,7 +94,8 @@ void placeNorm(const std::string& name, const PlannedLayer& norm,
     else
         fail("the names do not tell where the ",
              norm.type == LayerType::Scale ? "BatchNorm " : "LayerNorm ", inQuotes(name),
-             " stands among the linear layers and activations", kExportInstead);
+             " stands among the linear layers and activations; convert this file with ",
+             "models/export.py and its --norm before|after, or export the live module");
 }
 
 [[noreturn]] void askForActivation(const std::vector<NamedLinear>& order) {

@@ -312,7 +312,10 @@ TEST_CASE("numbers order a state dict's layers, and shapes settle the rest") {
           "net.0 net.2 head ");
     CHECK_FAILS(orderOf({{"fc1.weight", square}, {"fc_out.weight", square}}),
                 R"(ambiguous: it may be "fc_out" (4 -> 4), "fc1" (4 -> 4), or "fc1")");
-    CHECK_FAILS(orderOf({{"encoder.weight", {2, 4}}, {"decoder.weight", {4, 2}}}), "ambiguous");
+    CHECK_FAILS(orderOf({{"encoder.weight", {2, 4}}, {"decoder.weight", {4, 2}}}),
+                "as in 0.encoder.weight and 1.decoder.weight");
+    CHECK(orderOf({{"0.encoder.weight", {2, 4}}, {"1.decoder.weight", {4, 2}}}) ==
+          "0.encoder 1.decoder ");
     CHECK_FAILS(orderOf({{"fc.weight", first}, {"mu.weight", last}, {"sigma.weight", last}}),
                 "do not form one chain");
     CHECK_FAILS(orderOf({{"enc1.weight", {4, 8}},
@@ -346,7 +349,7 @@ TEST_CASE("a norm is taken only where its side of the activation is certain") {
     CHECK(withNorm("0", "1", "2", "none") == "0 1 2 ");
     CHECK_FAILS(withNorm("0", "1", "2"), R"(where the LayerNorm "1" stands)");
     CHECK_FAILS(withNorm("0", "2", "4"), "models/export.py");
-    CHECK_FAILS(withNorm("fc1", "norm1", "fc2"), "models/export.py");
+    CHECK_FAILS(withNorm("fc1", "norm1", "fc2"), "--norm before|after");
 }
 
 TEST_CASE("no tensor of a state dict is passed over") {

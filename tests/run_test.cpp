@@ -140,6 +140,7 @@ TEST_CASE("eval takes Kaggle's CSV, and never guesses how pixels are scaled") {
         "bare",
         ModelFile().replace(R"("tensorf.pixels":"{\"scale\":0.5,\"offset\":0}",)", "").bytes());
     desk.checkFails("tensorf eval train.csv --model bare", "give --pixels SCALE[,OFFSET]");
+    desk.checkFails("tensorf eval train.csv --model bare", "--pixels 1 to use the values as");
     CHECK_CONTAINS(desk.call("tensorf eval train.csv --model bare --pixels 1/255").out, "(1 of 3)");
 }
 
