@@ -36,6 +36,15 @@ if TYPE_CHECKING:
 
 __all__ = ["ExportError", "export"]
 
+# By their endings, for most are zip archives or pickles, and would pass for damaged state dicts.
+_OTHER_FORMATS = {
+    ".keras": "a Keras model; write it as ONNX with model.export(path, format='onnx')",
+    ".h5": "an HDF5 file; write a Keras model as ONNX with model.export(path, format='onnx')",
+    ".joblib": "a joblib file; write a scikit-learn model as ONNX with skl2onnx",
+    ".npz": "an archive of NumPy arrays; load them into a PyTorch module, and pass it to export()",
+    ".pt2": "an exported program; pass torch.export.load(path).module() to export()",
+}
+
 
 def export(
     module: nn.Module,
@@ -72,7 +81,10 @@ def _write(path: Path, model: Model, pixels: tuple[float, float] | None) -> None
     from model_file import PixelScaling, write_model
 
     scaling = None if pixels is None else PixelScaling(*map(float, pixels))
-    write_model(path, replace(model, pixels=scaling))
+    try:
+        write_model(path, replace(model, pixels=scaling))
+    except OSError as failure:  # which names the temporary file, or none
+        raise OSError(failure.errno, failure.strerror, str(path)) from failure
 
 
 def _read(arguments: argparse.Namespace) -> Source:
@@ -83,6 +95,8 @@ def _read(arguments: argparse.Namespace) -> Source:
     activations = None if given is None else parse_activations(given)
     with arguments.model.open("rb") as file:
         head = file.read(32)
+    if other := _OTHER_FORMATS.get(arguments.model.suffix.lower()):
+        raise ExportError(f"this is {other}")
     is_safetensors = head[4:9] == b"\0\0\0\0{"
     if is_safetensors or head.startswith((b"PK", b"\x80")):  # a zip archive, or a bare pickle
         from exporter.from_state_dict import read_state_dict
@@ -119,10 +133,7 @@ def _export_file(arguments: argparse.Namespace) -> None:
     with np.errstate(all="ignore"):
         source = _read(arguments)
         model, error = convert(source, samples)
-    try:
-        _write(arguments.output, model, arguments.pixels)
-    except OSError as failure:
-        raise OSError(failure.errno, failure.strerror, str(arguments.output)) from failure
+    _write(arguments.output, model, arguments.pixels)
     for note in source.notes:
         print(f"note: {note}", file=sys.stderr)
     widths = [model.check_inputs.shape[1]]

@@ -1,8 +1,9 @@
 """The inside of export.py. Nothing here is public but ExportError.
 
-    from_state_dict.py ─> from_torch.py ─┐
-                                         ├─> graph.py ─> chain.py ─> builder.py ─> check.py
-    onnx_file.py ───────> from_onnx.py ──┘
+    checkpoint.py
+     └─> from_state_dict.py ─> from_torch.py ─┐
+                                              ├─> graph.py ─> chain.py ─> builder.py ─> check.py
+    onnx_file.py ────────────> from_onnx.py ──┘
 
 The readers record what a framework does to its input as a graph. chain.py cuts the graph into a
 row of steps, builder.py folds the steps into layers, and check.py compares the layers with the

@@ -1,9 +1,7 @@
-"""Reads a state dict, and makes of it the nn.Sequential that the user says it belongs to."""
+"""Makes of a state dict the nn.Sequential that the user says it belongs to."""
 
 import functools
-import pickle
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +10,13 @@ import torch
 from model_file import MAX_LAYERS
 from torch import Tensor, nn
 
-from exporter import ExportError, WrongCall, first_line
+from exporter import ExportError, WrongCall, checkpoint
 from exporter.activations import Activations, for_each_layer
 from exporter.builder import Function
 from exporter.check import Source
 from exporter.from_torch import read_module
 from exporter.order import ADVICE, Part, in_order, norm_comes_first
 
-CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 WRAPPER_PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")
 MODULES: dict[str, Callable[..., nn.Module]] = {
     "none": nn.Identity,
@@ -39,8 +36,9 @@ MODULES: dict[str, Callable[..., nn.Module]] = {
 def read_state_dict(
     path: Path, is_safetensors: bool, activations: Activations | None, norm: str | None
 ) -> Source:
+    state, notes = checkpoint.load(path, is_safetensors)
     groups: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in _unpack(_safetensors(path) if is_safetensors else _pickle(path)).items():
+    for key, tensor in state.items():
         name, _, role = WRAPPER_PREFIXES.sub("", key).rpartition(".")
         if groups.setdefault(name, {}).setdefault(role, tensor) is not tensor:
             raise ExportError(f"{key!r} is there twice, under different prefixes")
@@ -57,7 +55,7 @@ def read_state_dict(
 
     network = _assemble(parts, modules, activations, norm)
     source = read_module(network, torch.zeros(1, parts[0].inputs))
-    notes = [
+    notes += [
         "read as " + ", ".join(part.name or "one layer" for part in parts),
         "a state dict holds no forward(), so the self-check proves the file, "
         "but not that the activations and this order are right",
@@ -68,62 +66,6 @@ def read_state_dict(
             "and one without running statistics is read as LayerNorm"
         )
     return replace(source, examples=None, notes=notes)
-
-
-def _safetensors(path: Path) -> object:
-    import safetensors
-
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            tensors = {key: file.get_tensor(key) for key in file.keys()}
-    except Exception as error:
-        raise ExportError(f"this safetensors file is damaged: {first_line(error)}") from error
-    if "tensorf.version" in metadata:
-        raise ExportError("this is a tensorf model already")
-    return tensors
-
-
-def _pickle(path: Path) -> object:
-    try:
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")
-            return torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:
-        if "TorchScript" in str(error):
-            raise ExportError(
-                "this is a TorchScript program; pass what torch.jit.load returns to export()"
-            ) from error
-        found = re.search(r"GLOBAL (\S+)", str(error))
-        if isinstance(error, pickle.UnpicklingError) and found:
-            raise ExportError(
-                f"it holds a pickled {found[1]}, and loading that could run any code; "
-                "save model.state_dict() alone, or pass the live module to export()"
-            ) from error
-        raise ExportError("it is damaged or cut short, or torch.save did not write it") from error
-
-
-def _is_state_dict(value: object) -> bool:
-    return (
-        isinstance(value, Mapping)
-        and len(value) > 0
-        and all(isinstance(key, str) and isinstance(x, Tensor) for key, x in value.items())
-    )
-
-
-def _unpack(saved: object) -> Mapping[str, Tensor]:
-    """A checkpoint holds the state dict beside the epoch, the optimiser and so on."""
-    if not isinstance(saved, Mapping):
-        raise ExportError(f"it holds a {type(saved).__name__}, not a state dict")
-    if _is_state_dict(saved):
-        return saved
-    inside = [key for key, value in saved.items() if _is_state_dict(value)]
-    inside = [key for key in inside if key in CHECKPOINT_KEYS] or inside
-    if not inside:
-        raise ExportError(f"there is no state dict among its keys, {list(saved)[:10]}")
-    if len(inside) > 1:
-        raise ExportError(f"it holds the state dicts {inside}; save the one that you need alone")
-    return saved[inside[0]]
 
 
 def _layer(name: str, tensors: dict[str, Tensor]) -> tuple[Part, nn.Module]:

@@ -16,6 +16,10 @@ from exporter import ExportError
 MAX_ORDERS = 100
 MAX_TRIALS = 5_000_000  # many square layers with unrelated names have too many orders to try
 ADVICE = "export the live module, or ONNX"
+ADVICE_ON_ORDER = (
+    "start the tensors' names with numbers that give the order, as in 0.encoder.weight and "
+    "1.decoder.weight, or export the live module"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ def in_order(parts: Sequence[Part]) -> Sequence[Part]:
     if len(orders) > 1:
         first, second = (", ".join(repr(part.name) for part in order) for order in orders[:2])
         raise ExportError(
-            f"the order of the layers is ambiguous: it may be {first} or {second}; {ADVICE}"
+            f"the order of the layers is ambiguous: it may be {first} or {second}; "
+            + ADVICE_ON_ORDER
         )
     return orders[0]
 
@@ -89,7 +94,7 @@ def _chains(parts: Sequence[Part], by_number: bool) -> Iterator[tuple[Part, ...]
         for i, part in enumerate(parts):
             if not used >> i & 1 and not earlier[i] & ~used and _may_follow(chain, part):
                 waiting.append(((*chain, part), used | 1 << i))
-    raise ExportError(f"the order of the layers is ambiguous; {ADVICE}")
+    raise ExportError(f"the order of the layers is ambiguous; {ADVICE_ON_ORDER}")
 
 
 def _may_follow(chain: Sequence[Part], part: Part) -> bool:
@@ -109,7 +114,8 @@ def _pairs_norms_by_number(order: Sequence[Part]) -> bool:
 def norm_comes_first(linear: Part, norm: Part, following: Part | None) -> bool | None:
     """Whether a norm precedes its layer's activation, where an nn.Sequential's numbers tell.
 
-    An activation has no weights, so it shows as a gap in them: 0, 1, 3 or 0, 2, 3.
+    An activation has no weights, so it shows as a gap in them: 0, 1, 3 or 0, 2, 3. The norm must
+    touch a linear layer on exactly one side, as in io/state_dict.cpp.
     """
 
     def gap(first: Part, second: Part | None) -> int | None:
@@ -119,6 +125,4 @@ def norm_comes_first(linear: Part, norm: Part, following: Part | None) -> bool |
         return int(b) - int(a) - 1 if parent == other and a.isdecimal() and b.isdecimal() else None
 
     before, after = gap(linear, norm), gap(norm, following)
-    if before == 0 and after:
-        return True
-    return False if before and after == 0 else None
+    return before == 0 if (before == 0) != (after == 0) else None

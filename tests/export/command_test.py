@@ -80,6 +80,8 @@ class Command(GraphCase):
             self.model.write_bytes(contents)
             self.assert_file_refused(self.model, f"model.onnx: .*{cause}")
         self.assert_file_refused(self.folder / "absent", "absent: No such file")
+        (self.folder / "net.keras").write_bytes(b"PK\3\4")
+        self.assert_file_refused(self.folder / "net.keras", "a Keras model; write it as ONNX")
 
     def test_a_failed_write_leaves_the_earlier_file_whole(self):
         self.out.write_text("earlier")

@@ -1,11 +1,12 @@
 """The command, on state dicts."""
 
+import argparse
 import importlib.util
 import os
 from collections import OrderedDict
 from unittest import mock
 
-from support import Case, needs
+from support import Case, needs, np
 
 needs("torch")
 
@@ -42,11 +43,20 @@ class StateDicts(Case):
             self.network.state_dict(prefix="module._orig_mod."),
             {"epoch": 3, "model_state_dict": state, "optimizer": optimiser},
             {"best": state, "loss": torch.tensor(0.1)},
+            {"model": state, "loss": np.float64(0.1), "args": argparse.Namespace(at=self.folder)},
+            {"run": {"model": state, "optimizer": optimiser}, "history": np.zeros(3)},
+            state | {"epoch": 3},
+            (state, optimiser),
         ]:
             messages = self.check(self.network, self.saved(contents), "--activation", "relu")
             self.assertIn("proves the file, but not", messages)
         old = self.saved(state, _use_new_zipfile_serialization=False)
         self.check(self.network, old, "--activation", "relu")
+
+    def test_what_else_a_checkpoint_holds_is_mentioned(self):
+        path = self.saved({"model": self.network.state_dict(), "mean": torch.ones(6)})
+        messages = self.check(self.network, path, "--activation", "relu")
+        self.assertIn("also holds ['mean']", messages)
 
     def test_tensors_that_were_saved_on_a_gpu_need_none(self):
         with mock.patch("torch.serialization.location_tag", return_value="cuda:0"):
@@ -97,7 +107,10 @@ class StateDicts(Case):
             enc1=nn.Linear(6, 4), enc2=nn.Linear(4, 2), dec2=nn.Linear(2, 5), dec1=nn.Linear(5, 6)
         )
         path = self.saved(network.state_dict())
-        self.assert_file_refused(path, "ambiguous.*'dec1'", "--activation", "relu")
+        self.assert_file_refused(path, "ambiguous.*'dec1'.*0.encoder", "--activation", "relu")
+        order = ["enc1", "enc2", "dec2", "dec1"]
+        numbered = {f"{order.index(key[:4])}.{key}": x for key, x in network.state_dict().items()}
+        self.check(network, self.saved(numbered), "--activation", "none")
 
     def test_numbers_may_count_down_where_the_shapes_leave_no_doubt(self):
         network = named(fc2=nn.Linear(6, 8), fc1=nn.Linear(8, 3))
@@ -107,6 +120,8 @@ class StateDicts(Case):
         network = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 8))
         network = trained(network.extend([nn.ReLU(), nn.LayerNorm(8), nn.Linear(8, 3)]))
         self.check(network, self.saved(network.state_dict()), "--activation", "relu")
+        blocks = named(body=network[:4], head=nn.Sequential(*network[4:]))
+        self.check(blocks, self.saved(blocks.state_dict()), "--activation", "relu")
 
     def test_other_norms_must_be_placed_by_the_user(self):
         first, norm, last = nn.Linear(6, 6), nn.BatchNorm1d(6), nn.Linear(6, 3)
@@ -126,6 +141,7 @@ class StateDicts(Case):
             ("no single chain.*'value'", state | {"value.weight": torch.ones(1, 8)}),
             ("torch.int8", state | {"2.weight": torch.ones(3, 8, dtype=torch.int8)}),
             ("'actor', 'critic'", {"actor": state, "critic": state}),
+            ("'2.bias' is no tensor", state | {"2.bias": np.ones(3)}),
             ("holds a Tensor", torch.ones(3)),
         ]:
             self.assert_file_refused(self.saved(contents), cause, "--activation", "relu")
