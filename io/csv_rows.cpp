@@ -14,6 +14,11 @@ bool namesLabel(const std::string& name) {
     return word == "label" || word == "labels" || word == "class" || word == "target";
 }
 
+bool namesIndex(const std::string& name) {
+    const std::string word = simplified(name);
+    return word == "index" || word == "id";
+}
+
 CsvOptions optionsFor(const RowRequest& request) {
     CsvOptions options = request.csv;
     options.columns = request.width + request.skipColumns.value_or(0) +
@@ -38,6 +43,7 @@ public:
                              (first_ > 1 ? std::to_string(first_) + " columns" : "column") +
                              ", whose name marks it as no input");
         if (labelled_ || spareLabel) findLabel(request);
+        if (request.content != RowRequest::Labels) warnOfOddInputs(request);
     }
 
     bool next(float* row) override {
@@ -66,9 +72,7 @@ private:
     Index indexColumns(Index wanted) const {
         Index count = 0;
         for (const std::string& name : table_.header()) {
-            const std::string word = simplified(name);
-            const bool spare =
-                table_.columns() - count > wanted && (word == "index" || word == "id");
+            const bool spare = table_.columns() - count > wanted && namesIndex(name);
             if (!name.empty() && !name.starts_with("Unnamed: ") && !spare) break;
             ++count;
         }
@@ -91,6 +95,16 @@ private:
         labelColumn_ = first_;
         request.csv.note(stream().name() + ": no column is named label, so column " +
                          std::to_string(first_ + 1) + " is taken for it");
+    }
+
+    /// Where an input's column is missing, an index or a label can make up the count.
+    void warnOfOddInputs(const RowRequest& request) const {
+        for (Index column = first_; column < std::ssize(table_.header()); ++column) {
+            const std::string& name = table_.header()[column];
+            if (column != labelColumn_ && (namesIndex(name) || namesLabel(name)))
+                return request.csv.note(stream().name() + ": the column " + cited(name) +
+                                        " is used as an input, since the model needs them all");
+        }
     }
 
     [[noreturn]] void rejectWidth(const RowRequest& request, Index wanted) const {

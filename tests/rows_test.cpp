@@ -192,12 +192,13 @@ TEST_CASE("what could be read in two ways gets a message, and the flag that it n
                 "'2.5' is not a plain");
 }
 
-TEST_CASE("a header of numbers, or a mark that may group thousands, gets a warning") {
+TEST_CASE("what is read in the likelier of two ways gets a warning") {
     const auto notesOn = [](const std::string& text) { return rowsIn(text, {.width = 3}).notes; };
     CHECK_CONTAINS(notesOn("2020,2021,2022\n5,0,9\n"), "if it is a header, give --skip-lines 1");
     CHECK_CONTAINS(notesOn("400,410,420\n.1,.2,.3\n.1,.2,.3\n.1,.2,.3\n"), "if it is a header");
     CHECK(notesOn("1,2,3\n4,5,6\n") == "");
     CHECK_CONTAINS(notesOn("950;2.381;7\n"), "'2.381' is read with a decimal mark; if it groups");
+    CHECK_CONTAINS(notesOn("Id,a,b\n1,5,6\n"), "the column 'Id' is used as an input");
     CHECK(notesOn("0,5;2,381;7\n") == "");
     CHECK_FAILS(valuesIn("a,b,c\n1,2,3,4\n5,6,7,8\n", 3), "4 values, but the header has 3");
 }
