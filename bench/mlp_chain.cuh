@@ -24,16 +24,17 @@ Tensor<To, 2> convertedOn(Place place, const Tensor<From, 2>& source) {
 }
 
 /// A graph holds so many passes that launching it takes no time beside them.
-inline int passesInGraph(Index batch) { return int(std::clamp<Index>(400'000 / batch, 2, 32)); }
+inline int passesInGraph(Index batch) { return int(std::clamp<Index>(400'000 / batch, 3, 32)); }
 
-/// A workload in one precision. Its pool is repeated until it holds the largest batch.
+/// A workload in one precision. Its pool is repeated to hold the largest batch three times, so
+/// that no cache still has a batch when its turn comes again.
 template <class T>
 struct DeviceWorkload {
     const Workload& workload;
     Precision precision;
     Stream stream;
     Mlp net = workload.net;
-    Tensor<T, 2> pool{{roundUp(kLargestBatch, kPoolRows), net.inputs()}, Place::Device};
+    Tensor<T, 2> pool{{roundUp(3 * kLargestBatch, kPoolRows), net.inputs()}, Place::Device};
     Tensor<T, 2> results{{kLargestBatch, net.outputs()}, Place::Device};
     Tensor<std::byte, 1> forCublas{{kWorkspaceBytes}, Place::Device};
     Workspace workspace{

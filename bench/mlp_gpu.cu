@@ -59,7 +59,7 @@ std::vector<Timing> raceFromHost(const Entrants& entrants, const Workload& workl
 __global__ void emptyKernel() {}
 
 /// What bounds a pass, whoever runs it.
-struct Limits {
+struct Bounds {
     double launch;      // seconds for an empty kernel
     double operations;  // a second, in a large product of F16 on the tensor cores
     double bytes;       // a second, read and written, in a copy within the GPU
@@ -75,7 +75,7 @@ struct Limits {
     }
 };
 
-Limits measureLimits(Stream stream, double seconds) {
+Bounds measureBounds(Stream stream, double seconds) {
     constexpr Index kSide = 4096, kBytes = 1 << 29;
     const Tensorf<2> noise = checking::Random(1).tensor(kSide, kSide);
     const Tensor<F16, 2> a = convertedOn<F16>(Place::Device, noise), c(a.shape(), Place::Device);
@@ -111,7 +111,7 @@ Comparison raceOverLink(const std::string& name, const DeviceWorkload<T>& work, 
 }
 
 template <class T>
-void benchInPrecision(Bench& bench, const DeviceWorkload<T>& work, const Limits& limits) {
+void benchInPrecision(Bench& bench, const DeviceWorkload<T>& work, const Bounds& limits) {
     for (const Index batch : {Index{1}, Index{64}, Index{1024}, kPoolRows, kLargestBatch}) {
         const GpuForward<T> chain = work.chain(batch);
         Comparison result = work.compare(chain, batch, bench.seconds);
@@ -134,7 +134,7 @@ void benchInPrecision(Bench& bench, const DeviceWorkload<T>& work, const Limits&
 void benchMlpOnGpu(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
     describeGpu(bench);
-    const Limits limits = measureLimits(stream, bench.seconds);
+    const Bounds limits = measureBounds(stream, bench.seconds);
     const auto whole = [](double value) { return std::to_string(std::lround(value)); };
     bench.machine.emplace_back("gpu_limit", whole(limits.operations / 1e12) + " TFLOP/s in F16, " +
                                                 whole(limits.bytes / 1e9) + " GB/s, " +

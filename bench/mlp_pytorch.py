@@ -29,7 +29,7 @@ def network(widths: list[int], dtype: torch.dtype) -> nn.Module:
 
 
 def microseconds(forward: Callable[[Tensor], Tensor], pool: Tensor, batch: int) -> float:
-    passes = min(max(400_000 // batch, 2), 32)
+    passes = min(max(400_000 // batch, 3), 32)
     step = (batch + 15) // 16 * 16
     places = len(pool) // step
     inputs = [pool[turn % places * step :][:batch] for turn in range(passes)]
@@ -65,7 +65,7 @@ def main() -> None:
         widths = [int(width) for width in name.split("-")]
         for label, dtype in (("f32", torch.float32), ("f16", torch.float16)):
             module = network(widths, dtype)
-            pool = torch.randn(270_000, widths[0], device="cuda", dtype=dtype)
+            pool = torch.randn(790_000, widths[0], device="cuda", dtype=dtype)
             torch.compiler.reset()
             compiled = torch.compile(module, dynamic=False)
             for batch in BATCHES:

@@ -21,14 +21,15 @@ std::vector<Index> sweptBatches() {
 }
 
 /// From pinned memory and back, and on one core of the CPU, by the clock on the wall.
-std::vector<Timing> raceFromHost(const DeviceWorkload<float>& work, const GpuForward<float>& chain,
-                                 const Tensorf<2>& x, double seconds) {
+std::vector<Timing> raceWithTransfers(const DeviceWorkload<float>& work,
+                                      const GpuForward<float>& chain, const Tensorf<2>& x,
+                                      double seconds) {
     const Index batch = x.shape(0);
     const Tensorf<2> y({batch, work.net.outputs()}, Place::Pinned);
     const Tensorf<2> in = work.pool.range(0, 0, batch), out = work.results.range(0, 0, batch);
     const std::vector<Contestant> contestants{
-        onWallClock("fused, with transfers", [&] { forwardViaDevice(work.net, x, y); }),
-        onWallClock("chain, with transfers",
+        onWallClock("fused + overlapped copies", [&] { forwardViaDevice(work.net, x, y); }),
+        onWallClock("chain + plain copies",
                     [&] {
                         in.copyFrom(x, work.stream);
                         chain(in, out);
@@ -61,7 +62,7 @@ void sweepInPrecision(Bench& bench, const DeviceWorkload<T>& work, bool withHost
             sweep.times["fused"].push_back(result.ours.microseconds);
             sweep.times["chain"].push_back(result.peer().microseconds);
             for (const Timing& timing :
-                 raceFromHost(work, chain, pinned.range(0, 0, batch), bench.seconds))
+                 raceWithTransfers(work, chain, pinned.range(0, 0, batch), bench.seconds))
                 sweep.times[timing.name].push_back(timing.microseconds);
         }
     }

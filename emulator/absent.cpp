@@ -11,7 +11,7 @@ namespace mlp {
 bool hasWarpgroups() { return false; }
 bool runOnPairs(const Program&, const Pass&) { return false; }
 bool runOnWarpgroups(const Program&, const Pass&) { return false; }
-bool runOnClusters(std::span<const LayerView>, const Program&, const Pass&) { return false; }
+bool runOnClusters(std::span<const LayerView>, const LayerView*, const Pass&) { return false; }
 Index rowsOnClusters(std::span<const LayerView>) { return 0; }
 
 }  // namespace mlp

@@ -69,6 +69,9 @@ bool hasTensorCores();
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 
+/// Floats of workspace that let cuBLAS split a long sum among blocks.
+constexpr Index kForCublas = 1 << 20;
+
 /// On the GPU, every axis of a layer is padded with zeros to whole 16-byte loads.
 constexpr Index paddedWidth(Index width) { return roundUp(width, 4); }
 

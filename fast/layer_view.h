@@ -32,7 +32,7 @@ struct Alone {
 };
 
 /// One row through a layer that is not linear: y(i) = activation(g(x)(i)·weight(i) + bias(i)).
-/// y may be x. Both are called with an index, and return a reference.
+/// y may be x. Both are called with an index, and y returns a reference.
 template <class Team, class In, class Out>
 constexpr void rowLayerAt(const LayerView& layer, const Team& team, const In& x, const Out& y) {
     const Index width = layer.outputs();

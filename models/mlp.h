@@ -15,7 +15,7 @@
 namespace tensorf::inline linked {
 
 /// What one forward pass at a time needs for itself. With it, forward allocates no tensor and
-/// waits for nothing, so it can be captured in a CUDA graph.
+/// waits for nothing, so it can be captured in a CUDA graph. (F16 on the CPU does not use it.)
 struct Workspace {
     Tensorf<1> memory;  // contiguous and beside the input; cuBLAS gets what workspaceSize leaves
     Stream stream = nullptr;
@@ -52,10 +52,9 @@ public:
     void forward(const Tensor<T, 2>& x, Tensor<T, 2> y, const ForwardOptions& options = {}) const {
         const bool fused = prepare(x, y, options);
         // Each thread keeps its own memory for each processor, and replaces it only to grow.
-        constexpr Index kForCublas = 1 << 20;  // lets it split a long sum among blocks
         auto& workspace =
             detail::perThread<Workspace>(x.onDevice() ? detail::gpu::currentDevice() : -1);
-        Index size = workspaceSize(x.shape(0)) + (x.onDevice() ? kForCublas : 0);
+        Index size = workspaceSize(x.shape(0)) + (x.onDevice() ? detail::gpu::kForCublas : 0);
         if (fused && !x.onDevice()) size = packed_.scratchSize(x.shape(0));
         if (workspace.memory.size() < size)
             workspace.memory = Tensorf<1>({size}, x.onDevice() ? Place::Device : Place::Cpu);
@@ -137,6 +136,7 @@ private:
         } else {
             throughFloats(x, y,
                           [&](const auto& in, const auto& out) { forward(in, out, options); });
+            if (options.checkFinite) requireFinite(y, "forward: the output, as F16,", nullptr);
         }
     }
 

@@ -24,7 +24,6 @@ struct Lane {
 
     void forward(const Mlp& net, const Tensor<T, 2>& x, const Tensor<T, 2>& y,
                  const ForwardOptions& options) {
-        constexpr Index kForCublas = 1 << 20;
         const auto front = [&]<class Value>(Tensor<Value, 1>& memory, Index size) {
             if (memory.size() < size) {
                 gpu::wait(stream.get());
@@ -35,7 +34,7 @@ struct Lane {
         const Index rows = x.shape(0);
         const Tensor<T, 2> from = front(in, x.size()).reshape(rows, x.shape(1)),
                            to = front(out, y.size()).reshape(rows, y.shape(1));
-        front(workspace.memory, net.workspaceSize(rows) + kForCublas);
+        front(workspace.memory, net.workspaceSize(rows) + gpu::kForCublas);
         workspace.stream = stream.get();
         from.copyFrom(x, stream.get());
         net.forward(from, to, workspace, options);
@@ -69,13 +68,21 @@ void forwardViaDevice(const Mlp& net, const Tensor<T, 2>& x, Tensor<T, 2> y,
         fail("forwardViaDevice: x is on the GPU already; call net.forward(x, y)");
 
     auto& lanes = perThread<std::array<Lane<T>, 3>>(gpu::currentDevice());
-    for (Index first = 0, end = 0, turn = 0; first < batch; first = end, ++turn) {
-        // With checkFinite there is one part, so that its message counts rows as x does.
-        end = options.checkFinite ? batch : first + rowsInPart(net, batch - first, sizeof(T));
-        lanes[turn % lanes.size()].forward(net, x.range(0, first, end), y.range(0, first, end),
-                                           options);
+    const auto awaitAll = [&] {
+        for (const Lane<T>& lane : lanes) gpu::wait(lane.stream.get());
+    };
+    try {
+        for (Index first = 0, end = 0, turn = 0; first < batch; first = end, ++turn) {
+            // With checkFinite there is one part, so that its message counts rows as x does.
+            end = options.checkFinite ? batch : first + rowsInPart(net, batch - first, sizeof(T));
+            lanes[turn % lanes.size()].forward(net, x.range(0, first, end), y.range(0, first, end),
+                                               options);
+        }
+    } catch (...) {
+        awaitAll();  // earlier parts are still using x and y
+        throw;
     }
-    for (const Lane<T>& lane : lanes) gpu::wait(lane.stream.get());
+    awaitAll();
 }
 
 }  // namespace tensorf::inline linked

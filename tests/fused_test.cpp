@@ -48,6 +48,14 @@ struct OnGpu {
     }
 };
 
+/// By the driver's word, and not that of the code under test.
+bool isOnHopper() {
+    static const bool kHopper =
+        !gpu::emulated() &&
+        shell("nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sort -u").out == "9.0\n";
+    return kHopper;
+}
+
 /// The kernels that this GPU has.
 std::vector<FusedKernel> kernelsHere() {
     if (!needGpu()) return {};
@@ -57,25 +65,9 @@ std::vector<FusedKernel> kernelsHere() {
                               FusedKernel::Warpgroups})
         if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
             kernels.push_back(kernel);
+    if (isOnHopper()) CHECK(kernels.size() == 4);
     if (kernels.empty()) skip("this GPU has no fused kernel");
     return kernels;
-}
-
-void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
-                         const std::vector<FusedKernel>& kernels, Index offset) {
-    const OnGpu net(layers);
-    const Expected exact = network(layers, x), rough = network(layers, x, Precision::TF32),
-                   inHalves = network(layers, converted<float>(converted<F16>(x)), Precision::F16,
-                                      0x1p-11);
-    for (const FusedKernel kernel : kernels) {
-        CAPTURE(int(kernel));
-        const auto y = net.forward<float>(kernel, x, Precision::F32, offset);
-        if (!y && kernel != FusedKernel::Portable) continue;  // these need more shared memory
-        REQUIRE(y);
-        CHECK(exact.mismatch(*y) == "");
-        CHECK(rough.mismatch(net.forward<float>(kernel, x, Precision::TF32, offset).value()) == "");
-        CHECK(inHalves.mismatch(net.forward<F16>(kernel, x, Precision::F32, offset).value()) == "");
-    }
 }
 
 std::vector<Layer> scaledLayers(const std::vector<Index>& widths, Random& random) {
@@ -93,6 +85,29 @@ double relativeError(const Tensorf<2>& found, const Tensor<double, 2>& exact) {
         all += std::pow(exact.data()[i], 2);
     }
     return std::sqrt(wrong / all);
+}
+
+/// Each value's tolerance is its worst case, which for a wide network is loose. So where `overall`
+/// is given, the error of all values together must be below it too, in TF32 and F16.
+void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
+                         const std::vector<FusedKernel>& kernels, Index offset,
+                         double overall = 0) {
+    const OnGpu net(layers);
+    const Expected exact = network(layers, x), rough = network(layers, x, Precision::TF32),
+                   inHalves = network(layers, converted<float>(converted<F16>(x)), Precision::F16,
+                                      0x1p-11);
+    for (const FusedKernel kernel : kernels) {
+        CAPTURE(int(kernel));
+        const auto check = [&](const std::optional<Tensorf<2>>& y, const Expected& expected,
+                               double most) {
+            if (!y && kernel != FusedKernel::Portable) return;  // these need more shared memory
+            CHECK(expected.mismatch(y.value()) == "");
+            if (most > 0) CHECK(relativeError(*y, exact.value) < most);
+        };
+        check(net.forward<float>(kernel, x, Precision::F32, offset), exact, overall / 1000);
+        check(net.forward<float>(kernel, x, Precision::TF32, offset), rough, overall);
+        check(net.forward<F16>(kernel, x, Precision::F32, offset), inHalves, overall);
+    }
 }
 
 /// Holds each kernel's error beside that of the layers one by one, which is cuBLAS's.
@@ -137,7 +152,8 @@ TEST_CASE("each fused kernel takes widths of 512, after an input of any width [G
                                          {64, 512, 192, 512}});
     for (const auto& widths : networks) {
         CAPTURE(widths[0]);
-        checkAllArithmetics(scaledLayers(widths, random), random.tensor(19, widths[0]), kernels, 0);
+        checkAllArithmetics(scaledLayers(widths, random), random.tensor(19, widths[0]), kernels, 0,
+                            2e-3);
     }
 }
 
@@ -181,17 +197,53 @@ TEST_CASE("inputs in wildly different units lose nothing, if the weights undo th
     checkAsAccurateAsCublas(layers, x);
 }
 
-TEST_CASE("a small value keeps its precision beside a huge one that its output ignores [GPU]") {
+TEST_CASE("a small input keeps its precision beside a huge one that its output ignores [GPU]") {
     if (!needGpu()) return;
-    const Layer diagonal{Tensorf<2>(2, 2), Tensorf<1>(2)};
-    diagonal.weight(0, 0) = diagonal.weight(1, 1) = 2;
-    Mlp net({diagonal});
+    // The first output is weight·huge + 1.1·small. The second has ordinary weights.
+    for (const auto& [weight, huge, small] :
+         {std::array{0.0f, 1.7e12f, 0.3f}, {1e-12f, 1e12f, 0.3f}, {0.0f, 1e20f, 1e-20f}}) {
+        const Layer layer{Tensorf<2>(2, 2), Tensorf<1>(2)};
+        layer.weight.fill(1.1f), layer.weight(0, 0) = weight;
+        Mlp net({layer});
+        net.copyToDevice();
+        const Tensorf<2> x(300, 2), y(300, 2);
+        x(299, 0) = huge, x(299, 1) = small;
+        for (const Kernel kernel : {Kernel::Auto, Kernel::Fused}) {
+            net.forward(on(Place::Device, x), y, {.kernel = kernel});
+            CHECK(on(Place::Cpu, y)(299, 0) / (weight * huge + 1.1f * small) ==
+                  doctest::Approx(1).epsilon(2e-7));
+        }
+    }
+    const Layer extreme{Tensorf<2>(1, 2), Tensorf<1>(1)};
+    const Tensorf<2> x(300, 2), y(300, 1);
+    extreme.weight(0, 0) = x(0, 1) = 1e20f, extreme.weight(0, 1) = x(0, 0) = 1e-20f;
+    Mlp net({extreme});
     net.copyToDevice();
-    const Tensorf<2> x(300, 2), y(300, 2);
-    x(299, 0) = 1e20f, x(299, 1) = 1.1e-20f;
-    for (const Kernel kernel : {Kernel::Auto, Kernel::Fused}) {
-        net.forward(on(Place::Device, x), y, {.kernel = kernel});
-        CHECK(on(Place::Cpu, y)(299, 1) == 2 * 1.1e-20f);
+    net.forward(on(Place::Device, x), y, {.kernel = Kernel::Fused});
+    CHECK(on(Place::Cpu, y)(0, 0) == doctest::Approx(2));
+}
+
+TEST_CASE("the engine's own choice is right on either side of each of its thresholds [GPU]") {
+    if (!needGpu()) return;
+    Random random(7);
+    const bool small = gpu::emulated();
+    const std::vector<Layer> layers =
+        scaledLayers(small ? std::vector<Index>{9, 5} : std::vector<Index>{200, 400, 7}, random);
+    Mlp net(layers);
+    net.copyToDevice();
+    const Tensorf<2> all = random.tensor(small ? 33 : 26'000, net.inputs()),
+                     expected(all.shape(0), net.outputs());
+    net.forward(all, expected);
+    for (const Index batch : {32, 33, 200, 2000, 4000, 8500, 17'000, 20'000, 26'000}) {
+        if (batch > all.shape(0)) break;
+        CAPTURE(batch);
+        const Tensorf<2> x = all.range(0, 0, batch), y = poisoned(batch, net.outputs());
+        const Tensor<F16, 2> halves = converted<F16>(y);
+        forwardViaDevice(net, converted<F16>(x), halves);
+        net.forward(on(Place::Device, x), y);
+        const Tensor<double, 2> exact = converted<double>(expected.range(0, 0, batch));
+        CHECK(relativeError(on(Place::Cpu, y), exact) < 1e-6);
+        CHECK(relativeError(converted<float>(halves), exact) < 2e-3);
     }
 }
 
@@ -244,6 +296,30 @@ TEST_CASE("an overflow of F16 never passes for a result, not even through tanh [
     checkResult(converted<float>(y));
     CHECK_FAILS(net.forward(in, y, {.checkFinite = true}),
                 "the output of layer 0 is not finite at (1, 0)");
+}
+
+TEST_CASE("an overflow of F16 does not vanish in a layer that is not linear [GPU]") {
+    const std::vector<FusedKernel> kernels = kernelsHere();
+    if (kernels.empty()) return;
+    // relu(-1000·x / 8192 + 20), as Linear, BatchNorm and ReLU would give it.
+    const std::vector<Layer> layers{
+        {Tensorf<2>(1, 1), Tensorf<1>(1)},
+        {Tensorf<2>(1, 1), Tensorf<1>(1), Activation::Relu, LayerType::Scale}};
+    layers[0].weight(0, 0) = -1000, layers[1].weight(0, 0) = 0x1p-13f, layers[1].bias[0] = 20;
+    const Tensorf<2> x(1, 1);
+    x(0, 0) = 100;
+    for (const FusedKernel kernel : kernels) {
+        const float y = OnGpu(layers).forward<F16>(kernel, x, Precision::F32).value()(0, 0);
+        CHECK((std::isnan(y) || std::abs(y - 7.793) < 0.01));
+    }
+}
+
+TEST_CASE("on the CPU, checkFinite sees an output that F16 cannot hold") {
+    const Layer layer{Tensorf<2>(1, 1), Tensorf<1>(1)};
+    layer.bias[0] = 1e5f;
+    CHECK_FAILS(
+        Mlp({layer}).forward(Tensor<F16, 2>(1, 1), Tensor<F16, 2>(1, 1), {.checkFinite = true}),
+        "the output, as F16, is not finite");
 }
 
 TEST_CASE("a batch in the CPU's memory goes through the GPU in parts [GPU]") {

@@ -28,6 +28,13 @@ Layer identity(Index width, Activation activation = {}) {
     return layer;
 }
 
+/// Turns an input of 2 into (-2, 0.25, 3). Its weights are not zero, so every kernel takes it.
+Layer giving(Activation activation = {}) {
+    const Layer layer{.weight = Tensorf<2>(3, 1), .activation = activation};
+    layer.weight(0, 0) = -1, layer.weight(1, 0) = 0.125f, layer.weight(2, 0) = 1.5f;
+    return layer;
+}
+
 void checkClose(const std::vector<float>& found, const std::vector<double>& expected) {
     REQUIRE(found.size() == expected.size());
     for (std::size_t i = 0; i < found.size(); ++i)
@@ -54,10 +61,9 @@ TEST_ON_BOTH_SIDES("each activation and layer type gives what PyTorch does") {
         {LayerType::LogSoftmax, {-5.0682807, -2.8182807, -0.068280706}}};
     for (const Kernel kernel : kKernels) {
         for (const auto& [activation, expected] : activations)
-            checkClose(through({identity(3, activation)}, {-2, 0.25, 3}, kernel, place), expected);
+            checkClose(through({giving(activation)}, {2}, kernel, place), expected);
         for (const auto& [type, expected] : types) {
-            checkClose(through({identity(3), {.type = type}}, {-2, 0.25, 3}, kernel, place),
-                       expected);
+            checkClose(through({giving(), {.type = type}}, {2}, kernel, place), expected);
             checkClose(through({{.type = type}, identity(3)}, {-2, 0.25, 3}, kernel, place),
                        expected);
         }

@@ -29,7 +29,7 @@ constexpr int kThreads = kBlockWarps * kWarpSize;
 constexpr int kMostLayers = 16;
 constexpr int kMostRows = 8;  // for a cluster: a lane holds four sums for each
 
-/// x or y, of floats or of F16.
+/// x or y. Whether it holds floats or F16 is left to run time, which halves the kernels to compile.
 struct Outer {
     void* data;
     std::array<Index, 2> shape, stride;
@@ -308,10 +308,11 @@ std::optional<Plan> planFor(std::span<const LayerView> layers, Index batch) {
 
 }  // namespace
 
-bool runOnClusters(std::span<const LayerView> layers, const Program& program, const Pass& pass) {
+bool runOnClusters(std::span<const LayerView> layers, const LayerView* sameOnDevice,
+                   const Pass& pass) {
     std::optional<Plan> plan = planFor(layers, pass.batch());
     if (!plan) return false;
-    plan->layers = program.layers;
+    plan->layers = sameOnDevice;
     const Grid grid{.blocks = unsigned(ceilDiv(pass.batch(), plan->rows) * kBlocks),
                     .threads = kThreads,
                     .stream = pass.stream,

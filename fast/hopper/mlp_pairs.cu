@@ -62,7 +62,7 @@ private:
 }  // namespace
 
 bool runOnPairs(const Program& program, const Pass& pass) {
-    if (program.tileCount == 0) return false;  // it was not packed for Hopper
+    if (!program.forHopper) return false;
     return withArithmetic(pass, [&]<Arithmetic kArithmetic>(const auto& rows) {
         return runOnBlocks<kArithmetic, 1, Pair>(program, rows, pass.stream);
     });

@@ -159,9 +159,8 @@ bool hasWarpgroups() {
 }
 
 bool runOnWarpgroups(const Program& program, const Pass& pass) {
-    if (program.tileCount == 0) return false;
-    const bool wide = std::ranges::any_of(std::span(program.steps).first(program.depth),
-                                          [](const Step& step) { return step.outputs > kChunk; });
+    if (!program.forHopper) return false;
+    const bool wide = isWide(std::span(program.steps).first(program.depth));
     return withArithmetic(pass, [&]<Arithmetic kArithmetic>(const auto& rows) {
         return wide ? runAs<Cut<kArithmetic, true>>(program, rows, pass.stream)
                     : runAs<Cut<kArithmetic, false>>(program, rows, pass.stream);

@@ -74,9 +74,10 @@ struct Worker {
             feed.advance(chunk, chunksIn(first.inputs), false);
         }
 #pragma unroll 1
-        for (int i = 0;; linear<false>(program.steps[i])) {
+        for (int i = 0;;) {
             if (program.needsRows >> i & 1) i = workOnRows(i);
             if (++i == program.depth) break;
+            linear<false>(program.steps[i]);
         }
         store(y, firstRow);
     }

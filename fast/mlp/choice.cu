@@ -78,11 +78,10 @@ bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster) {
     if (batch <= network.rowsOnClusters && runFused(network, pass, FusedKernel::Clusters))
         return true;
 
-    if (!network.canShareScales && mlp::arithmeticOf(pass) != mlp::Arithmetic::Half) return false;
-
     const Costs& costs = kCosts[int(mlp::arithmeticOf(pass))];
     const Size size(network);
     const auto waves = [&](Index rows) { return double(ceilDiv(batch, rows * processors)); };
+    // A pair of blocks also swaps sums. A second warpgroup partly hides behind the first.
     const Cost halved{costs.block.layer + 0.1, costs.block.weights * 0.7};
     std::array<std::pair<double, FusedKernel>, 3> times{
         {{size.time(costs.block) * (waves(16) == 1 ? 1 : costs.twoTiles * waves(32)),
@@ -93,14 +92,15 @@ bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster) {
 
     // Only Hopper was measured, and many a GPU has far slower tensor cores. So elsewhere we fuse
     // only while launches are what costs.
-    const double chain = generation() != 9 && waves(16) > 1 ? 0 : chainTime(pass, size, processors);
+    if (onlyIfFaster && generation() != 9 && waves(16) > 1) return false;
     for (const auto& [time, kernel] : times) {
-        if (onlyIfFaster && time > chain) break;
+        if (!network.canShareScales && mlp::arithmeticOf(pass) != mlp::Arithmetic::Half) break;
+        if (onlyIfFaster && time > chainTime(pass, size, processors)) break;
         if (kernel == FusedKernel::Warpgroups ? runInRounds(network, pass, size)
                                               : runFused(network, pass, kernel))
             return true;
     }
-    return false;
+    return !onlyIfFaster && runFused(network, pass, FusedKernel::Clusters);  // in many waves
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -2,6 +2,7 @@
 #include <cuda_fp16.h>
 
 #include "debug.h"
+#include "fast/mlp/activations.cuh"
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
 
@@ -20,6 +21,14 @@ __global__ void rowLayerKernel(LayerView layer, Halves x, Halves y) {
         rowLayerAt(layer, WholeWarp(), rowOf(x, row), rowOf(y, row));
 }
 
+/// cuBLASLt has no epilogue for most activations.
+__global__ void activateKernel(Activation activation, Halves rows) {
+    for (Index item = firstItem(); item < rows.shape[0] * rows.shape[1]; item += itemStep()) {
+        __half& value = rows(item / rows.shape[1], item % rows.shape[1]);
+        value = activate(activation, float(value));
+    }
+}
+
 /// A later tanh or ReLU could turn an overflow's infinity into a plausible number, but not a NaN.
 __global__ void markOverflowKernel(uint4* pieces, Index count) {
     for (Index item = firstItem(); item < count; item += itemStep()) {
@@ -31,6 +40,23 @@ __global__ void markOverflowKernel(uint4* pieces, Index count) {
         }
         if (any != 0) pieces[item] = {words[0], words[1], words[2], words[3]};
     }
+}
+
+void runLayer(const Network& network, std::size_t i, View<F16, 2> x, View<F16, 2> y,
+              const MatmulOptions& options) {
+    const LayerView& layer = network.layers[i];
+    if (!layer.isLinear()) {
+        const Grid grid = threadPerItem(x.shape[0] * kWarpSize, options.stream);
+        CHECKED(launch(rowLayerKernel, grid, layer, inKernel(x), inKernel(y)));
+        return;
+    }
+    const auto& [weight, bias] = network.halves[i];
+    const bool apart = isCostly(layer.activation);
+    products(Products<F16>{x, transposed(view(weight)), y, view(bias),
+                           apart ? Activation() : layer.activation},
+             options);
+    const Grid grid = threadPerItem(y.shape[0] * y.shape[1], options.stream);
+    if (apart) CHECKED(launch(activateKernel, grid, layer.activation, inKernel(y)));
 }
 
 void requireFiniteRows(View<F16, 2> rows, const std::string& name, Stream stream) {
@@ -64,13 +90,7 @@ void halfLayers(const Network& network, const Pass& pass, std::span<std::byte> w
                                                     {pitch, 1}};
         if (!last && pitch > layer.outputs())  // the padding is looked at too
             setBytes(out.data, 0, batch * pitch * Index{sizeof(F16)}, pass.stream);
-        const auto& [weight, bias] = network.halves[i];
-        if (layer.isLinear())
-            products(Products<F16>{in, transposed(view(weight)), out, view(bias), layer.activation},
-                     options);
-        else
-            CHECKED(launch(rowLayerKernel, threadPerItem(batch * kWarpSize, pass.stream), layer,
-                           inKernel(in), inKernel(out)));
+        runLayer(network, i, in, out, options);
         if (checkFinite)
             requireFiniteRows(out, "forward: the output of layer " + std::to_string(i),
                               pass.stream);

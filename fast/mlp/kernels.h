@@ -10,6 +10,7 @@ namespace tensorf::inline linked::detail::gpu::mlp {
 /// A packed network on the GPU. A kernel gets it by value.
 struct Program {
     int depth, constantCount, tileCount;
+    bool forHopper;      // it has the tiles, and the streams for pairs
     bool startsEarly;    // whether the kernels may: see awaitEarlierKernel
     unsigned needsRows;  // bit i: between step i and the next product comes more than a ReLU
     const float* constants;
@@ -49,7 +50,8 @@ bool hasWarpgroups();
 bool runOnWarpgroups(const Program& program, const Pass& pass);
 
 /// Hopper and later, for a few rows (fast/hopper/mlp_clusters.cu). It computes in floats.
-bool runOnClusters(std::span<const LayerView> layers, const Program& program, const Pass& pass);
+bool runOnClusters(std::span<const LayerView> layers, const LayerView* sameOnDevice,
+                   const Pass& pass);
 
 /// How many rows it takes at once; 0 where it cannot run.
 Index rowsOnClusters(std::span<const LayerView> layers);

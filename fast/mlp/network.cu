@@ -24,12 +24,13 @@ mlp::Program programFor(Network& network, std::span<const LayerView> onCpu, Arit
         .depth = int(packed.steps.size()),
         .constantCount = int(packed.constants.size()),
         .tileCount = int(packed.tiles.size() / mlp::kChunk / mlp::kChunk / partsOf(arithmetic)),
+        .forHopper = mlp::hasWarpgroups(),
         .startsEarly = mlp::compiledFor() >= 90,
         .needsRows = 0,
         .constants = upload(network, packed.constants),
         .streams = upload(network, packed.streams),
         .tiles = upload(network, packed.tiles),
-        .layers = upload(network, network.layers),
+        .layers = network.layersOnDevice,
         .streamStarts = packed.streamStarts,
         .steps = {}};
     std::ranges::copy(packed.steps, program.steps.begin());
@@ -57,6 +58,7 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onCpu,
                                               std::span<const LayerView> onDevice) {
     const auto network = std::make_shared<Network>();
     network->layers.assign(onDevice.begin(), onDevice.end());
+    network->layersOnDevice = upload(*network, network->layers);
     for (const LayerView& layer : onCpu)
         network->halves.emplace_back(
             halvesOnDevice(layer.weight),
@@ -65,16 +67,17 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onCpu,
     if (mlp::compiledFor() >= 80 && mlp::canPack(onCpu))
         for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
             network->programs.push_back(programFor(*network, onCpu, each));
-    network->canShareScales = mlp::canShareScales(onCpu);
+    network->canShareScales = !network->programs.empty() && mlp::canShareScales(onCpu);
     network->rowsOnClusters = mlp::rowsOnClusters(onDevice);
     network->processors = attributeOfGpu(cudaDevAttrMultiProcessorCount);
     return network;
 }
 
 bool runFused(const Network& network, const Pass& pass, FusedKernel kernel) {
+    if (kernel == FusedKernel::Clusters)
+        return mlp::runOnClusters(network.layers, network.layersOnDevice, pass);
     if (network.programs.empty()) return false;
     const mlp::Program& program = network.programs[int(mlp::arithmeticOf(pass))];
-    if (kernel == FusedKernel::Clusters) return mlp::runOnClusters(network.layers, program, pass);
     if (kernel == FusedKernel::Pairs) return mlp::runOnPairs(program, pass);
     if (kernel == FusedKernel::Warpgroups) return mlp::runOnWarpgroups(program, pass);
     return mlp::runPortable(program, pass.batch() <= 16 * network.processors ? 16 : 32, pass);

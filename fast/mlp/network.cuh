@@ -7,7 +7,8 @@
 namespace tensorf::inline linked::detail::gpu {
 
 struct Network {
-    std::vector<LayerView> layers;  // floats, which the caller keeps
+    std::vector<LayerView> layers;              // floats, which the caller keeps
+    const LayerView* layersOnDevice = nullptr;  // the same list
     std::vector<std::pair<Tensor<F16, 2>, Tensor<F16, 1>>> halves;  // each weight and bias as F16
     std::vector<mlp::Program> programs;   // for each Arithmetic; none without tensor cores
     std::vector<Storage::Buffer> memory;  // that the programs point to

@@ -97,28 +97,34 @@ bool canPack(std::span<const LayerView> layers) {
 }
 
 bool canShareScales(std::span<const LayerView> layers) {
-    return std::ranges::all_of(layers, [](const LayerView& layer) {
-        // Rows and columns that are all zeros take no part.
-        std::vector<bool> rows(layer.weight.shape[0]), columns(layer.inputs());
-        Index nonZeros = 0;
-        for (Index out = 0; out < layer.weight.shape[0]; ++out)
-            for (Index in = 0; in < layer.inputs(); ++in)
-                if (layer.weight(out, in) != 0) ++nonZeros, rows[out] = columns[in] = true;
-        return 5 * nonZeros >=
-               4 * std::ranges::count(rows, true) * std::ranges::count(columns, true);
-    });
+    constexpr double kLeastWeight = 0x1p-28, kLeastScale = 0x1p-100;
+    for (const LayerView& layer : layers) {
+        if (!layer.isLinear()) continue;
+        std::vector<float> rows(layer.outputs()), columns(layer.inputs());
+        findScales(layer, rows.data(), columns.data());
+        for (Index out = 0; out < layer.outputs(); ++out) {
+            bool hasSome = false, lacksSome = false;
+            for (Index in = 0; in < layer.inputs(); ++in) {
+                const double size = std::abs(layer.weight(out, in));
+                if (size > 0 && columns[in] < kLeastScale) return false;
+                hasSome |= size > 0, lacksSome |= size < kLeastWeight * rows[out] * columns[in];
+            }
+            if (hasSome && lacksSome) return false;
+        }
+    }
+    return true;
 }
 
 Packed pack(std::span<const LayerView> layers, Arithmetic arithmetic, bool forHopper) {
     const int inPiece = arithmetic == Arithmetic::Half ? 8 : 4;
-    const bool wide =
-        std::ranges::any_of(layers, [](const auto& layer) { return layer.outputs() > kChunk; });
-    const int together = tilesTogether(arithmetic, wide);
     Packed packed;
+    for (const LayerView& layer : layers)
+        packed.steps.push_back({int(layer.inputs()), int(layer.outputs()), layer.activation});
+    const int together = tilesTogether(arithmetic, isWide(packed.steps));
     std::vector<std::vector<F16>> streams(forHopper ? 3 * kWarps : kWarps);
-    for (const LayerView& layer : layers) {
-        Step& step = packed.steps.emplace_back(
-            Step{int(layer.inputs()), int(layer.outputs()), layer.activation});
+    for (std::size_t number = 0; number < layers.size(); ++number) {
+        const LayerView& layer = layers[number];
+        Step& step = packed.steps[number];
         if (!layer.isLinear()) continue;
         const Parts parts = splitLayer(layer, step, arithmetic, packed.constants);
         const int chunks = chunksIn(step.inputs),

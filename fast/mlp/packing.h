@@ -75,7 +75,12 @@ struct Packed {
 /// Tiles of 64 outputs whose sums Hopper's kernel keeps in registers at once.
 constexpr int kTilesInPass = 4;
 
-/// And that it multiplies with one instruction. A network is wide if a layer has more than a tile.
+/// Whether a layer has more than one tile.
+inline bool isWide(std::span<const Step> steps) {
+    return std::ranges::any_of(steps, [](const Step& step) { return step.outputs > kChunk; });
+}
+
+/// The tiles that it multiplies with one instruction.
 constexpr int tilesTogether(Arithmetic arithmetic, bool wide) {
     return arithmetic != Arithmetic::Split && wide ? 2 : 1;
 }
@@ -88,9 +93,9 @@ inline F16 halfOrNan(double weight) {
 
 bool canPack(std::span<const LayerView> layers);
 
-/// A chunk's inputs share one scale, so those below 2⁻¹⁷ of the largest lose bits. An output that
-/// also sums the largest cannot tell. But in a layer that is diagonal, in blocks or heavily pruned,
-/// some do not.
+/// A chunk's inputs share one scale, so each is known only to 2⁻³⁹ of the largest. That is lost in
+/// the rounding of an output that also sums the largest. So no weight may be zero, or as good as
+/// zero, unless its whole row or column is: pruned, diagonal and block layers do not qualify.
 bool canShareScales(std::span<const LayerView> layers);
 
 Packed pack(std::span<const LayerView> layers, Arithmetic arithmetic, bool forHopper);

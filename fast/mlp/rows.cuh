@@ -161,7 +161,11 @@ struct Inside {
     /// A layer that is not linear, on one row, by the whole warp.
     __device__ void transform(const LayerView& layer, int row) const {
         const auto value = [&](Index column) -> T& { return *at(row, unsigned(column)); };
-        rowLayerAt(layer, WholeWarp(), value, value);
+        const auto checked = [&](Index column) {  // an overflow becomes a NaN, as in operandOf
+            const float x = value(column);
+            return sizeof(T) == 2 ? x + 0 * x : x;
+        };
+        rowLayerAt(layer, WholeWarp(), checked, value);
     }
 
     /// Copies some of a row's values to y, one by one.
