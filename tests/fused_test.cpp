@@ -184,6 +184,20 @@ TEST_CASE("in floats, the fused kernels are as accurate as cuBLAS at any scale [
     }
 }
 
+TEST_CASE("rounding does not add up in a deep network, and whole numbers stay exact [GPU]") {
+    const std::vector<FusedKernel> kernels = kernelsHere();
+    if (kernels.empty()) return;
+    Random random(8);
+    for (const Index width : {8, 24, 100})
+        checkAsAccurateAsCublas(scaledLayers(std::vector<Index>(9, width), random),
+                                random.tensor(gpu::emulated() ? 32 : 1024, width));
+    const Layer layer{Tensorf<2>(1, 100), Tensorf<1>(1)};
+    const Tensorf<2> x(1, 100);
+    for (Index i = 0; i < 100; ++i) layer.weight(0, i) = 3, x(0, i) = float(i + 1);
+    for (const FusedKernel kernel : kernels)
+        CHECK(OnGpu({layer}).forward<float>(kernel, x, Precision::F32).value()(0, 0) == 3 * 5050);
+}
+
 TEST_CASE("inputs in wildly different units lose nothing, if the weights undo the units [GPU]") {
     if (kernelsHere().empty()) return;
     Random random(4);
@@ -250,10 +264,10 @@ TEST_CASE("the engine's own choice is right on either side of each of its thresh
 TEST_CASE("a model whose logits reach -1,695 is as accurate fused as through cuBLAS [GPU]") {
     const auto folder = needData("models/mnist_dfdx");
     if (!folder || kernelsHere().empty()) return;
-    if (gpu::emulated()) return skip("too large for the emulator");
     const Mlp net = loadMlp(*folder + "/mnist.safetensors", {.activation = "relu"});
-    const Tensorf<2> digits = loadNpy<float, 2>(*folder + "/inputs.npy"), x(1024, net.inputs());
-    for (Index row = 0; row < 1024; ++row)
+    const Tensorf<2> digits = loadNpy<float, 2>(*folder + "/inputs.npy"),
+                     x(gpu::emulated() ? 16 : 1024, net.inputs());
+    for (Index row = 0; row < x.shape(0); ++row)
         x.slice(row).copyFrom(digits.slice(row % digits.shape(0)));
     checkAsAccurateAsCublas(net.layers(), x);
 }

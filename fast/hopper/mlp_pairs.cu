@@ -20,7 +20,8 @@ public:
 
     __device__ Pair(const Program& program, uint4* memory)
         : inboxes_(reinterpret_cast<Inbox*>(memory)) {
-        if (const int i = int(threadIdx.x); i < program.depth)
+        for (int i = int(threadIdx.x / kWarpSize); laneOfThread() == 0 && i < program.depth;
+             i += kWarps)
             expectBytes(mailbox(i),
                         int(roundUp(program.steps[i].outputs, kInGroup) * kRows * sizeof(float)));
         __syncwarp();

@@ -178,7 +178,7 @@ struct Worker {
         if (kScaled) loadConstants(scale, constants + step.outputScales + tile * kChunk);
 #pragma unroll
         for (int i = 0; i < 32; ++i) {
-            float sum = sums[sumOf(i / 16, i % 16)];
+            float sum = unbiased<kArithmetic>(sums[sumOf(i / 16, i % 16)], step.inputs);
             if (kArithmetic == Arithmetic::Rounded) sum *= i < 16 ? rowScales.x : rowScales.y;
             y[i] = kScaled ? fmaf(sum, scale[i % 16], bias[i % 16]) : sum + bias[i % 16];
         }

@@ -211,10 +211,12 @@ private:
                      scale = kScaled ? four(step.outputScales) : float4{1, 1, 1, 1};
 #pragma unroll
         for (int i = 0; i < 2 * kTiles; ++i) {
-            const float *left = &sums[i / 2][0][i % 2 * 2], *right = &sums[i / 2][1][i % 2 * 2];
-            const float4 y = activated(step.activation,
-                                       {left[0] * scale.x + bias.x, left[1] * scale.y + bias.y,
-                                        right[0] * scale.z + bias.z, right[1] * scale.w + bias.w});
+            const auto sum = [&](int j) {
+                return unbiased<kArithmetic>(sums[i / 2][j / 2][i % 2 * 2 + j % 2], step.inputs);
+            };
+            const float4 y = activated(
+                step.activation, {fmaf(sum(0), scale.x, bias.x), fmaf(sum(1), scale.y, bias.y),
+                                  fmaf(sum(2), scale.z, bias.z), fmaf(sum(3), scale.w, bias.w)});
             T* to = rows(i / 2).at(rowOfLane() + i % 2 * 8, column);
             if constexpr (kScaled)
                 *reinterpret_cast<float4*>(to) = y;

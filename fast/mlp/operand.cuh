@@ -89,4 +89,14 @@ __device__ void eachProduct(const Multiply& multiply) {
     multiply(0, 0);
 }
 
+/// Even so, that rounding leaves a sum one step too near to zero on average, and layer after layer
+/// it would add up. This gives the step back, unless trailing zeros show that the sum is exact, or
+/// it had so few inputs that it was rounded only once.
+template <Arithmetic kArithmetic>
+__device__ float unbiased(float sum, int inputs) {
+    const unsigned lastBits = kArithmetic == Arithmetic::Split && inputs > 16 ? 0xff : 0;
+    constexpr float kOneStep = 0x1.6p-24f;  // between a half and one and a half of any float's
+    return (__float_as_uint(sum) & lastBits) == 0 ? sum : fmaf(sum, kOneStep, sum);
+}
+
 }  // namespace tensorf::inline linked::detail::gpu::mlp
