@@ -2,6 +2,7 @@
 // kernels are launched through a function, so all that it lacks is these declarations.
 #pragma once
 
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <device_launch_parameters.h>
 
@@ -11,11 +12,21 @@
 #define __launch_bounds__(...)
 #define __noinline__
 #define __CUDA_ARCH__ 900
+#define __CUDA_ARCH_FEAT_SM90_ALL
+#define CHANGED_FLOAT "+x"  // x86's name for such a register
 
 float __shfl_xor_sync(unsigned lanes, float value, int distance);
 void __syncthreads();
 void __trap();
-float __ldg(const float* address);
+void __syncwarp();
+int __shfl_sync(unsigned lanes, int value, int lane);
+int __any_sync(unsigned lanes, int vote);
+unsigned __float_as_uint(float value);
+float __uint_as_float(unsigned bits);
+float __fdividef(float a, float b);
+__half2 __hfma2(const __half2& a, const __half2& b, const __half2& c);
+template <class T>
+T __ldg(const T* address);
 size_t __cvta_generic_to_shared(const void* address);
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*) {
@@ -25,5 +36,6 @@ template <class Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute, int) {
     return cudaSuccess;
 }
-int min(int a, int b);
+template <class T>
+T min(T a, T b);
 int max(int a, int b);

@@ -41,7 +41,7 @@ struct OnGpu {
         from.copyFrom(converted<T>(x));
         if (!gpu::runFused(*network, {gpu::InAndOut<T>{view(from), view(to)}, precision}, kernel))
             return std::nullopt;
-        const Tensorf<2> y = converted<float>(to);
+        Tensorf<2> y = converted<float>(to);
         to.fill(kNan);
         CHECK(summary(out).nonFinite == out.size());  // nothing beside y was written
         return y;

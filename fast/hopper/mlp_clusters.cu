@@ -242,9 +242,7 @@ __device__ void runNetwork(const Plan& plan, const Outer& x, const Outer& y) {
 template <int kRows>
 __global__ void __launch_bounds__(kThreads)
     mlpKernel(Outer x, Outer y, const __grid_constant__ Plan plan) {
-#if __CUDA_ARCH__ >= 900
-    runNetwork<kRows>(plan, x, y);
-#endif
+    if constexpr (kCompilingFor >= 90) runNetwork<kRows>(plan, x, y);
 }
 
 constexpr std::array kKernels{mlpKernel<1>, mlpKernel<2>, mlpKernel<3>, mlpKernel<4>,

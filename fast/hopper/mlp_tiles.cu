@@ -76,12 +76,13 @@ __device__ void runBlock(const Outside<T>& x, const Outside<T>& y, const Layout&
     constexpr int kAmongAll = 1, kAmongSpares = 2;  // the numbers of two barriers
 
     if (warp >= workers) {
-        if (threadIdx.x == workers * kWarpSize) ring.setUp(workers + 1);
+        if (warp == workers && laneOfThread() == 0) ring.setUp(workers + 1);
         __syncwarp();
         awaitBarrier(kAmongSpares, kWarpgroupSize);
         arriveAtBarrier(kAmongAll, blockDim.x);
         shrinkRegistersTo<Cut::kSpareRegisters>();
-        if (threadIdx.x == workers * kWarpSize) supplyWeights<Cut>(ring, layout.rounds, program);
+        if (warp == workers && laneOfThread() == 0)
+            supplyWeights<Cut>(ring, layout.rounds, program);
         if (warp == workers + 1) sendForInputs<Cut>(ring, x, layout, program);
     } else {
 #pragma unroll 1
@@ -106,9 +107,7 @@ template <class Cut, class T = typename Cut::T>
 __global__ void __launch_bounds__((Cut::kGroups + 1) * kWarpgroupSize, 1)
     tilesKernel(const __grid_constant__ Outside<T> x, const __grid_constant__ Outside<T> y,
                 const __grid_constant__ Layout layout, const __grid_constant__ Program program) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    runBlock<Cut>(x, y, layout, program);
-#endif
+    if constexpr (kHasWarpgroups) runBlock<Cut>(x, y, layout, program);
 }
 
 /// The room that a row needs: a layer's inputs, and its outputs but for those of the last pass.

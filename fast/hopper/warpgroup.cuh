@@ -6,6 +6,12 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL  // nvcc is reading the file for sm_90a
+constexpr bool kHasWarpgroups = true;
+#else
+constexpr bool kHasWarpgroups = false;
+#endif
+
 constexpr int kWarpgroupSize = 4 * kWarpSize;
 
 /// Describes a tile of (64 outputs, 64 inputs) of F16 in shared memory, aligned to 1,024 bytes.
@@ -16,7 +22,12 @@ __device__ inline std::uint64_t describeTile(std::uint32_t address) {
     return kSwizzled | kEightRows | 1 << 16 | address / 16;
 }
 
-#define FOUR(c, i) "+f"((c)[i]), "+f"((c)[(i) + 1]), "+f"((c)[(i) + 2]), "+f"((c)[(i) + 3])
+#ifndef CHANGED_FLOAT
+#define CHANGED_FLOAT "+f"  // to asm: a register that is read and written
+#endif
+#define FOUR(c, i)                                                                   \
+    CHANGED_FLOAT((c)[i]), CHANGED_FLOAT((c)[(i) + 1]), CHANGED_FLOAT((c)[(i) + 2]), \
+        CHANGED_FLOAT((c)[(i) + 3])
 #define SUMS(c)                                                                             \
     FOUR(c, 0), FOUR(c, 4), FOUR(c, 8), FOUR(c, 12), FOUR(c, 16), FOUR(c, 20), FOUR(c, 24), \
         FOUR(c, 28)
@@ -64,7 +75,7 @@ __device__ inline void awaitProducts() {
 
 /// Unlike fmaxf, it keeps a NaN.
 __device__ inline float largerOrNan(float a, float b) {
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    asm("max.NaN.f32 %0, %0, %1;" : CHANGED_FLOAT(a) : "f"(b));
     return a;
 }
 

@@ -43,7 +43,7 @@ public:
 
     __device__ Block(const Program& program, uint4* memory, int chunks)
         : program_(program),
-          constants_(reinterpret_cast<float*>(memory) + Team::kBytes / sizeof(float)),
+          constants_(reinterpret_cast<float*>(reinterpret_cast<std::byte*>(memory) + Team::kBytes)),
           chunks_(chunks),
           weights_(program, (Team::kBlocks - 1 + member()) * kWarps + warp_),
           team_(program, memory) {}

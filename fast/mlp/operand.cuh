@@ -11,7 +11,7 @@ struct Operand {
     float scales[2];  // for the lane's two rows: what its sums must be multiplied by
 
     /// Pair number `pair` of the lane's 16 values in a row.
-    __device__ void put(int part, int half, int pair, __half2 values) {
+    __device__ void put(int part, int half, int pair, const __half2& values) {
         parts[part][pair / 2][pair % 2 * 2 + half] = sameBits<unsigned>(values);
     }
 };

@@ -28,7 +28,7 @@ template <class To, class From>
 __device__ To sameBits(const From& source) {
     static_assert(sizeof(To) == sizeof source);
     To to;
-    memcpy(static_cast<void*>(&to), &source, sizeof to);
+    memcpy(static_cast<void*>(&to), static_cast<const void*>(&source), sizeof to);
     return to;
 }
 
