@@ -255,8 +255,10 @@ TEST_ON_BOTH_SIDES("every kernel of the engine passes the check") {
     CHECK(results.size() >= 8);
     for (const Json& result : results) {
         CAPTURE(result.dump());
-        const bool optional = result.at("kernel") == "mlp-gpu-hopper" ||
-                              (result.at("kernel") == "layer-gpu-cublaslt" && gpu::emulated());
+        const std::string name = result.at("kernel");
+        const bool optional = name == "mlp-gpu-clusters" || name == "mlp-gpu-pairs" ||
+                              name == "mlp-gpu-wgmma" ||
+                              (name == "layer-gpu-cublaslt" && gpu::emulated());
         if (optional && (gpu::emulated() || result.at("passed").is_null())) {
             CHECK(result.at("skipped").is_string());
             continue;
