@@ -144,7 +144,8 @@ else
 $(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp): OPTIMISE = -O2
 endif
 # nvcc reads a file once more for each GPU, and these hold no kernel.
-$(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream bench/matmul_gpu tests/stream_test): \
+$(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/choice fast/mlp/network \
+    bench/matmul_gpu bench/mlp_sweep tests/stream_test): \
     override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
 $(BUILD)/objects/fast/hopper/%.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
