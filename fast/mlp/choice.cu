@@ -1,6 +1,6 @@
 // Which fused kernel takes a pass, or whether cuBLASLt does: whichever should take the least time.
 //
-// The estimates are fitted to times on an H200, which `tensorf bench mlp --sweep` measures.
+// The estimates are fitted to each kernel's times on an H200. `bench mlp --sweep` shows the result.
 #include "fast/mlp/activations.cuh"
 #include "fast/mlp/network.cuh"
 
