@@ -21,6 +21,7 @@ struct Settings {
     Device device = Device::Auto;
     int threads = 0;  // 0: as many as OpenMP chooses
     ForwardOptions forward;
+    std::string kernel;    // --kernel: a registered one's name or source file; empty: the engine's
     Index chunkTimes = 0;  // of a recording, in memory at once; 0: as the command chooses
     bool json = false;
     std::string model;                           // empty: the shipped one
