@@ -55,7 +55,9 @@ SOURCES_IN = $(foreach folder,$(1),$(filter-out $(folder)/no_% bench/onnxruntime
     $(wildcard $(folder)/*.cpp $(if $(filter 0,$(CUDA)),,$(folder)/*.cu))))
 LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit)
 CHECKER := $(call SOURCES_IN,commands/check)
-PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER)
+LESSON_FOLDERS := lessons $(filter-out lessons/labs,$(patsubst %/,%,$(wildcard lessons/*/)))
+LESSONS := $(call SOURCES_IN,$(LESSON_FOLDERS))
+PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER) $(LESSONS)
 DEMO := main.cpp bench/timing.cpp \
     $(patsubst %,commands/%.cpp,imaging no_command_line read_digit settings simulation sky_text terminal)
 TESTS := $(call SOURCES_IN,tests)
@@ -100,8 +102,9 @@ ARCH_FLAGS := $(filter-out any,$(ARCH))
 # Each way to compile a file has an object of its own. nvcc spends most of its time on the standard
 # headers, which it cannot precompile, so it gets the files of each folder in JOIN as one.
 JOINED := $(if $(filter 1,$(CUDA)),$(filter $(wildcard $(JOIN:=/*.cu)),$(LIBRARY) $(PROGRAM) $(TESTS)))
+JOINED_LESSONS := $(if $(and $(filter 1,$(CUDA)),$(filter lessons,$(JOIN))),$(filter %.cu,$(LESSONS)))
 KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
-OBJECT_OF = $(if $(filter $(1),$(JOINED)),$(dir $(1))joined,$(1)$(addprefix .,$(call KIND_OF,$(1)))).o
+OBJECT_OF = $(if $(filter $(1),$(JOINED_LESSONS)),lessons/all/joined,$(if $(filter $(1),$(JOINED)),$(dir $(1))joined,$(1)$(addprefix .,$(call KIND_OF,$(1))))).o
 OBJECTS_OF = $(foreach file,$(1),$(BUILD)/objects/$(call OBJECT_OF,$(file)))
 
 # ---- Flags ----
@@ -112,9 +115,10 @@ ALL_CXXFLAGS = -std=c++20 -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles.
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
 MACHINE_CODE = $(CUDA_ARCHS)
+READ_FOR = $(arch)
 NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
-    $(foreach arch,$(MACHINE_CODE),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-    -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
+    $(foreach arch,$(MACHINE_CODE),-gencode arch=compute_$(READ_FOR),code=sm_$(arch)) \
+    $(foreach arch,$(lastword $(CUDA_ARCHS)),-gencode arch=compute_$(READ_FOR),code=compute_$(READ_FOR)) \
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
 LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
@@ -131,7 +135,7 @@ USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMI
 RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
     $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
     $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
-    $(filter-out commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
+    $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
 BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp ops radio),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
@@ -147,6 +151,9 @@ endif
 $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/choice fast/mlp/network \
     bench/matmul_gpu bench/mlp_sweep tests/stream_test): \
     override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
+# A lesson that uses none of the later GPUs' instructions is read once for all of them.
+$(patsubst %,$(BUILD)/objects/%.o,$(shell grep -LE 'whyNoTensorCores|__CUDA_ARCH__|kCompilingFor' /dev/null $(filter %.cu,$(LESSONS)))): \
+    READ_FOR = $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
 $(BUILD)/objects/fast/hopper/%.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
 BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
@@ -217,7 +224,7 @@ $(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(filter-out $(PROGRAM),$(FILE))) $
 	@$(LINK) $(filter-out always,$^) $(LIBS) $(PEER_LIBS) -o $@
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.
-$(BUILD)/tests: $(call OBJECTS_OF,$(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a
+$(BUILD)/tests: $(call OBJECTS_OF,$(LESSONS) $(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -267,6 +274,9 @@ $(BUILD)/objects/%/joined.o: $(BUILD)/objects/%/joined.cu $(BUILD)/compile-optio
 
 $(sort $(patsubst %.o,%.cu,$(call OBJECTS_OF,$(JOINED)))): $(BUILD)/objects/%/joined.cu: always
 	@$(call RECORD,$(foreach file,$(filter $(wildcard $*/*.cu),$(JOINED)),#include "$(file)"\n))
+
+$(BUILD)/objects/lessons/all/joined.cu: always
+	@$(call RECORD,$(shell scripts/join.sh $(JOINED_LESSONS) | sed 's/$$/\\n/'))
 
 $(BUILD)/objects/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile
 	@mkdir -p $(@D) && echo "compile $< for the emulator"

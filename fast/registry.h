@@ -5,10 +5,12 @@
 // and any program that links the file can find it. docs/check.md is the manual.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "fast/gpu.h"
 #include "fast/layer_view.h"
 #include "options.h"
 #include "samples.h"
@@ -28,9 +30,13 @@ using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index 
 /// y = activation(x·weightᵀ + bias)
 using LayerFunction = void (*)(const LayerView& layer, Matrix x, Matrix y);
 
-/// Every layer is linear, with ReLU or no activation. Beyond the ends of its axes, every weight and
-/// bias is padded with zeros to a multiple of four.
-using MlpFunction = void (*)(std::span<const LayerView> layers, Matrix x, Matrix y);
+/// Runs a batch of one row or more. x and y are contiguous.
+using Forward = std::function<void(Matrix x, Matrix y)>;
+
+/// Prepares a network once, and may repack its weights. Every layer is linear. Beyond the ends of
+/// its axes, every weight and bias is padded with zeros to a multiple of four. They outlive the
+/// result, but the list of layers need not.
+using MlpFunction = Forward (*)(std::span<const LayerView> layers);
 
 using SoftmaxFunction = void (*)(Matrix x, Matrix y);
 using ArgmaxFunction = void (*)(Matrix x, View<Index, 1> labels);
@@ -40,12 +46,23 @@ using BeamformFunction = void (*)(const Weights& w, Samples<Ci8> x, const Result
 using KernelFunction = std::variant<MatmulFunction, LayerFunction, MlpFunction, SoftmaxFunction,
                                     ArgmaxFunction, CorrelateFunction, BeamformFunction>;
 
+/// One of a MatmulFunction's operands, as a view.
+inline Matrix contiguous(const float* data, Index rows, Index columns) {
+    return {const_cast<float*>(data), {rows, columns}, {columns, 1}};
+}
+
 // ---- The list ----
 
 struct KernelTraits {
     Precision precision = Precision::F32;       // what it multiplies in
     std::string (*whyUnavailable)() = nullptr;  // returns "" where the kernel can run
+    double flopsPerByte = 0;  // that its loads and stores ask for: its place on the roofline
 };
+
+/// The whyUnavailable of a kernel that uses fast/instructions.cuh.
+inline std::string whyNoTensorCores() {
+    return gpu::hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
+}
 
 struct KernelEntry {
     std::string name;

@@ -11,10 +11,6 @@ namespace {
 
 // ---- matmul ----
 
-Matrix contiguous(const float* data, Index rows, Index columns) {
-    return {const_cast<float*>(data), {rows, columns}, {columns, 1}};
-}
-
 /// Gives a product of views the registry's signature.
 template <void (*kProduct)(Matrix, Matrix, Matrix, const MatmulOptions&)>
 void onPointers(const float* a, const float* b, float* c, Index m, Index n, Index k) {
@@ -52,30 +48,41 @@ void layerOnCublasLt(const LayerView& layer, Matrix x, Matrix y) {
 
 std::string whyNoCublasLt() { return gpu::emulated() ? "the emulator has no cuBLASLt" : ""; }
 
-void fusedOnCpu(std::span<const LayerView> layers, Matrix x, Matrix y) {
+Forward fusedOnCpu(std::span<const LayerView> layers) {
     PackedMlp net;
     for (const LayerView& layer : layers) net.append(layer);
-    net.forward(x, y, view(Tensorf<1>(net.scratchSize(x.shape[0]))));
+    return [net, scratch = Tensorf<1>()](Matrix x, Matrix y) mutable {
+        if (const Index size = net.scratchSize(x.shape[0]); scratch.size() < size)
+            scratch = Tensorf<1>(size);
+        net.forward(x, y, view(scratch));
+    };
 }
 
-template <gpu::FusedKernel kKernel>
-bool tryFused(std::span<const LayerView> layers, Matrix x, Matrix y) {
-    std::vector<Layer> copies;
-    for (const LayerView& layer : layers) {
-        const auto& [weight, bias, activation, type, epsilon] = layer;
-        copies.push_back({Tensorf<2>::wrap(weight.data, weight.shape, weight.stride, Place::Device),
+std::shared_ptr<const gpu::Network> networkOf(std::span<const LayerView> onDevice) {
+    std::vector<Layer> layers;
+    for (const auto& [weight, bias, activation, type, epsilon] : onDevice)
+        layers.push_back({Tensorf<2>::wrap(weight.data, weight.shape, weight.stride, Place::Device),
                           Tensorf<1>::wrap(bias.data, bias.shape, bias.stride, Place::Device),
                           activation, type, epsilon});
-    }
-    const auto network = gpu::prepareNetwork(viewsOf(copiesOf(copies, Place::Cpu)), layers);
-    const bool taken = gpu::runFused(*network, {gpu::InAndOut<float>{x, y}}, kKernel);
-    gpu::wait(nullptr);
-    return taken;
+    return gpu::prepareNetwork(viewsOf(copiesOf(layers, Place::Cpu)), onDevice);
+}
+
+void requireFits(bool taken) {
+    if (!taken) fail("the network is too wide or too deep for this kernel");
 }
 
 template <gpu::FusedKernel kKernel>
-void fusedOnGpu(std::span<const LayerView> layers, Matrix x, Matrix y) {
-    if (!tryFused<kKernel>(layers, x, y)) fail("the network does not fit in shared memory");
+Forward fusedOnGpu(std::span<const LayerView> layers) {
+    return [network = networkOf(layers)](Matrix x, Matrix y) {
+        requireFits(gpu::runFused(*network, {gpu::InAndOut<float>{x, y}}, kKernel));
+    };
+}
+
+/// Whichever of the fused kernels the engine expects to be fastest.
+Forward bestFusedOnGpu(std::span<const LayerView> layers) {
+    return [network = networkOf(layers)](Matrix x, Matrix y) {
+        requireFits(gpu::fusedMlp(*network, {gpu::InAndOut<float>{x, y}}, false));
+    };
 }
 
 /// A kernel that declines the smallest network cannot run at all.
@@ -84,7 +91,10 @@ std::string whyNoHopper() {
     const std::vector<Layer> smallest =
         copiesOf({{Tensorf<2>(1, 1), Tensorf<1>(1)}}, Place::Device);
     const Tensorf<2> x({1, 1}, Place::Device), y({1, 1}, Place::Device);
-    if (tryFused<kKernel>(viewsOf(smallest), view(x), view(y))) return "";
+    const auto network = networkOf(viewsOf(smallest));
+    const bool taken = gpu::runFused(*network, {gpu::InAndOut<float>{view(x), view(y)}}, kKernel);
+    gpu::wait(nullptr);
+    if (taken) return "";
     return gpu::emulated() ? "Hopper's own instructions are not emulated"
                            : "it needs a Hopper GPU, and a build for sm_90";
 }
@@ -123,10 +133,6 @@ void beamformOnTensorCores(const Weights& w, Samples<Ci8> x, const Results& y) {
     requireTaken(gpu::tunedBeamform(w, x, y, nullptr));
 }
 
-std::string whyNoTensorCores() {
-    return gpu::hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
-}
-
 constexpr auto kPortable = gpu::FusedKernel::Portable, kClusters = gpu::FusedKernel::Clusters,
                kPairs = gpu::FusedKernel::Pairs, kWarpgroups = gpu::FusedKernel::Warpgroups;
 
@@ -139,6 +145,7 @@ const Registered kEntries[]{
     {"layer-gpu-plain", Side::Gpu, layerOnGpu},
     {"layer-gpu-cublaslt", Side::Gpu, layerOnCublasLt, {.whyUnavailable = whyNoCublasLt}},
     {"mlp-cpu-fused", Side::Cpu, fusedOnCpu},
+    {"mlp-gpu-fused", Side::Gpu, bestFusedOnGpu, {.whyUnavailable = whyNoTensorCores}},
     {"mlp-gpu-mma", Side::Gpu, fusedOnGpu<kPortable>, {.whyUnavailable = whyNoTensorCores}},
     {"mlp-gpu-clusters",
      Side::Gpu,

@@ -24,14 +24,22 @@ inline void tryCases(MlpFunction kernel, Rig& rig) {
         Index batch;
         std::vector<Index> widths;
         Index zerosInFour;  // a kernel may take another path for inputs that are mostly zero
+        Activation activation = Activation::Relu;  // of the first layer
     };
-    std::vector<Case> cases{{16, {64, 32, 16}, 0}, {17, {37, 33, 10}, 3}, {7, {15, 129, 17, 5}, 0},
-                            {131, {5, 7, 3}, 1},   {1, {257, 31, 65}, 2}, {3, {3, 1, 63}, 0},
-                            {33, {7, 13}, 0},      {2, {9, 4, 2}, 4},     {1, {1, 1}, 0}};
+    std::vector<Case> cases{{16, {64, 32, 16}, 0},
+                            {17, {37, 33, 10}, 3},
+                            {7, {15, 129, 17, 5}, 0, Activation::Tanh},
+                            {131, {5, 7, 3}, 1},
+                            {1, {257, 31, 65}, 2},
+                            {3, {3, 1, 63}, 0},
+                            {33, {7, 13}, 0, {Activation::LeakyRelu, 0.25f}},
+                            {2, {9, 4, 2}, 4},
+                            {1, {1, 1}, 0}};
     if (!rig.emulated()) cases.push_back({101, {784, 256, 10}, 3});
 
-    for (const auto& [batch, widths, zerosInFour] : cases) {
-        const std::vector<Layer> layers = randomLayers(widths, rig.random);
+    for (const auto& [batch, widths, zerosInFour, activation] : cases) {
+        std::vector<Layer> layers = randomLayers(widths, rig.random);
+        layers.front().activation = activation;
         const Tensorf<2> x = rig.random.tensor(batch, widths.front()), y(batch, widths.back());
         for (float& value : std::span(x.data(), x.size()))
             if (rig.random.below(4) < zerosInFour) value = 0;
@@ -40,7 +48,7 @@ inline void tryCases(MlpFunction kernel, Rig& rig) {
             placed[i] = padded(layers[i], std::to_string(i), rig);
         const Matrix in = rig.input("x", x), out = rig.output("y", y);
         if (!rig.passes("batch = " + std::to_string(batch) + ", widths = " + text(widths),
-                        network(layers, x, rig.precision()), [&] { kernel(placed, in, out); }))
+                        network(layers, x, rig.precision()), [&] { kernel(placed)(in, out); }))
             return;
     }
 }

@@ -1,0 +1,36 @@
+// What the steps from 3 on share: each block computes one tile of c.
+#pragma once
+
+#include "fast/cuda.cuh"
+
+namespace tensorf::inline linked::detail::lessons {
+
+/// A block for each tile of c (m, n). They are numbered along the grid's x, row by row, because its
+/// other axes end at 65,535.
+inline gpu::Grid blockPerTile(Index m, Index n, int tileRows, int tileColumns, dim3 threads) {
+    return {unsigned(ceilDiv(m, tileRows) * ceilDiv(n, tileColumns)), threads};
+}
+
+struct Corner {
+    Index top, left;
+};
+
+/// Where this block's tile starts in c.
+__device__ inline Corner cornerOfTile(Index n, int tileRows, int tileColumns) {
+    const auto across = unsigned(ceilDiv(n, tileColumns));
+    return {Index{blockIdx.x / across} * tileRows, Index{blockIdx.x % across} * tileColumns};
+}
+
+/// A thread beyond an edge cannot leave, because the others wait for it at the barriers. It loads
+/// zeros, which add nothing to a sum.
+__device__ inline float valueOrZero(const float* matrix, Index rows, Index columns, Index row,
+                                    Index column) {
+    return row < rows && column < columns ? matrix[row * columns + column] : 0;
+}
+
+/// For each step along k, a block loads a column of a and a row of b, and multiplies every pair.
+constexpr double flopsPerByteOf(int tileRows, int tileColumns) {
+    return 2.0 * tileRows * tileColumns / (4 * (tileRows + tileColumns));
+}
+
+}  // namespace tensorf::inline linked::detail::lessons
