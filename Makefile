@@ -58,8 +58,8 @@ CHECKER := $(call SOURCES_IN,commands/check)
 LESSON_FOLDERS := lessons $(filter-out lessons/labs,$(patsubst %/,%,$(wildcard lessons/*/)))
 LESSONS := $(call SOURCES_IN,$(LESSON_FOLDERS))
 PROGRAM := $(call SOURCES_IN,commands) main.cpp $(call SOURCES_IN,bench) $(CHECKER) $(LESSONS)
-DEMO := main.cpp bench/timing.cpp \
-    $(patsubst %,commands/%.cpp,imaging no_command_line read_digit settings simulation sky_text terminal)
+DEMO := main.cpp \
+    $(patsubst %,commands/%.cpp,imaging no_command_line read_digit settings simulation sky_text terminal timing)
 TESTS := $(call SOURCES_IN,tests)
 
 ifeq ($(CUDA),1)

@@ -2,11 +2,11 @@
 // With a command on the command line, main hands over to commands/ instead.
 #include <filesystem>
 
-#include "bench/timing.h"
 #include "commands/commands.h"
 #include "commands/simulation.h"
 #include "commands/sky.h"
 #include "commands/terminal.h"
+#include "commands/timing.h"
 #include "io/model.h"
 
 namespace {

@@ -1,7 +1,7 @@
 // The functions of commands/batch_runner.h.
 #include "commands/batch_runner.h"
 
-#include "bench/timing.h"
+#include "commands/timing.h"
 #include "models/transfer.h"
 
 namespace tensorf::inline linked::detail {

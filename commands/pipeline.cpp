@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#include "bench/timing.h"
 #include "commands/terminal.h"
+#include "commands/timing.h"
 #include "fast/gpu.h"
 #include "fast/threads.h"
 #include "io/file.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/bench.h"
+#include "commands/timing.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "bench/timing.h"
 #include "commands/terminal.h"
+#include "commands/timing.h"
 #include "fast/threads.h"
 #include "io/model.h"
 

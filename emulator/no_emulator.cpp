@@ -1,5 +1,5 @@
 // The twin of this folder for builds without the emulator.
-#include "emulator/inspection.h"
+#include "fast/inspection.h"
 
 namespace tensorf::inline linked::detail::emulator {
 

@@ -1,4 +1,4 @@
-// The functions of emulator/report.h and emulator/inspection.h.
+// The functions of emulator/report.h and fast/inspection.h.
 #include "emulator/report.h"
 
 #include <iomanip>

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <vector>
 
-#include "emulator/inspection.h"
+#include "fast/inspection.h"
 
 namespace tensorf::inline linked::detail::emulator {
 

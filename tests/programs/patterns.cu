@@ -3,7 +3,7 @@
 #include <fast/instructions.cuh>
 #include <iostream>
 
-#include "emulator/inspection.h"
+#include "fast/inspection.h"
 
 using namespace tensorf::detail;
 

@@ -41,4 +41,28 @@ struct Timing {
 /// Gives each contestant about `seconds`, in short turns.
 std::vector<Timing> race(const std::vector<Contestant>& contestants, double seconds);
 
+using Machine = std::vector<std::pair<std::string, std::string>>;
+
+struct Comparison {
+    std::string name;
+    Timing ours;
+    std::vector<Timing> peers;
+    double shareOfLimit = 0;  // 0 where no limit applies
+    double error = 0;  // of our result against double precision, relatively; 0 if not measured
+    double peerError = 0;
+
+    /// From a race that ours entered first.
+    Comparison(std::string caseName, const std::vector<Timing>& timings)
+        : name(std::move(caseName)),
+          ours(timings.front()),
+          peers(timings.begin() + 1, timings.end()) {}
+
+    const Timing& peer() const {
+        return *std::min_element(peers.begin(), peers.end(), [](const Timing& a, const Timing& b) {
+            return a.microseconds < b.microseconds;
+        });
+    }
+    double ratio() const { return peer().microseconds / ours.microseconds; }
+};
+
 }  // namespace tensorf::inline linked::detail

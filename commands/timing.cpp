@@ -1,5 +1,5 @@
-// The race of bench/timing.h.
-#include "bench/timing.h"
+// The race of commands/timing.h.
+#include "commands/timing.h"
 
 #include <cmath>
 
