@@ -1,6 +1,8 @@
 // The functions of commands/batch_runner.h.
 #include "commands/batch_runner.h"
 
+#include "commands/kernel_choice.h"
+#include "commands/terminal.h"
 #include "commands/timing.h"
 #include "models/transfer.h"
 
@@ -22,7 +24,14 @@ BatchRunner::BatchRunner(Mlp& net, const Settings& settings, Index mostRows)
     : net_(net),
       settings_(settings),
       inputs_(batchRows(net, mostRows), net.inputs()),
-      outputs_(inputs_.shape(0), net.outputs()) {}
+      outputs_(inputs_.shape(0), net.outputs()) {
+    if (const KernelEntry* kernel = chosenKernel(settings))
+        onKernel_.emplace(*kernel, net, inputs_.shape(0), settings.forward.checkFinite);
+}
+
+void BatchRunner::mentionKernel() const {
+    if (onKernel_) complain("the kernel is " + settings_.kernel);
+}
 
 Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
     const Tensorf<2> x = inputs_.range(0, begin, end), y = outputs_.range(0, 0, end - begin);
@@ -35,17 +44,23 @@ Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
     }
     if (const auto index = findNonFinite(y))
         fail(chosenModelPath(settings_), ": the network's outputs overflow for row ",
-             rowsDone_ + (*index)[0], ", counted from 0; ",
-             inHalves() ? kHalvesEnd : "--check-finite names the layer");
+             rowsDone_ + (*index)[0], ", counted from 0; ", adviceOnOverflow());
     rowsDone_ += end - begin;
     return y;
 }
 
+std::string BatchRunner::adviceOnOverflow() const {
+    if (!onKernel_) return inHalves() ? kHalvesEnd : "--check-finite names the layer";
+    if (inHalves()) return settings_.kernel + " multiplies in f16, which ends at 65,504";
+    return "--check-finite names the layer, and `tensorf check " + settings_.kernel +
+           "` tries the kernel";
+}
+
 void BatchRunner::chooseDevice(const Tensorf<2>& x, double share) {
     const Index rows = share > 0 ? Index(double(x.shape(0)) / share) : 0;
-    onGpu_ = chooseGpu(settings_, net_, x, rows) && net_.copyToDevice();
+    onGpu_ = chooseGpu(settings_, net_, x, rows) && (onKernel_ || net_.copyToDevice());
     if (!onGpu_) return;
-    if (inHalves()) {
+    if (inHalves() && !onKernel_) {
         halfInputs_ = Tensor<F16, 2>(inputs_.shape(), Place::Pinned);
         halfOutputs_ = Tensor<F16, 2>(outputs_.shape(), Place::Pinned);
     }
@@ -55,6 +70,7 @@ void BatchRunner::chooseDevice(const Tensorf<2>& x, double share) {
 double BatchRunner::forward(const Tensorf<2>& x) {
     const Index rows = x.shape(0);
     const Tensorf<2> y = outputs_.range(0, 0, rows);
+    if (onKernel_) return secondsOf([&] { onKernel_->forward(x, y); });
     if (!onGpu_) return secondsOf([&] { net_.forward(x, y, settings_.forward); });
     if (!inHalves()) return secondsOf([&] { forwardViaDevice(net_, x, y, settings_.forward); });
 

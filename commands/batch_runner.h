@@ -1,6 +1,7 @@
 // Running a model's batches on the device that the settings choose, for run, eval and classify.
 #pragma once
 
+#include "commands/kernel_network.h"
 #include "commands/settings.h"
 #include "models/mlp.h"
 
@@ -19,6 +20,9 @@ public:
     /// that is not known.
     Tensorf<2> run(Index begin, Index end, double share);
 
+    /// Names a kernel that was asked for on standard error, where the results have no room for it.
+    void mentionKernel() const;
+
     bool onGpu() const { return onGpu_; }
     double seconds() const { return seconds_; }  // in the network and the copies, without start-up
 
@@ -26,11 +30,13 @@ private:
     void chooseDevice(const Tensorf<2>& x, double share);
     double forward(const Tensorf<2>& x);  // returns the seconds
     bool inHalves() const { return onGpu_ && settings_.forward.precision == Precision::F16; }
+    std::string adviceOnOverflow() const;
 
     Mlp& net_;
     const Settings& settings_;
     Tensorf<2> inputs_, outputs_;
     Tensor<F16, 2> halfInputs_, halfOutputs_;
+    std::optional<KernelNetwork> onKernel_;  // in place of the engine, for --kernel NAME
     bool onGpu_ = false;
     Index rowsDone_ = 0;
     double seconds_ = 0;

@@ -95,6 +95,16 @@ private:
     BeamPower sums_;
 };
 
+void beamformChunk(const Pipeline& pipeline, const Chunk& chunk, const Tensor<Cf32, 3>& w,
+                   const Tensor<Cf32, 3>& y) {
+    if (const KernelEntry* kernel = pipeline.kernel())
+        return std::get<BeamformFunction>(kernel->function)(
+            complexView(w), view(pipeline.samples<Ci8>(chunk)), resultsIn(y, {}));
+    withSampleType(pipeline.sampleType(), [&]<class T>(T) {
+        beamform(w, pipeline.samples<T>(chunk), y, {.stream = chunk.stream});
+    });
+}
+
 /// Writes (channels, beams, times) to `output`, if there is one. Time is the fastest axis there,
 /// so a chunk adds a piece to every row of the file.
 BeamPower formBeams(Pipeline& pipeline, const Tensor<Cf32, 3>& w, OutputFile* output) {
@@ -116,10 +126,7 @@ BeamPower formBeams(Pipeline& pipeline, const Tensor<Cf32, 3>& w, OutputFile* ou
 
     const auto start = [&](const Chunk& chunk) {
         const Tensor<Cf32, 1> y = formed[chunk.slot].range(0, 0, rows * chunk.times);
-        withSampleType(pipeline.recording().type, [&]<class T>(T) {
-            beamform(w, pipeline.samples<T>(chunk), y.reshape(run.channels, beams, chunk.times),
-                     {.stream = chunk.stream});
-        });
+        beamformChunk(pipeline, chunk, w, y.reshape(run.channels, beams, chunk.times));
         if (run.onGpu) onHost[chunk.slot].range(0, 0, y.size()).copyFrom(y, chunk.stream);
     };
     PowerMeter meter(beams, run);
@@ -154,7 +161,7 @@ void printSummary(const BeamSummary& summary) {
 
 int beamformRecording(const RadioRequest& request, const Settings& settings) {
     checkOutputs(request.output, request.plot, {request.recording, request.weights});
-    Pipeline pipeline(request.recording, request.channels);
+    Pipeline pipeline(request.recording, request.channels, settings);
     const RadioRun& run = pipeline.facts();
     const Tensor<Cf32, 3> w = loadWeights(request.weights, pipeline);
     const Index beams = w.shape(0), beamBytes = run.channels * beams * Index{sizeof(Cf32)};

@@ -1,8 +1,7 @@
 // tensorf check: picks kernels from the registry, has commands/check/ try them, and tells.
-#include <filesystem>
-
 #include "commands/check/checker.h"
 #include "commands/commands.h"
+#include "commands/kernel_choice.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
 
@@ -10,30 +9,12 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-/// An argument is a kernel's name, or the path of its source file.
-bool selects(const std::string& argument, const KernelEntry& kernel) {
-    namespace fs = std::filesystem;
-    std::error_code missing;
-    return argument == kernel.name ||
-           fs::path(argument).lexically_normal() == fs::path(kernel.file).lexically_normal() ||
-           fs::equivalent(argument, kernel.file, missing);
-}
-
 /// Says which there are, if the argument selects none.
 bool isKnown(const std::string& argument) {
-    std::string names;
-    for (const KernelEntry* kernel : Registered::all()) {
-        if (selects(argument, *kernel)) return true;
-        names += "    " + kernel->name + "\n";
-    }
-    complain("check: '" + argument +
-             "' is neither a kernel nor a linked file of kernels. There are:");
-    std::cerr << names;
+    if (!kernelsSelectedBy(argument).empty()) return true;
+    complainAndList("check: '" + argument + "' " + kSelectsNothing + ". There are:",
+                    Registered::all());
     return false;
-}
-
-bool allows(Device device, Side side) {
-    return device == Device::Auto || (device == Device::Cuda) == (side == Side::Gpu);
 }
 
 void printIndented(const std::string& text) {

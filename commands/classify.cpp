@@ -26,6 +26,7 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
     const bool givesProbabilities = endsInSoftmax(model.net);
     const std::vector<Index> numbers = classNumbers(model);
     BatchRunner runner(model.net, settings, 1);
+    if (!settings.json) runner.mentionKernel();
 
     int status = 0;
     std::vector<Classification> results;
@@ -53,7 +54,7 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
                       << format(" (%.1f %%)\n", 100.0 * y(0, best[0]));
         if (show) (settings.json ? std::cerr : std::cout) << drawDigit(input, y.slice(0));
     }
-    if (settings.json) std::cout << toJson(results);
+    if (settings.json) std::cout << toJson(results, settings.kernel);
     return status;
 }
 

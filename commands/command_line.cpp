@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "commands/commands.h"
+#include "commands/kernel_choice.h"
 #include "commands/model_commands.h"
 #include "commands/output.h"
 #include "commands/sky.h"
@@ -73,6 +74,10 @@ void addModel(CLI::App& command, const char* name, Settings& settings) {
         ->type_name("NAME");
 }
 
+void addKernel(CLI::App& command, Settings& settings, const char* help) {
+    addFile(command, "--kernel", settings.kernel, help)->type_name("NAME")->default_str("auto");
+}
+
 /// "SCALE[,OFFSET]", where each is a number or a fraction.
 std::array<float, 2> parsePixels(const std::string& words) {
     const auto wrong = [&] {
@@ -101,9 +106,9 @@ void addNetworkOptions(CLI::App& command, Settings& settings) {
             [&settings](const std::string& words) { settings.pixels = parsePixels(words); },
             "An input is pixel * SCALE + OFFSET, as in 1/255 (default: what the model says)")
         ->type_name("SCALE[,OFFSET]");
-    addChoice(command, "--kernel", settings.forward.kernel,
-              {{"auto", Kernel::Auto}, {"layers", Kernel::Layers}, {"fused", Kernel::Fused}},
-              "Layer by layer, or the whole network in one kernel; auto picks the faster");
+    addKernel(command, settings,
+              "layers, fused, or auto for the faster of them; or a matmul, layer or mlp kernel "
+              "that `check` lists, by its name or its source file");
     addChoice(command, "--precision", settings.forward.precision,
               {{"f32", Precision::F32}, {"tf32", Precision::TF32}, {"f16", Precision::F16}},
               "The least precision that a GPU may multiply in");
@@ -181,6 +186,8 @@ CLI::Option* addRecordingOptions(CLI::App& command, std::string& recording, Chan
     command.add_option("--chunk", settings.chunkTimes, "Times to read at once (default: 16 MiB's)")
         ->transform(withoutLeadingZeros)
         ->check(CLI::Range(Index{1}, Index{INT32_MAX}).description("POSITIVE"));
+    addKernel(command, settings,
+              "For ci8 and ci4: a kernel that `check` lists, by its name or its source file");
     return addFile(command, "RECORDING", recording, "A .npy, PSRDADA, GUPPI raw or LWA TBX file");
 }
 
@@ -217,6 +224,17 @@ CLI::App& addSky(CLI::App& app, SkyRequest& request, Settings& settings) {
         "--step-hz", [&request](double hz) { request.stepHz = hz; },
         "From one channel to the next; may be negative");
     return command;
+}
+
+/// For the commands that hand their work to one kernel.
+bool settleKernelOf(const CLI::App& app, Settings& settings) {
+    for (const char* name : {"classify", "eval", "run"})
+        if (app.got_subcommand(name))
+            return settleKernel(settings, Work::Network,
+                                app.get_subcommand(name)->count("--precision") > 0);
+    if (app.got_subcommand("correlate") || app.got_subcommand("sky"))
+        return settleKernel(settings, Work::Correlate, false);
+    return !app.got_subcommand("beamform") || settleKernel(settings, Work::Beamform, false);
 }
 
 }  // namespace
@@ -292,6 +310,7 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
         return app.exit(error) == 0 ? 0 : kWrongCall;  // --help and --version come this way too
     }
     std::signal(SIGXFSZ, SIG_IGN);  // a write past the size limit then fails like any other
+    if (!settleKernelOf(app, settings)) return kWrongCall;
     applySettings(settings);
     if (classifying.parsed()) return classify(pictures, show, settings);
     if (evaluating.parsed()) return eval(images, labels, limit, table, settings);

@@ -47,14 +47,17 @@ Sums sumUp(Pipeline& pipeline, int copies, const Settings& settings) {
     Sums sums;
     naming(run.file, [&] {
         const std::array shape{run.channels, run.inputs, run.inputs};
-        if (pipeline.recording().type == SampleType::Cf32)
+        if (pipeline.sampleType() == SampleType::Cf32)
             sums.floats = Tensor<Cf64, 3>(shape, pipeline.place());
         else
             sums.exact = Tensor<Ci64, 3>(shape, pipeline.place());
     });
     const auto add = [&](const Chunk& chunk) {
-        withSampleType(pipeline.recording().type, [&]<class T>(T) {
-            const RadioOptions adding{.beta = 1, .stream = chunk.stream};
+        const RadioOptions adding{.beta = 1, .stream = chunk.stream};
+        if (const KernelEntry* kernel = pipeline.kernel())
+            return std::get<CorrelateFunction>(kernel->function)(view(pipeline.samples<Ci8>(chunk)),
+                                                                 resultsIn(sums.exact, adding));
+        withSampleType(pipeline.sampleType(), [&]<class T>(T) {
             if constexpr (std::is_same_v<T, Cf32>)
                 correlate(pipeline.samples<T>(chunk), sums.floats, adding);
             else
@@ -125,14 +128,14 @@ void printSummary(const CorrelationSummary& summary) {
 
 Integration integrate(const std::string& path, const ChannelRange& channels,
                       const Settings& settings) {
-    Pipeline pipeline(path, channels);
+    Pipeline pipeline(path, channels, settings);
     const Sums sums = sumUp(pipeline, 2, settings);
     return integrationOf(sums, pipeline.facts());
 }
 
 int correlateRecording(const RadioRequest& request, const Settings& settings) {
     checkOutputs(request.output, request.plot, {request.recording});
-    Pipeline pipeline(request.recording, request.channels);
+    Pipeline pipeline(request.recording, request.channels, settings);
     const Sums sums = sumUp(pipeline, request.plot.empty() ? 1 : 2, settings);
     const RadioRun& run = pipeline.facts();
     const CorrelationSummary summary = naming(run.file, [&] { return summarise(sums, run); });

@@ -4,6 +4,7 @@
 #include "commands/batch_runner.h"
 #include "commands/classes.h"
 #include "commands/commands.h"
+#include "commands/kernel_choice.h"
 #include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
@@ -92,7 +93,8 @@ Evaluation evaluate(Examples& examples, Index limit, Mlp& net, const Settings& s
     }
     for (Index label = 0; label < classes; ++label)
         result.correct += result.confusion[label][label];
-    result.seconds = runner.seconds(), result.onGpu = runner.onGpu();
+    result.seconds = runner.seconds(), result.onGpu = runner.onGpu(),
+    result.kernel = settings.kernel;
     return result;
 }
 
@@ -100,11 +102,12 @@ void printEvaluation(const Evaluation& result, const std::vector<Index>& numbers
     std::cout << format("accuracy %.2f %% (", 100.0 * double(result.correct) / double(result.count))
               << result.correct << " of " << result.count << ")\n";
     if (result.onGpu && gpu::emulated())
-        std::cout << "on the emulated GPU\n";
+        std::cout << "on the emulated GPU" << withKernel(result.kernel) << '\n';
     else
-        std::cout << format("%.0f images a second on the %s\n",
-                            double(result.count) / result.seconds,
-                            result.onGpu ? "GPU, copies included" : "CPU");
+        std::cout << format("%.0f images a second on the %s%s%s\n",
+                            double(result.count) / result.seconds, result.onGpu ? "GPU" : "CPU",
+                            withKernel(result.kernel).c_str(),
+                            result.onGpu ? ", copies included" : "");
     std::cout << "\nconfusion (rows: true label, columns: predicted)\n    ";
     int width = int(std::to_string(result.count).size()) + 1;
     for (const Index number : numbers)

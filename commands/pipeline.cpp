@@ -3,6 +3,9 @@
 
 #include <unistd.h>
 
+#include <bit>
+
+#include "commands/kernel_choice.h"
 #include "commands/terminal.h"
 #include "commands/timing.h"
 #include "fast/gpu.h"
@@ -24,10 +27,21 @@ bool gpuPays(double samples, double bytes, double productsPerSample) {
     return onGpu < onCpu && !gpu::emulated() && gpu::available();  // even asking starts CUDA
 }
 
+/// In place, and so from the end.
+void widenToCi8(std::byte* buffer, Index count) {
+    for (Index i = count - 1; i >= 0; --i) {
+        const auto sample = std::bit_cast<Ci4>(buffer[i]);
+        reinterpret_cast<Ci8*>(buffer)[i] = {std::int8_t(sample.re()), std::int8_t(sample.im())};
+    }
+}
+
 }  // namespace
 
-Pipeline::Pipeline(const std::string& path, const ChannelRange& range)
-    : recording_(openRecording(path)) {
+Pipeline::Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings)
+    : recording_(openRecording(path)), kernel_(chosenKernel(settings)) {
+    if (sampleBytes(recording_.type) > sampleBytes(sampleType()))
+        fail(path, ": its samples are ", sampleName(recording_.type), ", but ", settings.kernel,
+             " takes only ci8 and ci4; leave out --kernel");
     const Index end = range.end.value_or(recording_.channels);
     if (range.begin < 0 || range.begin >= end || end > recording_.channels)
         fail(path, ": --channels asks for ", range.begin, ":", range.end ? std::to_string(end) : "",
@@ -41,12 +55,13 @@ Pipeline::Pipeline(const std::string& path, const ChannelRange& range)
               .inputs = recording_.inputs,
               .firstHz = recording_.firstHz,
               .stepHz = recording_.stepHz,
-              .warnings = recording_.warnings};
+              .warnings = recording_.warnings,
+              .kernel = settings.kernel};
     if (facts_.firstHz && facts_.stepHz) *facts_.firstHz += double(range.begin) * *facts_.stepHz;
 }
 
 Index Pipeline::bytesPerTime() const {
-    return facts_.channels * facts_.inputs * sampleBytes(recording_.type);
+    return facts_.channels * facts_.inputs * sampleBytes(sampleType());
 }
 
 void Pipeline::plan(const Needs& needs, const Settings& settings) {
@@ -84,6 +99,8 @@ void Pipeline::run(const Step& start, const Step& finish) {
 Index Pipeline::read(Index firstTime, std::byte* buffer) const {
     const Index times = std::min(chunkTimes_, facts_.times - firstTime);
     recording_.read({firstTime, times, facts_.firstChannel, facts_.channels}, buffer);
+    if (sampleType() != recording_.type)
+        widenToCi8(buffer, times * facts_.channels * facts_.inputs);
     return times;
 }
 
@@ -109,7 +126,8 @@ void Pipeline::runOnGpu(const Step& start, const Step& finish) const {
     for (Index first = 0; first < facts_.times; first += chunkTimes_) {
         // This slot is free: its last chunk was awaited and finished in the round before.
         const int slot = int(first / chunkTimes_ % 2);
-        const Chunk chunk{first, read(first, pinned[slot].data()), slot, streams[slot].get(),
+        const Chunk chunk{first, read(first, pinned[slot].data()), slot,
+                          kernel_ != nullptr ? nullptr : streams[slot].get(),
                           onDevice[slot].data()};
         gpu::copy(onDevice[slot].data(), pinned[slot].data(), chunk.times * bytesPerTime(),
                   chunk.stream);

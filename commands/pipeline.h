@@ -5,11 +5,15 @@
 //     CPU      read 0 | read 1 | finish 0, read 2 | finish 1, read 3 | ...
 //     slot 0            copy 0, kernel 0          | copy 2 ... kernel 2
 //     slot 1                   | copy 1 ... kernel 1                 | copy 3 ...
+//
+// A kernel of the registry launches on the null stream, which waits for neither of those. With one,
+// both slots use the null stream too, and only the reading overlaps the GPU's work.
 #pragma once
 
 #include <functional>
 
 #include "commands/radio.h"
+#include "fast/registry.h"
 #include "io/recording.h"
 
 namespace tensorf::inline linked::detail {
@@ -18,7 +22,7 @@ namespace tensorf::inline linked::detail {
 struct Chunk {
     Index firstTime, times;
     int slot;       // 0 or 1; on the CPU always 0
-    Stream stream;  // null on the CPU
+    Stream stream;  // null on the CPU, and for a kernel of the registry
     const std::byte* samples;
 };
 
@@ -26,11 +30,15 @@ class Pipeline {
 public:
     using Step = std::function<void(const Chunk&)>;
 
-    /// Opens the recording, and checks the channels against it.
-    Pipeline(const std::string& path, const ChannelRange& range);
+    /// Opens the recording, and checks the channels and the chosen kernel against it.
+    Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings);
 
     const Recording& recording() const { return recording_; }
     const RadioRun& facts() const { return facts_; }
+    const KernelEntry* kernel() const { return kernel_; }  // null: the engine's operation
+
+    /// Of a chunk. The registry's kernels take Ci8, so Ci4 is widened for them.
+    SampleType sampleType() const { return kernel_ != nullptr ? SampleType::Ci8 : recording_.type; }
     Index bytesPerTime() const;
 
     struct Needs {
@@ -64,6 +72,7 @@ private:
     void runOnGpu(const Step& start, const Step& finish) const;
 
     Recording recording_;
+    const KernelEntry* kernel_;
     RadioRun facts_;
     Index chunkTimes_ = 1;
 };

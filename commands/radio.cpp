@@ -4,6 +4,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "commands/kernel_choice.h"
 #include "commands/plots.h"
 #include "commands/terminal.h"
 
@@ -17,10 +18,10 @@ std::string describe(const RadioRun& run) {
     if (run.firstHz && run.stepHz)
         lines << format(", from %.6f MHz in steps of %.6f", *run.firstHz / 1e6, *run.stepHz / 1e6);
     if (run.seconds)
-        lines << format("\n%.3f s on the %s, reading included\n", *run.seconds,
-                        run.onGpu ? "GPU" : "CPU");
+        lines << format("\n%.3f s on the %s%s, reading included\n", *run.seconds,
+                        run.onGpu ? "GPU" : "CPU", withKernel(run.kernel).c_str());
     else
-        lines << "\non the emulated GPU\n";
+        lines << "\non the emulated GPU" << withKernel(run.kernel) << '\n';
     return lines.str();
 }
 

@@ -29,6 +29,7 @@ struct RadioRun {
     Index times = 0, firstChannel = 0, channels = 0, inputs = 0;
     std::optional<double> firstHz, stepHz;
     std::vector<std::string> warnings;
+    std::string kernel;  // empty: the engine's own choice
     bool onGpu = false, emulated = false;
     std::optional<double> seconds{};  // none for an emulated GPU
 };

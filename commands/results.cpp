@@ -48,6 +48,7 @@ Object trafficOf(const Verdict& verdict) {
 }
 
 Object orNull(std::optional<double> value) { return value ? Object(*value) : Object(); }
+Object orNull(const std::string& name) { return name.empty() ? Object() : Object(name); }
 
 Object factsOf(const RadioRun& run) {
     return {{"file", run.file},
@@ -62,6 +63,7 @@ Object factsOf(const RadioRun& run) {
             {"warnings", run.warnings},
             {"device", run.onGpu ? "cuda" : "cpu"},
             {"emulated", run.emulated},
+            {"kernel", orNull(run.kernel)},
             {"seconds", orNull(run.seconds)}};
 }
 
@@ -114,17 +116,18 @@ std::string toJson(const Model& model) {
                  {"layers", layers},
                  {"labels", labels},
                  {"pixels", pixels},
-                 {"source", model.source.empty() ? Object() : Object(model.source)},
+                 {"source", orNull(model.source)},
                  {"self_check", check}});
 }
 
-std::string toJson(const std::vector<Classification>& results) {
+std::string toJson(const std::vector<Classification>& results, const std::string& kernel) {
     Object list = Object::array();
     for (const auto& [file, error, label, probabilities] : results)
-        list.push_back(
-            error.empty()
-                ? Object{{"file", file}, {"label", label}, {"probabilities", probabilities}}
-                : Object{{"file", file}, {"error", error}});
+        list.push_back(error.empty() ? Object{{"file", file},
+                                              {"label", label},
+                                              {"probabilities", probabilities},
+                                              {"kernel", orNull(kernel)}}
+                                     : Object{{"file", file}, {"error", error}});
     return dump(list);
 }
 
@@ -137,7 +140,8 @@ std::string toJson(const Evaluation& result) {
          {"confusion", result.confusion},
          {"images_per_second", emulated ? Object() : Object(double(result.count) / result.seconds)},
          {"device", result.onGpu ? "cuda" : "cpu"},
-         {"emulated", emulated}});
+         {"emulated", emulated},
+         {"kernel", orNull(result.kernel)}});
 }
 
 std::string toJson(const CorrelationSummary& summary) {
@@ -157,7 +161,7 @@ std::string toJson(const BeamSummary& summary) {
 }
 
 std::string toJson(const SkyResult& result) {
-    Object all{{"peak", peakOf(result.peak)}};
+    Object all{{"peak", peakOf(result.peak)}, {"kernel", orNull(result.kernel)}};
     for (const auto& [l, m] : result.planted) all["planted"].push_back({{"l", l}, {"m", m}});
     if (!result.planted.empty()) all["found"] = Object::array();
     for (const Peak& peak : result.found) all["found"].push_back(peakOf(peak));

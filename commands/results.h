@@ -27,9 +27,10 @@ struct Evaluation {
     std::vector<std::vector<Index>> confusion;  // [true label][predicted label]
     double seconds = 0;
     bool onGpu = false;
+    std::string kernel{};  // empty: the engine's own choice
 };
 
-std::string toJson(const std::vector<Classification>& results);
+std::string toJson(const std::vector<Classification>& results, const std::string& kernel);
 std::string toJson(const Evaluation& result);
 std::string toJson(const Model& model);
 std::string toJson(const CorrelationSummary& summary);

@@ -46,6 +46,7 @@ int runModel(const std::string& input, const std::string& output, RowRequest req
 
     RowWriter writer(output, model.net.outputs(), rows->rows());
     BatchRunner runner(model.net, settings);
+    runner.mentionKernel();
     Index answered = 0, filled = 0;  // of the batch's rows
     const auto answer = [&] {
         if (answered < filled) writer.write(runner.run(answered, filled, rows->share()));

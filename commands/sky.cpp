@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "commands/commands.h"
+#include "commands/kernel_choice.h"
 #include "commands/plots.h"
 #include "commands/results.h"
 #include "commands/simulation.h"
@@ -73,7 +74,9 @@ void report(const SkyRequest& request, const Settings& settings, const SkyImage&
         std::cout << toJson(result);
         return;
     }
-    std::cout << facts << '\n' << (request.output.empty() ? drawSky(image) : "");
+    std::cout << facts << (result.kernel.empty() ? "" : ", correlated") << withKernel(result.kernel)
+              << '\n'
+              << (request.output.empty() ? drawSky(image) : "");
     if (simulated)
         std::cout << "Planted: " << listed(result.planted) << "\nFound:   " << listed(result.found)
                   << '\n';
@@ -86,12 +89,15 @@ int simulatedSky(const SkyRequest& request, const Settings& settings) {
     const Tensor<Ci8, 3>& x = simulation.samples;
     const Tensor<Cf64, 3> c(x.shape(1), x.shape(2), x.shape(2));
     if (settings.device == Device::Cuda && x.copyToDevice()) c.copyToDevice();
-    correlate(x, c);
+    if (const KernelEntry* kernel = chosenKernel(settings))
+        std::get<CorrelateFunction>(kernel->function)(view(x), resultsIn(c, {}));
+    else
+        correlate(x, c);
     c.copyToCpu();
 
     const SkyImage image = imageSky(c, simulation.telescope);
     const std::vector<Peak> found = findPeaks(image);
-    report(request, settings, image, {found.front(), simulation.sources, found},
+    report(request, settings, image, {found.front(), simulation.sources, found, settings.kernel},
            factsOf(simulation.telescope, x.shape(1), x.shape(0)));
     if (simulation.isFoundIn(found)) return 0;
     complain("the peaks are not where the sources were planted");
@@ -112,7 +118,7 @@ int sky(const SkyRequest& request, const Settings& settings) {
     telescope.firstHz = telescope.hz(integration.firstChannel);
     const SkyImage image = imageSky(integration.matrix, telescope);
     const Peak peak = findPeaks(image).front();
-    report(request, settings, image, {peak, {}, {}},
+    report(request, settings, image, {peak, {}, {}, settings.kernel},
            factsOf(telescope, integration.matrix.shape(0), integration.times));
     if (peak.sigma < kNoiseSigma) complain("warning: a peak below 5 sigma may be only noise");
     return 0;

@@ -25,6 +25,7 @@ struct SkyResult {
     Peak peak;
     std::vector<Direction> planted;  // both empty for a recording
     std::vector<Peak> found;
+    std::string kernel;  // that correlated; empty: the engine's own choice
 };
 
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
