@@ -10,41 +10,39 @@ using namespace tensorf::detail::lessons;
 
 namespace {
 
-/// c (kRows, kTileColumns) += a (kRows, k) · b (k, kTileColumns). The loops over the tile have
-/// fixed lengths, so the compiler unrolls them and gives each sum a register.
+/// The tile of c whose corner is (top, left). Its loops have fixed lengths, so the compiler can
+/// unroll them and give each sum a register.
 template <int kRows>
-void addTile(const float* a, Index aStride, const float* b, Index bStride, float* c, Index cStride,
-             Index k) {
+void addTile(const Matrix& a, const Matrix& b, const Matrix& c, Index top, Index left) {
     Vec sums[kRows][kTileVectors] = {};
-    for (Index row = 0; row < kRows; ++row) __builtin_prefetch(c + row * cStride);  // for the end
+    for (Index row = 0; row < kRows; ++row) __builtin_prefetch(&c(top + row, left));  // for the end
+    const Index k = a.shape[1];
+    const float *x = &a(top, 0), *w = &b(0, left);
 #pragma GCC unroll 4
-    for (Index inner = 0; inner < k; ++inner)
+    for (Index inner = 0; inner < k; ++inner, w += b.stride[0])
         for (Index row = 0; row < kRows; ++row)
             for (Index v = 0; v < kTileVectors; ++v)
-                sums[row][v] = multiplyAdd(a[row * aStride + inner],
-                                           load(b + inner * bStride + v * kLanes), sums[row][v]);
-    for (Index row = 0; row < kRows; ++row)
-        for (Index v = 0; v < kTileVectors; ++v) {
-            float* out = c + row * cStride + v * kLanes;
-            store(out, load(out) + sums[row][v]);
-        }
+                sums[row][v] =
+                    multiplyAdd(x[row * a.stride[0] + inner], load(w + v * kLanes), sums[row][v]);
+#pragma GCC unroll 8
+    for (Index row = 0; row < kRows; ++row) {
+        float* out = &c(top + row, left);
+#pragma GCC unroll 8
+        for (Index v = 0; v < kTileVectors; ++v)
+            store(out + v * kLanes, load(out + v * kLanes) + sums[row][v]);
+    }
 }
 
 }  // namespace
 
-/// c (m, n) += a (m, k) · b (k, n). Rows that are left over get tiles of one row, and columns that
-/// are left over go to step 2.
+/// c (m, n) += a (m, k) · b (k, n). The last tiles may have fewer rows, and withConstant makes a
+/// constant of their number. Columns that fill no tile go to step 2.
 void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
-    const Index m = c.shape[0], n = c.shape[1], k = a.shape[1];
-    const Index whole = n - n % kTileColumns;
-    for (Index row = 0; row < m;) {
-        const Index rows = m - row >= kTileRows ? kTileRows : 1;
-        const auto tile = rows == kTileRows ? addTile<kTileRows> : addTile<1>;
-        for (Index column = 0; column < whole; column += kTileColumns)
-            tile(&a(row, 0), a.stride[0], &b(0, column), b.stride[0], &c(row, column), c.stride[0],
-                 k);
-        row += rows;
-    }
+    const Index m = c.shape[0], n = c.shape[1], k = a.shape[1], whole = n - n % kTileColumns;
+    for (Index top = 0; top < m; top += kTileRows)
+        for (Index left = 0; left < whole; left += kTileColumns)
+            withConstant<kTileRows>(std::min<Index>(kTileRows, m - top),
+                                    [&]<int kRows>() { addTile<kRows>(a, b, c, top, left); });
     if (whole < n) addByVectors(a, part(b, 0, whole, k, n), part(c, 0, whole, m, n));
 }
 

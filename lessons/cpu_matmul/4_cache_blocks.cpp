@@ -20,18 +20,19 @@ namespace {
 
 /// c (m, n) += a (m, k) · b (k, n), where b is one block.
 void addBlock(Matrix a, Matrix b, Matrix c, float* packed) {
-    const Index m = c.shape[0], n = c.shape[1], k = a.shape[1];
-    const auto strip = [&](Index column) {
-        return contiguous(packed + column * k, k, std::min(kTileColumns, n - column));
-    };
-    for (Index column = 0; column < n; column += kTileColumns)
-        copyMatrix(strip(column), part(b, 0, column, k, kTileColumns));
+    const Index m = c.shape[0], n = c.shape[1], k = a.shape[1], whole = n - n % kTileColumns;
+    for (Index left = 0; left < whole; left += kTileColumns)
+        for (Index inner = 0; inner < k; ++inner)
+            std::memcpy(packed + left * k + inner * kTileColumns, &b(inner, left),
+                        kTileColumns * sizeof(float));
 
     // A tile's rows of a stay in the first-level cache while all the strips pass by.
-    for (Index row = 0; row < m; row += kTileRows)
-        for (Index column = 0; column < n; column += kTileColumns)
-            addByTiles(part(a, row, 0, kTileRows, k), strip(column),
-                       part(c, row, column, kTileRows, kTileColumns));
+    for (Index top = 0; top < m; top += kTileRows)
+        for (Index left = 0; left < whole; left += kTileColumns)
+            addByTiles(part(a, top, 0, kTileRows, k),
+                       contiguous(packed + left * k, k, kTileColumns),
+                       part(c, top, left, kTileRows, kTileColumns));
+    if (whole < n) addByVectors(a, part(b, 0, whole, k, n), part(c, 0, whole, m, n));
 }
 
 }  // namespace

@@ -23,8 +23,9 @@ constexpr Index kTileColumns = Index{kTileVectors} * kLanes;
 constexpr double kTileFlopsPerByte =
     2.0 * kTileRows * kTileColumns / (sizeof(float) * (kTileRows + kTileColumns));
 
-/// A block of b takes 256 kB, which leaves room for a and c in a second-level cache of 512.
-constexpr Index kBlockRows = 256, kBlockColumns = 256;
+/// A block of b takes 256 kB, half of a small second-level cache. It is deep rather than wide,
+/// because a tile adds its sums to c once for each block.
+constexpr Index kBlockRows = 512, kBlockColumns = 128;
 
 /// c (m, n) = a (m, k) · b (k, n), as the registry wants it, from one of the functions above.
 template <void (*kAdd)(Matrix, Matrix, Matrix)>
