@@ -41,7 +41,7 @@ Plane withMnistStrokes(Plane ink) {
     return ink;
 }
 
-Point centreOfMass(const Plane& ink) {
+Pixel centreOfMass(const Plane& ink) {
     float mass = 0, sumX = 0, sumY = 0;
     for (int y = 0; y < ink.height; ++y)
         for (int x = 0; x < ink.width; ++x) {
@@ -55,12 +55,12 @@ Point centreOfMass(const Plane& ink) {
 
 std::optional<Plane> inMnistForm(const Mark& mark) {
     const Plane strokes = withMnistStrokes(mark.ink);
-    const Box bounds = boundsOf(strokes, kVisibleInk);
+    const Rect bounds = boundsOf(strokes, kVisibleInk);
     if (bounds.width() == 0) return std::nullopt;
 
     const Plane digit = scaleTo(crop(strokes, bounds), kDigitSide);
     const auto [x, y] = centreOfMass(digit);
-    return crop(digit, Box{x, y, x, y}.grown(kImageSide / 2));
+    return crop(digit, Rect{x, y, x, y}.grown(kImageSide / 2));
 }
 
 /// A picture that is in MNIST's form already, in either polarity, could only lose by resampling.

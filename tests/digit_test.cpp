@@ -238,7 +238,7 @@ TEST_CASE("a digit on a button is read without the button, light on dark or dark
 
 TEST_CASE("a 0 is no frame for a speck, a dot or a dash inside it, nor a button for its hole") {
     const Scene zero = ringed(flat(kPaper), kPen, 110, 6);
-    for (const Point half : {Point{2, 2}, Point{12, 12}, Point{14, 28}, Point{20, 2}}) {
+    for (const Pixel half : {Pixel{2, 2}, Pixel{12, 12}, Pixel{14, 28}, Pixel{20, 2}}) {
         const auto spot = [=](float x, float y) {
             return std::hypot((x - 100) / float(half.x), (y - 100) / float(half.y)) <= 1;
         };

@@ -15,7 +15,7 @@ namespace {
 constexpr Orientation kQuarterTurn{.transpose = true, .reverseColumns = true};  // code 6
 
 /// The picture 1 2 3 over 4 5 6 as it stands upright, or a region of that, with / between rows.
-std::string upright(char code, std::optional<Box> region = {}) {
+std::string upright(char code, std::optional<Rect> region = {}) {
     static constexpr std::uint8_t kPixels[] = {'1', '2', '3', '4', '5', '6'};
     const Picture picture{3,
                           2,
@@ -57,7 +57,7 @@ TEST_CASE("each orientation code puts the stored first row and column where EXIF
 
 TEST_CASE("a region is chosen in the upright picture") {
     for (char code = 1; code <= 8; ++code)
-        CHECK(upright(code, Box{0, 0, 2, 1}) == upright(code).substr(0, 2));
+        CHECK(upright(code, Rect{0, 0, 2, 1}) == upright(code).substr(0, 2));
 }
 
 TEST_CASE("an unknown code, or an offset beyond the block, leaves the picture as stored") {

@@ -5,18 +5,18 @@
 namespace tensorf::inline linked::detail {
 namespace {
 
-constexpr Point kSides[] = {{1, 0}, {-1, 0}, {0, 1}, {0, -1}};
-constexpr Point kNeighbours[] = {{1, 0}, {-1, 0}, {0, 1},  {0, -1},
+constexpr Pixel kSides[] = {{1, 0}, {-1, 0}, {0, 1}, {0, -1}};
+constexpr Pixel kNeighbours[] = {{1, 0}, {-1, 0}, {0, 1},  {0, -1},
                                  {1, 1}, {1, -1}, {-1, 1}, {-1, -1}};
 constexpr int kEdgeBlur = 2;  // pixels that a sharp edge takes to reach the paper's shade
 
 /// Takes the points connected to the seed, and clears them in `unclaimed`.
-std::vector<Point> floodFrom(Point seed, Plane& unclaimed, int threshold) {
-    std::vector<Point> points{seed};
+std::vector<Pixel> floodFrom(Pixel seed, Plane& unclaimed, int threshold) {
+    std::vector<Pixel> points{seed};
     unclaimed.at(seed.x, seed.y) = 0;
     for (std::size_t next = 0; next < points.size(); ++next)
-        for (const Point step : kNeighbours) {
-            const Point point{points[next].x + step.x, points[next].y + step.y};
+        for (const Pixel step : kNeighbours) {
+            const Pixel point{points[next].x + step.x, points[next].y + step.y};
             if (unclaimed.atOrZero(point.x, point.y) < threshold) continue;
             unclaimed.at(point.x, point.y) = 0;
             points.push_back(point);
@@ -25,13 +25,13 @@ std::vector<Point> floodFrom(Point seed, Plane& unclaimed, int threshold) {
 }
 
 struct Edge {
-    Point inside, outwards;
+    Pixel inside, outwards;
 };
 
-std::vector<Edge> outlineOf(const std::vector<Point>& points, const Plane& amount, int threshold) {
+std::vector<Edge> outlineOf(const std::vector<Pixel>& points, const Plane& amount, int threshold) {
     std::vector<Edge> edges;
-    for (const Point point : points)
-        for (const Point side : kSides)
+    for (const Pixel point : points)
+        for (const Pixel side : kSides)
             if (amount.atOrZero(point.x + side.x, point.y + side.y) < threshold)
                 edges.push_back({point, side});
     return edges;
@@ -42,7 +42,7 @@ float greyBeyond(const Edge& edge, int distance, const Plane& grey) {
                    std::clamp(edge.inside.y + distance * edge.outwards.y, 0, grey.height - 1));
 }
 
-Blot describe(std::vector<Point> points, const std::vector<Edge>& edges, const Plane& grey) {
+Blot describe(std::vector<Pixel> points, const std::vector<Edge>& edges, const Plane& grey) {
     Blot blot{std::move(points), {grey.width, grey.height, 0, 0}, float(edges.size())};
     const int far = 2 * kEdgeBlur + int(0.75f * blot.width());
     for (const Edge& edge : edges) {
@@ -62,11 +62,11 @@ Blot describe(std::vector<Point> points, const std::vector<Edge>& edges, const P
 }
 
 /// Each row or column reaches as far as some before it and some after it do, which bridges a gap.
-std::vector<Box> bridged(const std::vector<Box>& extents, int gap) {
+std::vector<Rect> bridged(const std::vector<Rect>& extents, int gap) {
     const int count = int(extents.size());
-    std::vector<Box> result;
+    std::vector<Rect> result;
     for (int i = 0; i < count; ++i) {
-        Box before = extents[i], after = extents[i];
+        Rect before = extents[i], after = extents[i];
         for (int step = 1; step <= gap; ++step) {
             before = before.joined(extents[std::max(i - step, 0)]);
             after = after.joined(extents[std::min(i + step, count - 1)]);
@@ -94,16 +94,16 @@ std::vector<Blot> findBlots(const Plane& amount, int threshold, const Plane& gre
     for (int y = 0; y < amount.height; ++y)
         for (int x = 0; x < amount.width; ++x) {
             if (unclaimed.at(x, y) < threshold) continue;
-            std::vector<Point> points = floodFrom({x, y}, unclaimed, threshold);
+            std::vector<Pixel> points = floodFrom({x, y}, unclaimed, threshold);
             const std::vector<Edge> edges = outlineOf(points, amount, threshold);
             blots.push_back(describe(std::move(points), edges, grey));
         }
     return blots;
 }
 
-Plane interiorOf(const Blot& blot, const Box& view) {
-    const Box none{view.width(), view.height(), 0, 0};
-    std::vector<Box> rows(view.height(), none), columns(view.width(), none);  // the blot's extents
+Plane interiorOf(const Blot& blot, const Rect& view) {
+    const Rect none{view.width(), view.height(), 0, 0};
+    std::vector<Rect> rows(view.height(), none), columns(view.width(), none);  // the blot's extents
     Plane own(view.width(), view.height());
     for (const auto [x, y] : blot.points) {
         rows[y] = rows[y].joined({x, y, x + 1, y + 1});

@@ -9,8 +9,8 @@
 namespace tensorf::inline linked::detail {
 
 struct Blot {
-    std::vector<Point> points;
-    Box box;
+    std::vector<Pixel> points;
+    Rect box;
     float outline = 0;  // pixel sides that face paper or the view's edge
     float onFrame = 0;  // those that face the view's edge
 
@@ -37,6 +37,6 @@ std::vector<Blot> findBlots(const Plane& amount, int threshold, const Plane& gre
 
 /// 1 for each pixel of the view that has the blot above it, below it and on both sides, else 0.
 /// The blot need not be closed: a circle drawn by hand seldom is.
-Plane interiorOf(const Blot& blot, const Box& view);
+Plane interiorOf(const Blot& blot, const Rect& view);
 
 }  // namespace tensorf::inline linked::detail

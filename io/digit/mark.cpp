@@ -55,7 +55,7 @@ bool isBackground(const Blot& blot, const Ink& ink) {
 }
 
 /// Writing has much sharp outline, is thin, and keeps away from the edges of the picture.
-float score(const Blot& blot, const Box& frame) {
+float score(const Blot& blot, const Rect& frame) {
     const float thinness = std::min(blot.elongation() / kFullElongation, 1.0f);
     const float offCentre =
         std::hypot(float(blot.box.left + blot.box.right) / float(frame.width()) - 1,
@@ -64,7 +64,7 @@ float score(const Blot& blot, const Box& frame) {
            (1 + 2 * square(offCentre));
 }
 
-int gapBetween(const Box& a, const Box& b) {
+int gapBetween(const Rect& a, const Rect& b) {
     return std::max({a.left - b.right, b.left - a.right, a.top - b.bottom, b.top - a.bottom, 0});
 }
 
@@ -77,9 +77,9 @@ bool belongsTo(const Blot& digit, const Blot& blot) {
         float(blot.box.longSide()) >= kMinStrokeSide * side && blot.elongation() >= kMinElongation;
     if (isStroke) return float(gapBetween(digit.box, blot.box)) <= kMaxStrokeGap * side;
 
-    const Box surroundings = blot.box.grown(int(kMaxCrumbGap * side));
+    const Rect surroundings = blot.box.grown(int(kMaxCrumbGap * side));
     if (gapBetween(digit.box, surroundings) > 0) return false;
-    return std::ranges::any_of(digit.points, [&](Point point) {
+    return std::ranges::any_of(digit.points, [&](Pixel point) {
         return gapBetween(surroundings, {point.x, point.y, point.x, point.y}) == 0;
     });
 }
@@ -152,7 +152,7 @@ std::optional<Mark> markWithin(const Blot& frame, const Ink& ink, const Plane& g
 
     // What runs on to the frame is a ruled line, or a faint part of the same stroke.
     const Plane clear = thin(interior, 1);
-    const auto touchesFrame = [&](Point point) { return clear.at(point.x, point.y) == 0; };
+    const auto touchesFrame = [&](Pixel point) { return clear.at(point.x, point.y) == 0; };
     std::vector<Blot> blots = candidatesIn(inside, grey);
     std::erase_if(blots, [&](const Blot& blot) {
         return blot.contrast() < kMinFramedContrast * frame.contrast() ||
@@ -181,7 +181,7 @@ std::optional<Mark> framedMarkAmong(const std::vector<Blot>& blots, const Ink& i
 
 }  // namespace
 
-bool couldBeFramedBy(const Mark& mark, const Box& frame) {
+bool couldBeFramedBy(const Mark& mark, const Rect& frame) {
     return frame.joined(mark.box) == frame && mark.elongation >= kMinFramedElongation &&
            float(mark.box.height()) >= kMinFramedHeight * float(frame.height());
 }

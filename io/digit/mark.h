@@ -10,7 +10,7 @@ namespace tensorf::inline linked::detail {
 
 /// Strokes that belong together.
 struct Mark {
-    Box box;    // in the view
+    Rect box;   // in the view
     Plane ink;  // of the box: 0 for paper, 255 in the heart of a typical stroke
     float strokeWidth = 0;
     float area = 0;        // of the strokes, in pixels
@@ -25,6 +25,6 @@ std::optional<Mark> findMark(const Ink& ink, const Plane& grey);
 std::optional<Mark> findFramedMark(const Ink& ink, const Plane& grey);
 
 /// Whether the mark lies in the box, and is too tall and too thin to be a speck in a digit's loop.
-bool couldBeFramedBy(const Mark& mark, const Box& frame);
+bool couldBeFramedBy(const Mark& mark, const Rect& frame);
 
 }  // namespace tensorf::inline linked::detail

@@ -76,9 +76,9 @@ Plane resizeRows(const Plane& plane, int height) {
 
 }  // namespace
 
-Plane crop(const Plane& plane, const Box& box, Outside outside) {
+Plane crop(const Plane& plane, const Rect& box, Outside outside) {
     Plane result(box.width(), box.height());
-    const Box inside = box.within(plane.frame());
+    const Rect inside = box.within(plane.frame());
     if (inside.width() <= 0 || inside.height() <= 0) return result;
 
     for (int y = box.top; y < box.bottom; ++y) {
@@ -167,12 +167,12 @@ int Histogram::quantile(float share) const {
     return int(std::ranges::lower_bound(atMost_, rank) - atMost_.begin());
 }
 
-Box boundsOf(const Plane& plane, int threshold) {
-    Box bounds{plane.width, plane.height, 0, 0};
+Rect boundsOf(const Plane& plane, int threshold) {
+    Rect bounds{plane.width, plane.height, 0, 0};
     for (int y = 0; y < plane.height; ++y)
         for (int x = 0; x < plane.width; ++x)
             if (plane.at(x, y) >= threshold) bounds = bounds.joined({x, y, x + 1, y + 1});
-    return bounds.width() > 0 ? bounds : Box{};
+    return bounds.width() > 0 ? bounds : Rect{};
 }
 
 float strokeWidth(const Plane& plane, int threshold) {

@@ -10,25 +10,25 @@
 
 namespace tensorf::inline linked::detail {
 
-struct Point {
+struct Pixel {
     int x, y;
 };
 
 /// Columns from left and rows from top, up to but without right and bottom.
-struct Box {
+struct Rect {
     int left = 0, top = 0, right = 0, bottom = 0;
 
-    bool operator==(const Box&) const = default;
+    bool operator==(const Rect&) const = default;
     int width() const { return right - left; }
     int height() const { return bottom - top; }
     int longSide() const { return std::max(width(), height()); }
 
-    Box grown(int by) const { return {left - by, top - by, right + by, bottom + by}; }
-    Box joined(const Box& other) const {
+    Rect grown(int by) const { return {left - by, top - by, right + by, bottom + by}; }
+    Rect joined(const Rect& other) const {
         return {std::min(left, other.left), std::min(top, other.top), std::max(right, other.right),
                 std::max(bottom, other.bottom)};
     }
-    Box within(const Box& other) const {
+    Rect within(const Rect& other) const {
         return {std::max(left, other.left), std::max(top, other.top), std::min(right, other.right),
                 std::min(bottom, other.bottom)};
     }
@@ -47,7 +47,7 @@ struct Plane {
     std::uint8_t& at(int x, int y) { return row(y)[x]; }
     std::uint8_t at(int x, int y) const { return row(y)[x]; }
 
-    Box frame() const { return {0, 0, width, height}; }
+    Rect frame() const { return {0, 0, width, height}; }
     int longSide() const { return std::max(width, height); }
     bool contains(int x, int y) const { return x >= 0 && x < width && y >= 0 && y < height; }
     std::uint8_t atOrZero(int x, int y) const { return contains(x, y) ? at(x, y) : 0; }
@@ -57,7 +57,7 @@ struct Plane {
 enum class Outside { Zero, EdgeRepeated };
 
 /// A copy of what is in the box, which may reach outside the plane.
-Plane crop(const Plane& plane, const Box& box, Outside outside = Outside::Zero);
+Plane crop(const Plane& plane, const Rect& box, Outside outside = Outside::Zero);
 Plane transpose(const Plane& plane);
 Plane invert(Plane plane);
 Plane meanOf(const std::vector<Plane>& planes);
@@ -93,7 +93,7 @@ private:
 };
 
 /// The box around the pixels that reach the threshold; it has no width if none does.
-Box boundsOf(const Plane& plane, int threshold);
+Rect boundsOf(const Plane& plane, int threshold);
 
 /// The mean width of the shapes that reach the threshold. A stroke of length l and width w has
 /// area l * w and an outline of about 2 * l, so w is twice the area over the outline.

@@ -50,10 +50,11 @@ std::vector<Ridge> findRidges(const Plane& amount, int floor) {
 }
 
 /// Every line of up to 45 degrees that enough ridges vote for, the best supported first.
-std::vector<Line> proposeLines(const std::vector<Ridge>& ridges, const Box& frame, float needed) {
+std::vector<RuledLine> proposeLines(const std::vector<Ridge>& ridges, const Rect& frame,
+                                    float needed) {
     const int slopes = frame.width() / 2;  // each way; neighbours differ by a pixel at the ends
     const int margin = frame.width() + 1;  // a slanted line may start above or below the view
-    std::vector<Line> lines;
+    std::vector<RuledLine> lines;
     std::vector<int> votes(frame.height() + 2 * margin);
     for (int step = -slopes; step <= slopes; ++step) {
         const float slope = float(step) / float(std::max(slopes, 1));
@@ -67,7 +68,7 @@ std::vector<Line> proposeLines(const std::vector<Ridge>& ridges, const Box& fram
             lines.push_back({float(row - margin), slope, float(weighted) / (2 * kVotingColumns)});
         }
     }
-    std::ranges::stable_sort(lines, std::greater{}, &Line::coverage);
+    std::ranges::stable_sort(lines, std::greater{}, &RuledLine::coverage);
     return lines;
 }
 
@@ -79,9 +80,9 @@ float medianOf(const auto& items, auto member) {
     return values[values.size() / 2];
 }
 
-float heightAt(const Line& line, int x) { return line.start + line.slope * float(x); }
+float heightAt(const RuledLine& line, int x) { return line.start + line.slope * float(x); }
 
-float distance(const Line& line, const Ridge& ridge) {
+float distance(const RuledLine& line, const Ridge& ridge) {
     return std::abs(heightAt(line, ridge.x) - float(ridge.y));
 }
 
@@ -94,11 +95,11 @@ float coverageNeeded(const std::vector<Ridge>& ridges, int height) {
 }
 
 /// A line that is taken uses up the ridges around it, which drops its near copies.
-std::vector<Line> findLines(const Plane& amount, int floor) {
+std::vector<RuledLine> findLines(const Plane& amount, int floor) {
     std::vector<Ridge> ridges = findRidges(amount, floor);
     const float needed = coverageNeeded(ridges, amount.height);
-    std::vector<Line> lines;
-    for (Line line : proposeLines(ridges, amount.frame(), needed)) {
+    std::vector<RuledLine> lines;
+    for (RuledLine line : proposeLines(ridges, amount.frame(), needed)) {
         const auto isOn = [&](const Ridge& ridge) { return distance(line, ridge) <= kTolerance; };
         line.coverage = float(std::ranges::count_if(ridges, isOn)) / kVotingColumns;
         if (line.coverage < needed) continue;
@@ -113,19 +114,19 @@ std::vector<Line> findLines(const Plane& amount, int floor) {
     return lines;
 }
 
-bool isFull(const Line& line) { return line.coverage >= kFullCoverage; }
+bool isFull(const RuledLine& line) { return line.coverage >= kFullCoverage; }
 
 /// Drops the lines that stop short and do not run the way most do.
-void dropCrooked(std::vector<Line>& lines) {
+void dropCrooked(std::vector<RuledLine>& lines) {
     if (lines.empty()) return;
-    const float usual = medianOf(lines, &Line::slope);
-    std::erase_if(lines, [&](const Line& line) {
+    const float usual = medianOf(lines, &RuledLine::slope);
+    std::erase_if(lines, [&](const RuledLine& line) {
         return !isFull(line) && std::abs(line.slope - usual) > kMaxConvergence;
     });
 }
 
 /// How far the line's ink reaches from its middle along most of its length.
-int halfWidth(const Line& line, const Plane& amount) {
+int halfWidth(const RuledLine& line, const Plane& amount) {
     const int widest = amount.longSide() / 32;
     for (int reach = 2; reach < widest; ++reach) {
         int inked = 0;
@@ -139,7 +140,7 @@ int halfWidth(const Line& line, const Plane& amount) {
     return widest;
 }
 
-void eraseLine(const Line& line, Plane& amount) {
+void eraseLine(const RuledLine& line, Plane& amount) {
     const int reach = halfWidth(line, amount) + 1;
     for (int x = 0; x < amount.width; ++x) {
         const int middle = int(std::lround(heightAt(line, x)));
@@ -160,18 +161,18 @@ Ruling findRuling(const Ink& ink) {
 
     const std::size_t fullLines =
         std::ranges::count_if(ruling.across, isFull) + std::ranges::count_if(ruling.down, isFull);
-    const auto mayBeStroke = [&](const Line& line) {
+    const auto mayBeStroke = [&](const RuledLine& line) {
         const bool dark = float(line.amount) > kFaintLine * strongest;
         return !isFull(line) || (dark && fullLines < kMinFullLines);
     };
-    for (std::vector<Line>* lines : {&ruling.across, &ruling.down}) {
+    for (std::vector<RuledLine>* lines : {&ruling.across, &ruling.down}) {
         dropCrooked(*lines);
         if (lines->size() < kMinParallelLines) {
             std::erase_if(*lines, mayBeStroke);
             continue;
         }
-        const float usual = medianOf(*lines, &Line::amount);
-        std::erase_if(*lines, [&](const Line& line) {
+        const float usual = medianOf(*lines, &RuledLine::amount);
+        std::erase_if(*lines, [&](const RuledLine& line) {
             return !isFull(line) && float(line.amount) > kDarkLine * usual;
         });
         ruling.amount = std::max(ruling.amount, int(usual));
@@ -181,10 +182,10 @@ Ruling findRuling(const Ink& ink) {
 
 void eraseRuling(const Ruling& ruling, Ink& ink) {
     ink.ruling = int(kWrittenOver * float(ruling.amount));
-    for (const Line& line : ruling.across) eraseLine(line, ink.amount);
+    for (const RuledLine& line : ruling.across) eraseLine(line, ink.amount);
     if (ruling.down.empty()) return;
     Plane transposed = transpose(ink.amount);
-    for (const Line& line : ruling.down) eraseLine(line, transposed);
+    for (const RuledLine& line : ruling.down) eraseLine(line, transposed);
     ink.amount = transpose(transposed);
 }
 

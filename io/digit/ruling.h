@@ -10,7 +10,7 @@
 namespace tensorf::inline linked::detail {
 
 /// y = start + slope * x. A line nearer to the vertical is held with x and y exchanged.
-struct Line {
+struct RuledLine {
     float start = 0;
     float slope = 0;
     float coverage = 0;  // the share of its way across the view on which it shows
@@ -18,7 +18,7 @@ struct Line {
 };
 
 struct Ruling {
-    std::vector<Line> across, down;
+    std::vector<RuledLine> across, down;
     int amount = 0;  // of ink in a typical line; zero unless there are many
 };
 

@@ -96,7 +96,7 @@ std::optional<Mark> findMarkInView(const Preview& view) {
 }
 
 /// A small view is enlarged and a large one blurred: either way, noise is no longer one pixel wide.
-Preview lookAt(const Picture& picture, const Box& region) {
+Preview lookAt(const Picture& picture, const Rect& region) {
     const auto soften = [](Plane& plane) {
         plane = plane.longSide() < kMinViewSide ? scaleTo(plane, kMinViewSide) : blur(plane);
     };
@@ -107,17 +107,17 @@ Preview lookAt(const Picture& picture, const Box& region) {
 }
 
 /// The region of the picture around a box of its view, with enough paper to tell the ink by.
-Box surroundings(const Box& box, const Plane& view, const Box& frame) {
+Rect surroundings(const Rect& box, const Plane& view, const Rect& frame) {
     const double scale = double(frame.longSide()) / view.longSide();
-    const Box wide = box.grown(box.longSide());
-    const Box region{int(wide.left * scale), int(wide.top * scale), int(wide.right * scale),
-                     int(wide.bottom * scale)};
+    const Rect wide = box.grown(box.longSide());
+    const Rect region{int(wide.left * scale), int(wide.top * scale), int(wide.right * scale),
+                      int(wide.bottom * scale)};
     return region.within(frame);
 }
 
 /// A second reading of a small mark, from the picture's own pixels. If it now runs on to the ends
 /// of the view, it was a piece of something larger, such as a ruled line.
-std::optional<Mark> lookCloser(const Picture& picture, const Box& region, const Mark& mark) {
+std::optional<Mark> lookCloser(const Picture& picture, const Rect& region, const Mark& mark) {
     const Preview view = lookAt(picture, region);
     std::optional<Mark> closer = findMarkInView(view);
     if (!closer) return mark;
@@ -128,7 +128,7 @@ std::optional<Mark> lookCloser(const Picture& picture, const Box& region, const 
 }  // namespace
 
 std::optional<Mark> findMarkInPicture(const Picture& picture) {
-    const Box frame = uprightFrame(picture);
+    const Rect frame = uprightFrame(picture);
     const Preview view = lookAt(picture, frame);
     std::optional<Mark> mark = findMarkInView(view);
     if (mark && mark->box.longSide() < kCloseLookSide && frame.longSide() > kMaxViewSide)

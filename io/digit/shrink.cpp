@@ -10,8 +10,8 @@ namespace {
 int divideRoundingUp(int a, int b) { return (a + b - 1) / b; }
 
 /// Where a region of the upright picture lies among the stored pixels.
-Box storedRegion(const Picture& picture, Box box) {
-    const Box frame = uprightFrame(picture);
+Rect storedRegion(const Picture& picture, Rect box) {
+    const Rect frame = uprightFrame(picture);
     if (picture.orientation.reverseRows)
         box = {box.left, frame.bottom - box.bottom, box.right, frame.bottom - box.top};
     if (picture.orientation.reverseColumns)
@@ -45,7 +45,7 @@ void addRowWithAlpha(const std::uint8_t* row, int channels, std::vector<std::uin
 }
 
 /// (width, channels): the sum down each column of the band.
-std::vector<std::uint32_t> columnSums(const Picture& picture, const Box& band) {
+std::vector<std::uint32_t> columnSums(const Picture& picture, const Rect& band) {
     std::vector<std::uint32_t> sums(std::size_t(band.width()) * picture.channels);
     for (std::ptrdiff_t y = band.top; y < band.bottom; ++y) {
         const auto* row = picture.pixels.get() + (y * picture.width + band.left) * picture.channels;
@@ -58,7 +58,7 @@ std::vector<std::uint32_t> columnSums(const Picture& picture, const Box& band) {
 }
 
 /// A plane for each channel. The cells of the last row and column may be smaller than the others.
-std::vector<Plane> cellMeans(const Picture& picture, const Box& region, int cell) {
+std::vector<Plane> cellMeans(const Picture& picture, const Rect& region, int cell) {
     const int width = divideRoundingUp(region.width(), cell);
     const int height = divideRoundingUp(region.height(), cell);
     const std::size_t channels = picture.channels;
@@ -66,7 +66,7 @@ std::vector<Plane> cellMeans(const Picture& picture, const Box& region, int cell
 
     for (int y = 0; y < height; ++y) {
         const int top = region.top + y * cell;
-        const Box band = region.within({region.left, top, region.right, top + cell});
+        const Rect band = region.within({region.left, top, region.right, top + cell});
         const std::vector<std::uint32_t> sums = columnSums(picture, band);
         for (int x = 0; x < width; ++x) {
             const int left = x * cell, right = std::min(left + cell, band.width());
@@ -95,12 +95,12 @@ void layOverMeanColour(Plane& colour, const Plane& alpha) {
 
 }  // namespace
 
-Box uprightFrame(const Picture& picture) {
+Rect uprightFrame(const Picture& picture) {
     if (picture.orientation.transpose) return {0, 0, picture.height, picture.width};
     return {0, 0, picture.width, picture.height};
 }
 
-Preview shrink(const Picture& picture, const Box& region, int maxSide) {
+Preview shrink(const Picture& picture, const Rect& region, int maxSide) {
     const int cell = divideRoundingUp(region.longSide(), maxSide);
     Preview view{cellMeans(picture, storedRegion(picture, region), cell), std::nullopt};
     for (Plane& plane : view.colours) plane = setUpright(std::move(plane), picture.orientation);

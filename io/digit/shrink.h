@@ -16,10 +16,10 @@ struct Preview {
 };
 
 /// The whole picture, as it stands upright.
-Box uprightFrame(const Picture& picture);
+Rect uprightFrame(const Picture& picture);
 
 /// A region of the upright picture, shrunk by the least whole factor that brings it within maxSide.
 /// Transparent parts take the mean colour of the rest, so a sheet with clear margins has no edge.
-Preview shrink(const Picture& picture, const Box& region, int maxSide);
+Preview shrink(const Picture& picture, const Rect& region, int maxSide);
 
 }  // namespace tensorf::inline linked::detail
