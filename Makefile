@@ -99,13 +99,41 @@ PORTABLE := $(filter-out $(VECTOR_USERS),$(patsubst %,fast/%.cpp,blas operands p
 ANY := $(and $(filter any,$(ARCH)),$(findstring x86_64,$(shell $(CXX) -dumpmachine)),any)
 ARCH_FLAGS := $(filter-out any,$(ARCH))
 
-# Each way to compile a file has an object of its own. nvcc spends most of its time on the standard
-# headers, which it cannot precompile, so it gets the files of each folder in JOIN as one.
-JOINED := $(if $(filter 1,$(CUDA)),$(filter $(wildcard $(JOIN:=/*.cu)),$(LIBRARY) $(PROGRAM) $(TESTS)))
-JOINED_LESSONS := $(if $(and $(filter 1,$(CUDA)),$(filter lessons,$(JOIN))),$(filter %.cu,$(LESSONS)))
+# A quick build matters more than quick code for what runs once, or is mostly others' headers.
+RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
+    $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
+    $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
+    $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
+# These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
+BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp mlp_half ops radio transfer),$(TESTS))
+OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
+AT_O0 := commands/command_line.cpp commands/results.cpp $(OTHER_TESTS) $(wildcard fuzz/*.cpp)
+AT_O1 := $(RUN_ONCE) $(BUSY_TESTS)
+ifdef SANITIZE
+AT_O0 += $(filter-out $(CHECKER) $(LESSONS) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM)) \
+    $(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))
+else
+AT_O2 := io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp
+endif
+LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level))),-$(level))))
+
+# Much of a compiler's time goes into what all files share: headers, and the templates in them. So
+# of the files that match JOIN, those of one folder that are compiled alike are compiled as one.
+# That leaves out the stand-ins, the files with a main, macros or options of their own, and the
+# CPU's lessons, which call each other.
+JOIN ?= tests/%.cpp
+BLAS_USERS := fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp
+NEVER_JOINED := %/main.cpp $(BLAS_USERS) $(wildcard */no_*.cpp) bench/onnxruntime.cpp bench/photo.cpp \
+    commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
+JOINED := $(filter $(JOIN),$(filter-out $(NEVER_JOINED), \
+    $(sort $(wildcard fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
+
+# Each way to compile a file has an object of its own.
 KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
-OBJECT_OF = $(if $(filter $(1),$(JOINED_LESSONS)),lessons/all/joined,$(if $(filter $(1),$(JOINED)),$(dir $(1))joined,$(1)$(addprefix .,$(call KIND_OF,$(1))))).o
-OBJECTS_OF = $(foreach file,$(1),$(BUILD)/objects/$(call OBJECT_OF,$(file)))
+FOLDER_OF = $(if $(filter lessons/%,$(1)),lessons,$(subst /,-,$(patsubst %/,%,$(dir $(1)))))
+GROUP_OF = joined/$(call FOLDER_OF,$(1))$(call LEVEL_OF,$(1))$(addprefix -,$(call KIND_OF,$(1)))$(suffix $(1))
+UNIT_OF = $(if $(filter $(1),$(JOINED)),$(call GROUP_OF,$(1)),$(1))
+OBJECTS_OF = $(foreach file,$(1),$(BUILD)/objects/$(call UNIT_OF,$(file))$(addprefix .,$(call KIND_OF,$(file))).o)
 
 # ---- Flags ----
 
@@ -131,22 +159,7 @@ PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
 PRECOMPILED_ARCH := $(patsubst %.h,%-arch.h,$(filter %/standard.h,$(PRECOMPILED)))
 USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE))$(1).h,$(PRECOMPILED) $(PRECOMPILED_ARCH)))
 
-# A quick build matters more than quick code for what runs once, or is mostly others' headers.
-RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
-    $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
-    $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
-    $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
-# These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
-BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp ops radio),$(TESTS))
-OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
-$(call OBJECTS_OF,$(RUN_ONCE) $(BUSY_TESTS)): OPTIMISE = -O1
-$(call OBJECTS_OF,commands/command_line.cpp commands/results.cpp $(OTHER_TESTS)): OPTIMISE = -O0
-ifdef SANITIZE
-$(call OBJECTS_OF,$(filter-out $(CHECKER) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM))): OPTIMISE = -O0
-$(call OBJECTS_OF,$(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))): OPTIMISE = -O0
-else
-$(call OBJECTS_OF,io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp): OPTIMISE = -O2
-endif
+$(foreach file,$(AT_O0) $(AT_O1) $(AT_O2),$(eval $(call OBJECTS_OF,$(file)): OPTIMISE = $(call LEVEL_OF,$(file))))
 # nvcc reads a file once more for each GPU, and these hold no kernel.
 $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/choice fast/mlp/network \
     bench/matmul_gpu bench/mlp_sweep tests/stream_test): \
@@ -155,9 +168,8 @@ $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/ch
 $(patsubst %,$(BUILD)/objects/%.o,$(shell grep -LE 'whyNoTensorCores|__CUDA_ARCH__|kCompilingFor' /dev/null $(filter %.cu,$(LESSONS)))): \
     READ_FOR = $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
-$(BUILD)/objects/fast/hopper/%.o: MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
-BLAS_USERS := $(call OBJECTS_OF,fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp)
-$(BLAS_USERS): ALL_CXXFLAGS += $(BLAS_INCLUDES)
+$(call OBJECTS_OF,$(wildcard fast/hopper/*.cu)): MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
+$(call OBJECTS_OF,$(BLAS_USERS)): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 # The emulator finds a kernel's line by walking up the stack.
 $(call OBJECTS_OF,$(wildcard emulator/*.cpp)): ALL_CXXFLAGS += -fno-omit-frame-pointer
@@ -252,37 +264,34 @@ $(PRECOMPILED) $(PRECOMPILED_ARCH): $(BUILD)/compile-options
 	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
 	@$(CXX) $(LEVEL) $(PLAIN_CXXFLAGS) $(if $(CLANG),-fpch-instantiate-templates) -x c++-header $@ -o $@.gch
 
-$(BUILD)/objects/%.cpp.o: %.cpp $(BUILD)/compile-options $(PRECOMPILED)
+$(addprefix $(BUILD)/objects/,$(sort $(foreach file,$(JOINED),$(call GROUP_OF,$(file))))): $(BUILD)/objects/%: always
+	@mkdir -p $(@D) && scripts/join.sh $(foreach file,$(JOINED),$(if $(filter $*,$(call GROUP_OF,$(file))),$(file))) >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+.SECONDEXPANSION:
+SOURCE = $(if $(filter joined/%,$*),$(BUILD)/objects/)$*
+
+$(BUILD)/objects/%.cpp.o: $$(SOURCE).cpp $(BUILD)/compile-options $(PRECOMPILED)
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) $(OPTIMISE) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cpp.arch.o: %.cpp $(BUILD)/compile-options $(BUILD)/arch-options $(PRECOMPILED_ARCH)
+$(BUILD)/objects/%.cpp.arch.o: $$(SOURCE).cpp $(BUILD)/compile-options $(BUILD)/arch-options $(PRECOMPILED_ARCH)
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) $(OPTIMISE) $(ARCH_FLAGS) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,-arch) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cpp.any.o: %.cpp $(BUILD)/compile-options packaging/compile_any
+$(BUILD)/objects/%.cpp.any.o: $$(SOURCE).cpp $(BUILD)/compile-options packaging/compile_any
 	@mkdir -p $(@D) && echo "compile $< for any processor"
 	@packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
 
-$(BUILD)/objects/%.cu.o: %.cu $(BUILD)/compile-options $(BUILD)/cuda-options
+$(BUILD)/objects/%.cu.o: $$(SOURCE).cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%/joined.o: $(BUILD)/objects/%/joined.cu $(BUILD)/compile-options $(BUILD)/cuda-options
-	@echo "compile $*/*.cu"
-	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
-
-$(sort $(patsubst %.o,%.cu,$(call OBJECTS_OF,$(JOINED)))): $(BUILD)/objects/%/joined.cu: always
-	@$(call RECORD,$(foreach file,$(filter $(wildcard $*/*.cu),$(JOINED)),#include "$(file)"\n))
-
-$(BUILD)/objects/lessons/all/joined.cu: always
-	@$(call RECORD,$(shell scripts/join.sh $(JOINED_LESSONS) | sed 's/$$/\\n/'))
-
-$(BUILD)/objects/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile
+$(BUILD)/objects/%.cu.emulated.o: $$(SOURCE).cu $(BUILD)/compile-options emulator/compile
 	@mkdir -p $(@D) && echo "compile $< for the emulator"
 	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 
-$(BLAS_USERS): $(BUILD)/blas-options
+$(call OBJECTS_OF,$(BLAS_USERS)): $(BUILD)/blas-options
 $(call OBJECTS_OF,commands/settings.cpp): $(BUILD)/folder-options
 
 $(BUILD)/arch-options: always ; @$(call RECORD,$(ARCH_FLAGS))

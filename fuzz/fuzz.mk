@@ -14,9 +14,6 @@ $(call OBJECTS_OF,$(filter-out io/stb.cpp io/digit.cpp,$(wildcard io/*.cpp))): A
     -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp
 endif
 
-FUZZ_OBJECTS := $(call OBJECTS_OF,$(wildcard fuzz/*.cpp))
-$(FUZZ_OBJECTS): OPTIMISE = -O0
-
-$(BUILD)/fuzzer: $(FUZZ_OBJECTS) $(BUILD)/libtensorf.a
+$(BUILD)/fuzzer: $(call OBJECTS_OF,$(wildcard fuzz/*.cpp)) $(BUILD)/libtensorf.a
 	@echo "link $@"
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@

@@ -104,8 +104,8 @@ Seeds exifSeeds() {
 }
 
 Seeds recordingSeeds() {
-    const Box box{4, 3, 1, 2};
-    const std::string bytes = box.bytes("TFAP"), shorts = Box{4, 3, 1, 2, 16}.bytes("TFAP");
+    const Cube cube{4, 3, 1, 2};
+    const std::string bytes = cube.bytes("TFAP"), shorts = Cube{4, 3, 1, 2, 16}.bytes("TFAP");
     const auto dada = [](const std::string& lines, const std::string& samples) {
         std::string header = "HDR_SIZE 256\nNDIM 2\nNPOL 2\n" + lines;  // few bytes are padding
         header.resize(256, '\0');
@@ -119,7 +119,7 @@ Seeds recordingSeeds() {
         dada("NBIT 8\nNCHAN 3\nORDER TPF\nBW 16\nFREQ 1400\nFILE_SIZE 48\nNBEAM 1\n", bytes),
         dada("NBIT 16\nNANT 3\nORDER TAP\nENDIAN BIG\nSTATE Analytic # so complex\n", shorts),
         dada("NBIT 8\nRESOLUTION 16\nENCODING TWOSCOMPLEMENT\n", bytes),
-        dada("NBIT 8\nINSTRUMENT MKBF\n", Box{256, 1, 1, 2}.bytes("APFT")),
+        dada("NBIT 8\nINSTRUMENT MKBF\n", Cube{256, 1, 1, 2}.bytes("APFT")),
         guppi("OBSNCHAN=3 NBITS=8 OVERLAP=1 OBSFREQ=1400 OBSBW='-3' PKTIDX=0"),
         guppi("OBSNCHAN=6 NBITS=4 NANTS=2 DIRECTIO=1 CHAN_BW=2 DATATYPE='INTEGER'", true),
         guppi("OBSNCHAN=1 NBITS=16 PKTFMT='SIMPLE' TBIN=1e-6 OBSBW=1"),

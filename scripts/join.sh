@@ -1,13 +1,22 @@
 #!/bin/sh
-# Prints one source file that holds all of the given lessons, which is much quicker to compile:
+# Prints one source file that holds all of the given ones, which is much quicker to compile:
 #
 #     scripts/join.sh FILE...
 #
-# They use the same names, so each gets a namespace. Their headers must be read before that.
+# Lessons and tests use the same names again and again, so each of them gets a namespace, and their
+# headers are read before that. Of the other files, no two may use one name.
 set -eu
-grep -h '^#include' "$@" | sort -u
+wrapped() { case $1 in lessons/* | tests/*) return 0 ;; *) return 1 ;; esac; }
+
+for file in "$@"; do
+    if wrapped "$file"; then awk '/^#/ { print; next } /^[^\/]/ { exit }' "$file"; fi
+done
 number=0
 for file in "$@"; do
     number=$((number + 1))
-    printf 'namespace file%d {\n#include "%s"\n}\n' $number "$file"
+    if wrapped "$file"; then
+        printf 'namespace file%d {\n#include "%s"\n}\n' $number "$file"
+    else
+        printf '#include "%s"\n' "$file"
+    fi
 done

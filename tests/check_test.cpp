@@ -131,15 +131,17 @@ TEST_CASE("the checker finds a layer that takes every activation for ReLU") {
 }
 
 TEST_CASE("the checker finds a network that forgets its first bias") {
-    const auto forgetful = [](std::span<const LayerView> layers, Matrix x, Matrix y) {
-        std::vector<Tensorf<2>> hidden;
-        for (const auto& [weight, bias, activation, type, epsilon] : layers) {
-            hidden.emplace_back(x.shape[0], weight.shape[0]);
-            const Matrix out = hidden.size() == layers.size() ? y : view(hidden.back());
-            plain::matmul(x, transposed(weight), out, {});
-            plain::biasAndActivate(out, hidden.size() == 1 ? Vector{} : bias, out, activation);
-            x = out;
-        }
+    const auto forgetful = [](std::span<const LayerView> layers) -> Forward {
+        return [layers = std::vector(layers.begin(), layers.end())](Matrix x, Matrix y) {
+            std::vector<Tensorf<2>> hidden;
+            for (const auto& [weight, bias, activation, type, epsilon] : layers) {
+                hidden.emplace_back(x.shape[0], weight.shape[0]);
+                const Matrix out = hidden.size() == layers.size() ? y : view(hidden.back());
+                plain::matmul(x, transposed(weight), out, {});
+                plain::biasAndActivate(out, hidden.size() == 1 ? Vector{} : bias, out, activation);
+                x = out;
+            }
+        };
     };
     CHECK_CONTAINS(complaintOf(forgetful), "widths = (64, 32, 16)\nwrong value: y(");
 }

@@ -1,82 +1,12 @@
 // Each of the GPU's fused kernels, in each arithmetic, whichever the engine would choose.
+#include "tests/fused.h"
 #include "io/model.h"
 #include "io/npy.h"
-#include "models/transfer.h"
-#include "tests/reference.h"
-#include "tests/support.h"
 
 using namespace reference;
 using namespace detail;
-using gpu::FusedKernel;
 
 namespace {
-
-template <class To, class From>
-Tensor<To, 2> converted(const Tensor<From, 2>& from) {
-    const Tensor<To, 2> to(from.shape());
-    const Tensor<From, 2> onCpu = on(Place::Cpu, from);
-    convertRows(view(to), view(onCpu));
-    return to;
-}
-
-struct OnGpu {
-    std::vector<Layer> layers;
-    std::shared_ptr<const gpu::Network> network;
-
-    explicit OnGpu(const std::vector<Layer>& source)
-        : layers(copiesOf(source, Place::Device)),
-          network(gpu::prepareNetwork(viewsOf(source), viewsOf(layers))) {}
-
-    /// Nothing if the kernel declines. With an offset, rows are neither aligned nor contiguous.
-    template <class T>
-    std::optional<Tensorf<2>> forward(FusedKernel kernel, const Tensorf<2>& x, Precision precision,
-                                      Index offset = 0) const {
-        const auto [batch, inputs] = x.shape();
-        const Index outputs = layers.back().bias.size();
-        const Tensor<T, 2> in({batch, offset + inputs}, Place::Device),
-            out({batch + 1, offset + outputs}, Place::Device);
-        in.fill(kNan), out.fill(kNan);
-        const auto from = in.range(1, offset, offset + inputs),
-                   to = out.range(0, 0, batch).range(1, offset, offset + outputs);
-        from.copyFrom(converted<T>(x));
-        if (!gpu::runFused(*network, {gpu::InAndOut<T>{view(from), view(to)}, precision}, kernel))
-            return std::nullopt;
-        Tensorf<2> y = converted<float>(to);
-        to.fill(kNan);
-        CHECK(summary(out).nonFinite == out.size());  // nothing beside y was written
-        return y;
-    }
-};
-
-/// By the driver's word, and not that of the code under test.
-bool isOnHopper() {
-    static const bool kHopper =
-        !gpu::emulated() &&
-        shell("nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sort -u").out == "9.0\n";
-    return kHopper;
-}
-
-/// The kernels that this GPU has.
-std::vector<FusedKernel> kernelsHere() {
-    if (!needGpu()) return {};
-    const OnGpu smallest({{Tensorf<2>(1, 1), Tensorf<1>(1)}});
-    std::vector<FusedKernel> kernels;
-    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Clusters, FusedKernel::Pairs,
-                              FusedKernel::Warpgroups})
-        if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
-            kernels.push_back(kernel);
-    if (isOnHopper()) CHECK(kernels.size() == 4);
-    if (kernels.empty()) skip("this GPU has no fused kernel");
-    return kernels;
-}
-
-std::vector<Layer> scaledLayers(const std::vector<Index>& widths, Random& random) {
-    std::vector<Layer> layers = randomLayers(widths, random);
-    for (const Layer& layer : layers)
-        for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
-            weight *= 2 / std::sqrt(float(layer.weight.shape(1)));
-    return layers;
-}
 
 double relativeError(const Tensorf<2>& found, const Tensor<double, 2>& exact) {
     double wrong = 0, all = 0;
@@ -270,86 +200,4 @@ TEST_CASE("a model whose logits reach -1,695 is as accurate fused as through cuB
     for (Index row = 0; row < x.shape(0); ++row)
         x.slice(row).copyFrom(digits.slice(row % digits.shape(0)));
     checkAsAccurateAsCublas(net.layers(), x);
-}
-
-TEST_ON_BOTH_SIDES("forward takes F16, on every path") {
-    Random random(5);
-    for (const Kernel kernel : {Kernel::Auto, Kernel::Layers, Kernel::Fused})
-        for (unsigned seed = 0; seed < tries(20, place); ++seed) {
-            const std::vector<Layer> layers = mixedLayers(random);
-            Mlp net(layers);
-            if (place == Place::Device) net.copyToDevice();
-            const auto x = converted<F16>(random.tensor(1 + random.below(40), net.inputs()));
-            const Tensor<F16, 2> y(x.shape(0), net.outputs());
-            net.forward(on(place, x), y, {.kernel = kernel});
-            CHECK(network(layers, converted<float>(x), Precision::F16, 0x1p-11)
-                      .mismatch(converted<float>(y)) == "");
-        }
-}
-
-TEST_CASE("an overflow of F16 never passes for a result, not even through tanh [GPU]") {
-    if (!needGpu()) return;
-    // The hidden values are 1000·x and 1, so the output is tanh(1000·x / 2¹⁴ - 6).
-    std::vector<Layer> layers{{Tensorf<2>(2, 1), Tensorf<1>(2), Activation::Relu},
-                              {Tensorf<2>(1, 2), Tensorf<1>(1), Activation::Tanh}};
-    layers[0].weight(0, 0) = 1000, layers[0].bias[1] = 1;
-    layers[1].weight(0, 0) = 0x1p-14f, layers[1].weight(0, 1) = -6;
-    const Tensorf<2> x(2, 1);
-    x(0, 0) = 1, x(1, 0) = 100;
-    const auto checkResult = [](const Tensorf<2>& y) {
-        CHECK(y(0, 0) == doctest::Approx(std::tanh(1000 * 0x1p-14 - 6)).epsilon(1e-3));
-        CHECK((std::isnan(y(1, 0)) || std::abs(y(1, 0) - std::tanh(1e5 * 0x1p-14 - 6)) < 1e-3));
-    };
-    const OnGpu fused(layers);
-    for (const FusedKernel kernel : kernelsHere())
-        checkResult(fused.forward<F16>(kernel, x, Precision::F32).value());
-    Mlp net(layers);
-    net.copyToDevice();
-    const Tensor<F16, 2> in = on(Place::Device, converted<F16>(x)), y(2, 1);
-    net.forward(in, y, {.kernel = Kernel::Layers});
-    checkResult(converted<float>(y));
-    CHECK_FAILS(net.forward(in, y, {.checkFinite = true}),
-                "the output of layer 0 is not finite at (1, 0)");
-}
-
-TEST_CASE("an overflow of F16 does not vanish in a layer that is not linear [GPU]") {
-    const std::vector<FusedKernel> kernels = kernelsHere();
-    if (kernels.empty()) return;
-    // relu(-1000·x / 8192 + 20), as Linear, BatchNorm and ReLU would give it.
-    const std::vector<Layer> layers{
-        {Tensorf<2>(1, 1), Tensorf<1>(1)},
-        {Tensorf<2>(1, 1), Tensorf<1>(1), Activation::Relu, LayerType::Scale}};
-    layers[0].weight(0, 0) = -1000, layers[1].weight(0, 0) = 0x1p-13f, layers[1].bias[0] = 20;
-    const Tensorf<2> x(1, 1);
-    x(0, 0) = 100;
-    for (const FusedKernel kernel : kernels) {
-        const float y = OnGpu(layers).forward<F16>(kernel, x, Precision::F32).value()(0, 0);
-        CHECK((std::isnan(y) || std::abs(y - 7.793) < 0.01));
-    }
-}
-
-TEST_CASE("on the CPU, checkFinite sees an output that F16 cannot hold") {
-    const Layer layer{Tensorf<2>(1, 1), Tensorf<1>(1)};
-    layer.bias[0] = 1e5f;
-    CHECK_FAILS(
-        Mlp({layer}).forward(Tensor<F16, 2>(1, 1), Tensor<F16, 2>(1, 1), {.checkFinite = true}),
-        "the output, as F16, is not finite");
-}
-
-TEST_CASE("a batch in the CPU's memory goes through the GPU in parts [GPU]") {
-    if (!needGpu()) return;
-    Random random(6);
-    const std::vector<Layer> layers = scaledLayers({gpu::emulated() ? 30 : 1000, 9, 3}, random);
-    Mlp net(layers);
-    const Tensorf<2> all = random.tensor(gpu::emulated() ? 20 : 5001, net.inputs());
-    CHECK_FAILS(forwardViaDevice(net, all, Tensorf<2>(all.shape(0), 3)), "call net.copyToDevice()");
-    net.copyToDevice();
-    for (const Place place : {Place::Pinned, Place::Cpu})
-        for (const Index batch : {Index{0}, Index{7}, all.shape(0)}) {
-            const Tensorf<2> x = on(place, all.range(0, 0, batch)), y({batch, 3}, place);
-            forwardViaDevice(net, x, y);
-            CHECK(!y.onDevice());
-            CHECK(network(layers, x).mismatch(y) == "");
-        }
-    CHECK_FAILS(forwardViaDevice(net, all, Tensorf<2>(1, 3)), "y is (1, 3)");
 }

@@ -28,11 +28,11 @@ struct Session : TempFolder {
         for (Index i = 0; i < 46; ++i) frames += tbxFrame(i / 2, i % 2);
         write("ci4", frames);
         write("ci8", guppiHeader("OBSNCHAN=30 NANTS=5 NPOL=2 BLOCSIZE=2760") +
-                         Box{23, 6, 5, 2}.bytes("AFTP"));
+                         Cube{23, 6, 5, 2}.bytes("AFTP"));
         write("ci16", dadaFile("NDIM 2\nNBIT 16\nNCHAN 6\nNANT 5\nNPOL 2\nORDER TFAP",
-                               Box{23, 6, 5, 2, 16}.bytes("TFAP")));
-        write("cf32", npyFile("<c8", "23, 6, 10", asReals<float>(Box{23, 6, 5, 2}.bytes("TFAP"))));
-        write("w", npyFile("|i1", "3, 6, 10, 2", Box{3, 6, 10, 1, 8, 100}.bytes("TFA")));
+                               Cube{23, 6, 5, 2, 16}.bytes("TFAP")));
+        write("cf32", npyFile("<c8", "23, 6, 10", asReals<float>(Cube{23, 6, 5, 2}.bytes("TFAP"))));
+        write("w", npyFile("|i1", "3, 6, 10, 2", Cube{3, 6, 10, 1, 8, 100}.bytes("TFA")));
     }
 
     Outcome inside(const std::string& command) const {
@@ -109,7 +109,7 @@ TEST_ON_BOTH_SIDES("correlate writes the full matrix, rounded once, however it i
 TEST_ON_BOTH_SIDES("beamform writes every beam's samples, with weights for all channels or some") {
     const Session session;
     session.write("some", npyFile("<c8", "3, 2, 10",
-                                  asReals<float>(Box{3, 2, 10, 1, 8, 100, 4}.bytes("TFA"))));
+                                  asReals<float>(Cube{3, 2, 10, 1, 8, 100, 4}.bytes("TFA"))));
     for (const auto& [name, partBits] : session.recordings) {
         const auto beam = [bits = partBits](Index channel, Index number, Index time) {
             Cf64 total = 0;
@@ -133,11 +133,11 @@ TEST_CASE("chunks that are long enough to overlap on a GPU give the CPU's result
     if (!needGpu()) return;
     if (detail::gpu::emulated()) return skip("the emulator's streams do not overlap");
     const Session session;  // 33 chunks of 512 KiB, and no two alike
-    const std::string samples = Box{2081, 4, 64, 1}.bytes("TFA");
+    const std::string samples = Cube{2081, 4, 64, 1}.bytes("TFA");
     std::string all;
     for (Index i = 0; i < 16; ++i) all += samples;
     session.write("long", npyFile("|i1", "33296, 4, 64, 2", all));
-    session.write("w", npyFile("|i1", "16, 4, 64, 2", Box{16, 4, 64, 1}.bytes("TFA")));
+    session.write("w", npyFile("|i1", "16, 4, 64, 2", Cube{16, 4, 64, 1}.bytes("TFA")));
     for (const std::string call :
          {"correlate long --dtype complex128", "beamform long --weights w"}) {
         const Tensor<Cf64, 3> expected = session.result(call + " --device cpu");

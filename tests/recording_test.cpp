@@ -25,18 +25,18 @@ std::string samplesOf(const Recording& recording) {
 }
 
 /// The whole, and windows that start and end anywhere.
-void checkHolds(const Recording& recording, const Box& box) {
-    REQUIRE(recording.times == box.times);
-    REQUIRE(recording.channels == box.channels);
-    REQUIRE(recording.inputs == box.antennas * box.polarisations);
-    const Index times = box.times, channels = box.channels;
+void checkHolds(const Recording& recording, const Cube& cube) {
+    REQUIRE(recording.times == cube.times);
+    REQUIRE(recording.channels == cube.channels);
+    REQUIRE(recording.inputs == cube.antennas * cube.polarisations);
+    const Index times = cube.times, channels = cube.channels;
     for (const Window window :
          {Window{0, times, 0, channels}, Window{1, times - 2, channels / 2, 1},
           Window{times / 2, 1, 0, channels},
           Window{times / 3, times / 2, channels / 3, channels - channels / 3}}) {
         const std::string expected =
-            Box{window.times, window.channels,  box.antennas,       box.polarisations,
-                box.bits,     window.firstTime, window.firstChannel}
+            Cube{window.times, window.channels,  cube.antennas,      cube.polarisations,
+                 cube.bits,    window.firstTime, window.firstChannel}
                 .bytes("TFAP");
         const bool floats = recording.type == SampleType::Cf32;
         CHECK((samplesOf(recording, window) == (floats ? asReals<float>(expected) : expected)));
@@ -65,7 +65,7 @@ std::string widened(const std::string& parts, int bytes, bool bigEndian) {
 }
 
 /// Three blocks of 10 times, with an overlap of 3: 24 times in all.
-std::string guppiFile(const std::string& words, Box block, const std::string& order = "AFTP",
+std::string guppiFile(const std::string& words, Cube block, const std::string& order = "AFTP",
                       bool padded = false) {
     std::string file;
     for (block.times = 10; block.firstTime < 21; block.firstTime += 7) {
@@ -86,7 +86,7 @@ std::string tbxFile(const std::vector<std::pair<Index, Index>>& frames) {
 }  // namespace
 
 TEST_CASE("a .npy recording may have any signed or complex type, byte order and axis order") {
-    const Box bytes{37, 5, 3, 1}, words{37, 5, 3, 1, 16};
+    const Cube bytes{37, 5, 3, 1}, words{37, 5, 3, 1, 16};
     const std::string pairs = "37, 5, 3, 2", parts = bytes.bytes("TFA");
     checkHolds(opened(npyFile("|i1", pairs, parts)), bytes);
     checkHolds(opened(npyFile("<i2", pairs, words.bytes("TFA"))), words);
@@ -107,11 +107,11 @@ TEST_CASE("a .npy recording may have any signed or complex type, byte order and 
 }
 
 TEST_CASE("long gaps are skipped, and a window may be large enough for several threads") {
-    const Box wide{5, 3, 2500, 1};
+    const Cube wide{5, 3, 2500, 1};
     checkHolds(opened(npyFile("|i1", "5, 3, 2500, 2", wide.bytes("TFA"))), wide);
 
-    const std::string period = Box{1009, 2, 5, 1}.bytes("TFA");
-    const std::string second = Box{1009, 1, 5, 1, 8, 0, 1}.bytes("TFA");
+    const std::string period = Cube{1009, 2, 5, 1}.bytes("TFA");
+    const std::string second = Cube{1009, 1, 5, 1, 8, 0, 1}.bytes("TFA");
     std::string both, expected;
     for (int i = 0; i < 299; ++i) both += period, expected += second;
     const Recording recording = opened(npyFile("|i1", "301691, 2, 5, 2", both));
@@ -134,7 +134,7 @@ TEST_CASE("a .npy file that does not hold samples is refused, with what it holds
 
 TEST_CASE("PSRDADA is read in the order that its header names") {
     const std::string keys = "NDIM 2\nNPOL\t2 # two\r\n";
-    const Box one{50, 1, 1, 2}, many{50, 4, 1, 2}, array{50, 4, 3, 2}, wide{50, 4, 1, 2, 16};
+    const Cube one{50, 1, 1, 2}, many{50, 4, 1, 2}, array{50, 4, 3, 2}, wide{50, 4, 1, 2, 16};
     checkHolds(opened(dadaFile(keys + "NBIT 8", one.bytes("TP"))), one);
     checkHolds(opened(dadaFile(keys + "NBIT 8\nORDER FTP", one.bytes("TP"))), one);
     const std::string band = keys + "NCHAN 4\nNBIT 8\nORDER ", antennas = "NANT 3\n" + band;
@@ -157,7 +157,7 @@ TEST_CASE("PSRDADA is read in the order that its header names") {
 TEST_CASE("MeerKAT's heaps are put in order, and a cut one is left out") {
     const Recording recording = opened(
         dadaFile("INSTRUMENT MKBF\nNDIM 2\nNPOL 2\nNBIT 8\nNCHAN 3\nFILE_SIZE 99",
-                 Box{256, 3, 1, 2}.bytes("PFT") + Box{256, 3, 1, 2, 8, 256}.bytes("PFT") + "ab"));
+                 Cube{256, 3, 1, 2}.bytes("PFT") + Cube{256, 3, 1, 2, 8, 256}.bytes("PFT") + "ab"));
     checkHolds(recording, {512, 3, 1, 2});
     CHECK_CONTAINS(warningsOf(recording), "the last heap is cut short");
 }
@@ -189,7 +189,7 @@ TEST_CASE("a PSRDADA layout that we do not know is refused by name") {
 }
 
 TEST_CASE("GUPPI's blocks are joined without their overlap, whatever their bits and antennas") {
-    const Box plain{24, 4, 1, 2}, array{24, 4, 3, 2, 4}, single{24, 4, 1, 1, 16};
+    const Cube plain{24, 4, 1, 2}, array{24, 4, 3, 2, 4}, single{24, 4, 1, 1, 16};
     checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=4 NBITS=8", plain)), plain);
     checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2 PKTFMT='SIMPLE'", plain, "TFP")), plain);
     checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=1 NBITS=16/comment", single)), single);
@@ -207,7 +207,7 @@ TEST_CASE("GUPPI's headers may change their length, and lost or cut blocks get a
     for (Index block = 0; block < 6; ++block) {
         const std::string words =
             "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 PKTIDX=" + std::to_string(block + block / 5);
-        const std::string samples = Box{4, 2, 1, 2, 8, 4 * block}.bytes("FTP");
+        const std::string samples = Cube{4, 2, 1, 2, 8, 4 * block}.bytes("FTP");
         file += guppiHeader(block == 2 || block == 3 ? words + " NDROP=0" : words);
         file += samples;
         padded.append(guppiHeader(words + " DIRECTIO=1", true)).append(samples).append(480, '\0');
@@ -275,7 +275,7 @@ TEST_CASE("missing TBX frames are zeros, repeated ones count once, and both get 
     const Recording recording = opened(tbxFile({{0, 0}, {0, 1}, {1, 1}, {0, 1}, {3, 0}, {3, 1}}) +
                                        tbxFrame(4, 0).substr(0, 40));
     CHECK((samplesOf(recording) ==
-           Box{4, 6, 5, 2, 4}.bytes("TFAP").replace(60, 30, 30, '\0').replace(120, 60, 60, '\0')));
+           Cube{4, 6, 5, 2, 4}.bytes("TFAP").replace(60, 30, 30, '\0').replace(120, 60, 60, '\0')));
     CHECK_CONTAINS(warningsOf(recording), "the last frame is cut short (40 of 58 bytes)");
     CHECK_CONTAINS(warningsOf(recording), "missing (3 of 8)");
     CHECK_CONTAINS(warningsOf(recording), "repeated (1 too many)");

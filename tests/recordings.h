@@ -20,9 +20,9 @@ inline std::string numberBytes(Index value, int bytes, bool bigEndian = false) {
     return result;
 }
 
-/// The samples of a box, with its axes in an order such as "FTP", the slowest first. Input
+/// The samples of a cube, with its axes in an order such as "FTP", the slowest first. Input
 /// a·polarisations + p is polarisation P of antenna A.
-struct Box {
+struct Cube {
     Index times, channels, antennas, polarisations;
     int bits = 8;
     Index firstTime = 0, firstChannel = 0;
@@ -58,7 +58,7 @@ inline std::string npyFile(const std::string& type, const std::string& shape,
     return std::string("\x93NUMPY\1\0\x76\0", 10) + header + "\n" + values;
 }
 
-/// The 8-bit samples of a box as floats or doubles, for complex64 or complex128.
+/// The 8-bit samples of a cube as floats or doubles, for complex64 or complex128.
 template <class Real>
 std::string asReals(const std::string& parts) {
     std::string result;
@@ -93,5 +93,5 @@ inline std::string tbxFrame(Index time, Index band) {
     return std::string("\xde\xc0\xde\x5c\x08\0\0\0\0\0\0\0", 12) +
            numberBytes(2176 + 3 * band, 4, true) + numberBytes(5, 2, true) +
            numberBytes(3, 2, true) + numberBytes(0x04ad596cdc6b0000 + 8192 * time, 8, true) +
-           Box{1, 3, 5, 2, 4, time, 3 * band}.bytes("TFAP");
+           Cube{1, 3, 5, 2, 4, time, 3 * band}.bytes("TFAP");
 }
