@@ -1,0 +1,32 @@
+// Step 2: the triangle only.
+// In step 1 nearly half the threads had nothing to do. A warp that is wholly idle costs little, but
+// one that crosses the diagonal takes as long as a full one, and with 32 inputs or fewer they all
+// do. Number the pairs of the triangle, and every lane has work. Read 3_tiles.cu next.
+#include "fast/cuda.cuh"
+#include "fast/registry.h"
+#include "lessons/correlator/triangle.h"
+#include "ops.h"
+
+using namespace tensorf;
+using namespace tensorf::detail;
+using namespace tensorf::detail::lessons;
+
+namespace {
+
+/// x (times, channels, inputs)   c (channels, inputs, inputs)
+__global__ void triangleKernel(Samples<Ci8> x, Results c) {
+    const Index channels = x.shape[1], pairs = triangle(x.shape[2]);
+    for (Index item = gpu::firstItem(); item < channels * pairs; item += gpu::itemStep()) {
+        const auto [i, j] = pairNumbered(item % pairs);
+        plain::correlateAt(x, c, item / pairs, i, j);
+    }
+}
+
+void triangleOnly(Samples<Ci8> x, const Results& c) {
+    const gpu::Grid grid = gpu::threadPerItem(x.shape[1] * triangle(x.shape[2]), nullptr);
+    CHECKED(gpu::launch(triangleKernel, grid, x, c));
+}
+
+const Registered kEntry("correlate-gpu-triangle", Side::Gpu, triangleOnly);
+
+}  // namespace
