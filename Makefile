@@ -103,7 +103,7 @@ ARCH_FLAGS := $(filter-out any,$(ARCH))
 RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
     $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
     $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
-    $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
+    $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/machine% bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
 BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp mlp_half ops radio transfer),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
@@ -312,6 +312,7 @@ $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 	@rm -rf $@ && for file in $$($(CXX) -std=c++20 -I. -MM -MT '' -x c++ engine.h | tr -d ':\\'); do \
 	    mkdir -p $$(dirname $@/$$file); sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
 
+include lessons/lessons.mk
 include packaging/package.mk fuzz/fuzz.mk
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

@@ -14,19 +14,6 @@ namespace {
 using namespace tensorf;
 using detail::format;
 
-/// The sample pictures, in order. Each name starts with the digit that the picture shows.
-std::vector<std::filesystem::path> samplePictures() {
-    const std::string folder = detail::shippedPath("models/samples");
-    std::vector<std::filesystem::path> paths;
-    std::error_code error;
-    for (const auto& file : std::filesystem::directory_iterator(folder, error))
-        if (file.path().extension() == ".png" || file.path().extension() == ".jpg")
-            paths.push_back(file.path());
-    if (paths.empty()) detail::fail(folder, ": the demo's sample pictures are missing");
-    std::sort(paths.begin(), paths.end());
-    return paths;
-}
-
 /// Runs the network into y, and returns the microseconds that one pass takes.
 double timeForward(const Mlp& net, const Tensorf<2>& x, const Tensorf<2>& y, Kernel kernel) {
     const auto pass = [&] {
@@ -41,7 +28,7 @@ bool readDigits(const detail::Settings& settings, bool onGpu) {
     Mlp& net = model.net;
 
     // One row of 784 pixels for each picture.
-    const auto pictures = samplePictures();
+    const auto pictures = detail::samplePictures();
     const Index batch = std::ssize(pictures);
     const Tensorf<2> x(batch, net.inputs());
     for (Index row = 0; row < batch; ++row) x.slice(row).copyFrom(readDigit(pictures[row], model));

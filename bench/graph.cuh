@@ -10,15 +10,6 @@ namespace tensorf::inline linked::detail::gpu {
 
 constexpr Index kWorkspaceBytes = 32 << 20;  // what cuBLAS's manual recommends for Hopper
 
-inline void describeGpu(Bench& bench) {
-    if (std::ranges::any_of(bench.machine, [](const auto& fact) { return fact.first == "gpu"; }))
-        return;
-    cudaDeviceProp properties{};
-    CHECKED(cudaGetDeviceProperties(&properties, currentDevice()));
-    bench.machine.insert(bench.machine.end(), {{"gpu", properties.name},
-                                               {"cublaslt", std::to_string(cublasLtGetVersion())}});
-}
-
 /// How long the GPU takes for what `enqueue` puts on the stream.
 inline double secondsOnDevice(Stream stream, const std::function<void()>& enqueue) {
     Owned<cudaEvent_t, cudaEventDestroy> start, stop;

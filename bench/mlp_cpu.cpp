@@ -1,9 +1,6 @@
 // The MLP on the CPU, against a chain of BLAS calls and against ONNX Runtime.
-#include <thread>
-
 #include "bench/mlp.h"
 #include "fast/blas_header.h"
-#include "fast/simd.h"
 #include "fast/threads.h"
 
 namespace tensorf::inline linked::detail {
@@ -50,49 +47,9 @@ struct BlasChain {
     }
 };
 
-/// One core's operations a second, when it does nothing but independent multiply-adds.
-double measurePeak(double seconds) {
-    constexpr int kSums = 12, kSteps = 10'000;
-    const auto multiplyAdd = [] {
-        static volatile float opaque = 0.5f;  // so that the compiler can fold nothing
-        Vec sums[kSums];
-        for (Vec& sum : sums) sum = Vec{} + opaque;
-        const Vec factor = Vec{} + opaque;
-        for (int step = 0; step < kSteps; ++step)
-#pragma GCC unroll 12
-            for (Vec& sum : sums) sum = sum * factor + factor;
-        Vec total{};
-        for (const Vec& sum : sums) total += sum;
-        for (int lane = 0; lane < kLanes; ++lane) opaque = total[lane] / kSums / 2;
-    };
-    double best = secondsOf(multiplyAdd);  // a limit is the best that is seen, not the median
-    for (double spent = 0, taken = 0; spent < seconds; spent += taken)
-        best = std::min(best, taken = secondsOf(multiplyAdd));
-    return 2.0 * kSums * kLanes * kSteps / best;
-}
-
 /// The limit on one dense row: every weight is read once, from whichever cache holds them all.
 Contestant readingWeights(const Workload& workload) {
-    constexpr Index kSums = 8;
-    const Tensorf<1> weights(roundUp(Index(workload.operationsPerRow() / 2), kSums * kLanes));
-    weights.fill(1);
-    return onWallClock("reading the weights once", [weights] {
-        Vec sums[kSums] = {};
-        const float* end = weights.data() + weights.size();
-        for (const float* next = weights.data(); next < end; next += kSums * kLanes)
-#pragma GCC unroll 8
-            for (Index i = 0; i < kSums; ++i) sums[i] += load(next + i * kLanes);
-        for (const Vec& sum : sums) store(weights.data(), load(weights.data()) + 0 * sum);
-    });
-}
-
-/// A thread pool spins for a while after its work, and would steal cores from the next turn.
-Contestant afterPause(const Contestant& contestant) {
-    return {contestant.name, [contestant](Index calls) {
-                std::this_thread::sleep_for(std::chrono::milliseconds(150));
-                contestant.time(1);
-                return contestant.time(calls);
-            }};
+    return reading("reading the weights once", Index(workload.operationsPerRow() / 2));
 }
 
 Contestant ours(const Workload& workload, const Tensorf<2>& y, int threads) {

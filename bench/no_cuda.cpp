@@ -14,5 +14,9 @@ Sweep sweepMlp(Bench&, const std::vector<Workload>&) { absent(); }
 void benchMatmulOnGpu(Bench&) { absent(); }
 void benchCorrelateOnGpu(Bench&) { absent(); }
 void benchBeamformOnGpu(Bench&) { absent(); }
+void describeGpu(Bench&) { absent(); }
+// NOLINTNEXTLINE(performance-unnecessary-value-param): its twin keeps the name
+Contestant onStreamClock(std::string, const std::function<void()>&) { absent(); }
+Roofs roofsOfGpu(double) { absent(); }
 
 }  // namespace tensorf::inline linked::detail

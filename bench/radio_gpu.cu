@@ -58,16 +58,6 @@ __global__ void readKernel(const uint4* from, Index count, unsigned* rare) {
     if (all == 0x12345678) *rare = all;  // so that the loads are not dropped
 }
 
-/// These calls are long enough for the CPU to stay ahead, so they need no graph.
-Contestant onStreamClock(std::string name, const std::function<void()>& pass) {
-    return {std::move(name), [pass](Index calls) {
-                pass();
-                return secondsOnDevice(nullptr, [&] {
-                    for (Index call = 0; call < calls; ++call) pass();
-                });
-            }};
-}
-
 Contestant oneRead(const Tensor<Ci8, 3>& x) {
     const Tensor<unsigned, 1> rare({1}, Place::Device);
     const Index count = x.size() / 8;

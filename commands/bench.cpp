@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "bench/mlp.h"
+#include "commands/bench_lessons.h"
 #include "commands/commands.h"
 #include "commands/output.h"
 #include "commands/pixels.h"
@@ -16,14 +17,14 @@ namespace tensorf::inline linked::detail {
 namespace {
 
 /// Real digits as the network's inputs; none if MNIST is not to be found.
-Tensorf<2> realDigits(std::string path, const Model& model) {
+Tensorf<2> realDigits(std::string path, const Model& model, const std::string& otherwise) {
     if (path.empty()) {
         if (!model.pixels || model.net.inputs() != 28 * 28) return {};  // not for digits
         const char* folder = std::getenv("TENSORF_DATA");
         const std::string name = "/mnist/t10k-images-idx3-ubyte.gz";
         path = folder != nullptr ? folder + name : shippedPath("data" + name);
         if (!std::filesystem::exists(path)) {
-            complain("skipping the cases with real digits: run `make mnist`, or give --images");
+            complain("MNIST is missing, so " + otherwise + ": run `make mnist`, or give --images");
             return {};
         }
     }
@@ -37,6 +38,19 @@ Tensorf<2> realDigits(std::string path, const Model& model) {
         for (Index i = 0; i < images.shape(1); ++i)
             inputs(row, i) = float(images(row % images.shape(0), i)) * scale + offset;
     return inputs;
+}
+
+/// The shipped network on MNIST's digits, or else on those of the sample pictures.
+Digits digitsForLessons(const std::string& images, const Settings& settings) {
+    const Model model = loadChosenModel(settings);
+    const Tensorf<2> real = realDigits(images, model, "the sample pictures stand in");
+    if (real.size() == 0) return sampleDigits(model);
+    return {images.empty() ? "MNIST's digits" : "the digits of --images", model.net, real};
+}
+
+void printHeading() {
+    std::cout << format("%-62s%16s %16s %7s %6s %16s  %s\n", "case", "ours us, spread",
+                        "peer us, spread", "ratio", "limit", "error, peer's", "fastest peer");
 }
 
 void printComparison(const Comparison& result) {
@@ -53,41 +67,24 @@ void printComparison(const Comparison& result) {
               << std::flush;
 }
 
-}  // namespace
-
-int bench(const BenchRequest& request, const Settings& settings) {
-    const std::string& workload = request.workload;
-    const bool sweeps = !request.sweep.empty();
-    if (sweeps && workload != "mlp")
-        return complain("bench: --sweep needs the workload mlp"), kWrongCall;
-    if (sweeps && (!gpu::available() || gpu::emulated() || settings.device == Device::Cpu))
-        fail("bench: --sweep needs a real GPU");
-    checkOutputs("", request.sweep, {request.images, settings.model});
-    if (settings.device == Device::Cuda && gpu::emulated())
-        fail("bench: an emulated GPU has no speed to measure; use --device cpu");
-    const auto wanted = [&](const char* name) { return workload.empty() || workload == name; };
-    const bool mlp = wanted("mlp"), products = wanted("matmul");
+void benchEngine(Bench& bench, const BenchRequest& request, const Settings& settings) {
+    const auto wanted = [&](const char* name) {
+        return request.workload.empty() || request.workload == name;
+    };
+    const bool mlp = wanted("mlp"), products = wanted("matmul"), sweeps = !request.sweep.empty();
     std::vector<Workload> networks;
     if (mlp) {
         const Model model = loadChosenModel(settings);
-        networks =
-            mlpWorkloads(model.net, sweeps ? Tensorf<2>() : realDigits(request.images, model),
-                         settings.model.empty());
+        const Tensorf<2> digits =
+            sweeps ? Tensorf<2>()
+                   : realDigits(request.images, model, "the cases with real digits are skipped");
+        networks = mlpWorkloads(model.net, digits, settings.model.empty());
     }
-
-    std::vector<Comparison> results;
-    Bench bench{.seconds = request.seconds, .machine = {}, .report = [&](const Comparison& result) {
-                    results.push_back(result);
-                    if (!settings.json) printComparison(result);
-                }};
-    if (!settings.json)
-        std::cout << format("%-62s%16s %16s %7s %6s %16s  %s\n", "case", "ours us, spread",
-                            "peer us, spread", "ratio", "limit", "error, peer's", "fastest peer");
     if (sweeps) {
         const Sweep sweep = sweepMlp(bench, networks);
-        plotSweep(sweep, bench.machine.front().second, request.sweep);
+        return plotSweep(sweep, bench.machine.front().second, request.sweep);
     }
-    if (!sweeps && settings.device != Device::Cuda) {
+    if (settings.device != Device::Cuda) {
         const int threads = std::max(settings.threads, 1);
         prepareCpu(bench, threads);
         if (products) benchMatmulOnCpu(bench, threads);
@@ -96,12 +93,56 @@ int bench(const BenchRequest& request, const Settings& settings) {
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
         if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
     }
-    if (!sweeps && settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
+    if (settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
         if (products) benchMatmulOnGpu(bench);
         if (mlp) benchMlpOnGpu(bench, networks);
         if (wanted("correlate")) benchCorrelateOnGpu(bench);
         if (wanted("beamform")) benchBeamformOnGpu(bench);
     }
+}
+
+/// Empty if the options go together.
+std::string whyWrong(const BenchRequest& request, const Settings& settings) {
+    if (!request.sweep.empty() && request.workload != "mlp")
+        return "--sweep needs the workload mlp";
+    const bool pages = !request.pages.empty(), oneKernel = !settings.kernel.empty();
+    if (request.workload != "lessons")
+        return pages || oneKernel ? "--pages and --kernel need the workload lessons" : "";
+    if (pages && oneKernel) return "--pages needs whole ladders, so it cannot have --kernel";
+    return settings.model.empty() ? "" : "the lessons run the shipped model, so leave out --model";
+}
+
+}  // namespace
+
+int bench(const BenchRequest& request, const Settings& settings) {
+    if (const std::string wrong = whyWrong(request, settings); !wrong.empty())
+        return complain("bench: " + wrong), kWrongCall;
+    if (!request.sweep.empty() &&
+        (!gpu::available() || gpu::emulated() || settings.device == Device::Cpu))
+        fail("bench: --sweep needs a real GPU");
+    checkOutputs("", request.sweep, {request.images, settings.model});
+
+    std::vector<Ladder> ladders;
+    if (request.workload == "lessons") {
+        ladders = chosenLadders(settings);
+        if (ladders.empty()) return kWrongCall;
+        if (gpu::emulated() && ladders.front().side == Side::Gpu)
+            return countLessons(ladders, request.pages, settings), 0;
+    }
+    if (settings.device == Device::Cuda && gpu::emulated())
+        fail("bench: an emulated GPU has no speed to measure; use --device cpu");
+
+    std::vector<Comparison> results;
+    Bench bench{.seconds = request.seconds, .machine = {}, .report = [&](const Comparison& result) {
+                    if (!settings.json && results.empty()) printHeading();
+                    if (!settings.json) printComparison(result);
+                    results.push_back(result);
+                }};
+    if (ladders.empty())
+        benchEngine(bench, request, settings);
+    else
+        timeLessons(bench, ladders, request.pages,
+                    [&] { return digitsForLessons(request.images, settings); });
 
     if (settings.json) {
         std::cout << toJson(bench.machine, results);

@@ -294,11 +294,16 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
 
     BenchRequest timing;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
-    benchmarking.add_option("WORKLOAD", timing.workload, "What to time (default: everything)")
-        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform"}));
+    benchmarking.add_option("WORKLOAD", timing.workload, "What to time (default: all but lessons)")
+        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "lessons"}));
     benchmarking.add_option("--images", timing.images,
                             "Real digits, as IDX (default: MNIST's test set)");
     addFile(benchmarking, "--sweep", timing.sweep, "Time mlp on a GPU at many batches, into a PNG");
+    addFile(benchmarking, "--kernel", settings.kernel, "For lessons: time only this kernel")
+        ->type_name("NAME");
+    addFile(benchmarking, "--pages", timing.pages,
+            "For lessons: rewrite the tables and plots of the pages in this folder")
+        ->type_name("FOLDER");
     addModel(benchmarking, "--model", settings);
     benchmarking.add_option("--seconds", timing.seconds, "Time for each contestant in each case")
         ->check(CLI::Range(0.0, 60.0))

@@ -1,6 +1,7 @@
 // The commands. Each returns the exit status, or throws an Error for status 1.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@ struct RowRequest;    // io/rows.h
 struct Sweep;  // bench/mlp.h
 
 struct BenchRequest {
-    std::string workload, images, sweep;
+    std::string workload, images, sweep, pages;
     double seconds = 1;
 };
 
@@ -34,6 +35,9 @@ void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& pa
 
 /// Parses the arguments and runs the command that they name, or the demo if they name none.
 int runCommandLine(int argc, char** argv, const std::function<int(const Settings&)>& demo);
+
+/// The sample pictures, in order. Each name starts with the digit that the picture shows.
+std::vector<std::filesystem::path> samplePictures();
 
 /// The digit in a picture file as the network's input: (784), scaled as the model says.
 Tensorf<1> readDigit(const std::string& path, const Model& model);

@@ -1,0 +1,86 @@
+// The ladders of lessons/: which kernels stand on each, and what is measured of them.
+#pragma once
+
+#include "bench/mlp.h"
+#include "fast/registry.h"
+
+namespace tensorf::inline linked::detail {
+
+struct Rung {
+    const KernelEntry* kernel;
+    std::string title;    // "3. register tile"
+    std::string file{};   // in the source tree; empty for a library
+    bool isStep = false;  // and not one of the engine's
+    int threads = 1;      // on the CPU; its peer gets as many
+};
+
+/// The kernels for one kind of work on one side, in the order of the lessons.
+struct Ladder {
+    std::string folder;  // in lessons/
+    Side side;
+    std::vector<Rung> rungs;  // the last is the peer
+
+    const Rung& peer() const { return rungs.back(); }
+
+    template <class Function>
+    bool does() const {
+        return std::holds_alternative<Function>(peer().kernel->function);
+    }
+};
+
+/// With every kernel, whether it can run here or not. From the CPU's step whose name says
+/// "threads" on, a rung gets so many.
+std::vector<Ladder> allLadders(int threads);
+
+// ---- The work (ladder_trials.cpp) ----
+
+struct Digits {
+    std::string name;
+    Mlp net;
+    Tensorf<2> pool;  // (kPoolRows, inputs)
+};
+
+/// One case, with its operands on the ladder's side.
+struct Trial {
+    using Call = std::function<void()>;
+
+    std::string name;   // "1024^3"
+    double operations;  // in one call
+    Tensorf<2> output;
+    std::function<Call(const KernelEntry&)> prepare;
+
+    /// The peer of a kernel that multiplies in less than floats; empty if that is the usual one.
+    /// It checks itself against the right output.
+    std::function<Call(Precision, const Tensorf<2>& right)> narrowPeer{};
+};
+
+/// The small ones are for the emulator, and for a run that only checks. Only a network has more
+/// than one, and needs digits.
+std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digits);
+
+// ---- The measurements ----
+
+struct RungTime {
+    Rung rung;
+    double microseconds, peerMicroseconds;
+};
+
+/// A ladder's times on one trial. The peer is there once for each precision and count of threads.
+struct Climb {
+    std::string trial;
+    double operations;
+    std::vector<RungTime> rungs{}, peers{};
+};
+
+/// Checks each rung's output against the peer's, times them all, and reports each comparison.
+Climb climb(Bench& bench, const Ladder& ladder, const Trial& trial);
+
+/// Of one call, from the emulator. A request is one warp's access.
+struct Counts {
+    Index loads = 0, loadSectors = 0, storeSectors = 0;  // global; an atomic counts as a store
+    Index sharedRequests = 0, passes = 0, conflicts = 0;
+};
+
+Counts countsOf(const KernelEntry& kernel, const Trial& trial);
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,183 @@
+// Chooses ladders, has them timed or counted, and puts the results into their pages.
+#include "commands/bench_lessons.h"
+
+#include "commands/commands.h"
+#include "commands/kernel_choice.h"
+#include "commands/output.h"
+#include "commands/terminal.h"
+#include "fast/threads.h"
+#include "io/model.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+/// The ladders without the rungs that cannot run here. If a peer is one, the rung below stands in.
+std::vector<Ladder> runnable(std::vector<Ladder> ladders) {
+    for (Ladder& ladder : ladders)
+        std::erase_if(ladder.rungs, [](const Rung& rung) {
+            const std::string why = whyCannotRun(*rung.kernel);
+            if (!why.empty()) complain("leaving out " + rung.kernel->name + ": " + why);
+            return !why.empty();
+        });
+    std::erase_if(ladders, [](const Ladder& ladder) { return ladder.rungs.size() < 2; });
+    if (ladders.empty()) fail("bench: no kernel is left to compare");
+    return ladders;
+}
+
+/// The kernel and a peer alone, as a ladder. It has no rungs if that kind of work has no peer.
+Ladder besidePeer(const KernelEntry& kernel, const Settings& settings) {
+    Ladder pair{"", kernel.side, {}};
+    Rung own{&kernel, kernel.name, kernel.file, true};
+    for (const Ladder& ladder : allLadders(threadCount())) {
+        if (ladder.peer().kernel->function.index() != kernel.function.index()) continue;
+        for (const Rung& rung : ladder.rungs)
+            if (rung.kernel == &kernel) own.threads = rung.threads;
+        if (kernel.side == Side::Cpu && settings.threads > 0) own.threads = settings.threads;
+        if (ladder.side == kernel.side) pair.rungs = {own, ladder.peer()};
+    }
+    // The correlator has no ladder on the CPU, but it has a peer there.
+    if (kernel.side == Side::Cpu && std::holds_alternative<CorrelateFunction>(kernel.function))
+        pair.rungs = {own, {kernelsSelectedBy("correlate-cpu-simd").at(0), "the engine"}};
+    return pair;
+}
+
+std::vector<Ladder> laddersForKernel(const Settings& settings) {
+    const Kernels selected = kernelsSelectedBy(settings.kernel);
+    std::vector<Ladder> pairs;
+    for (const KernelEntry* kernel : selected) {
+        const Ladder pair = besidePeer(*kernel, settings);
+        if (pair.rungs.empty() || !allows(settings.device, kernel->side)) continue;
+        if (const std::string why = whyCannotRun(*kernel); !why.empty())
+            fail("bench: ", kernel->name, " cannot run here: ", why);
+        pairs.push_back(pair);
+    }
+    if (gpu::emulated() && std::ranges::count(pairs, Side::Gpu, &Ladder::side) > 0)
+        std::erase_if(pairs, [](const Ladder& pair) { return pair.side == Side::Cpu; });
+    if (!pairs.empty()) return runnable(pairs);
+
+    Kernels possible = Registered::all();
+    std::erase_if(possible, [&](const KernelEntry* kernel) {
+        return besidePeer(*kernel, settings).rungs.empty() ||
+               !allows(settings.device, kernel->side);
+    });
+    complainAndList(
+        "bench: '" + settings.kernel + "' " +
+            (selected.empty() ? kSelectsNothing
+                              : "is no matmul, mlp or correlate kernel for this --device"),
+        possible);
+    return {};
+}
+
+const char* nameOf(Side side) { return side == Side::Gpu ? "gpu" : "cpu"; }
+
+/// Where a generated table stands.
+struct Slot {
+    std::string path, marker;
+
+    /// Fails now, and not after the work, if the table could not be put there.
+    Slot(const std::string& folder, const Ladder& ladder, std::string words)
+        : path(std::filesystem::path(folder) / (ladder.folder + ".md")), marker(std::move(words)) {
+        pageWith(path, marker, "");
+        checkOutput(path, {});
+    }
+    void fill(const std::string& table) const { writeFile(path, {pageWith(path, marker, table)}); }
+};
+
+std::string machineOf(const Bench& bench, Side side) {
+    const auto fact = [&](const std::string& name) {
+        return std::ranges::find(bench.machine, name, &Machine::value_type::first)->second;
+    };
+    if (side == Side::Gpu) return fact("gpu");
+    const std::string blas = fact("blas");  // a name and a version, then how it was built
+    return fact("cpu") + ", " + fact("vector_bits") + "-bit vectors, " +
+           (blas.starts_with("OpenBLAS") ? blas.substr(0, blas.find(' ', blas.find(' ') + 1))
+                                         : blas);
+}
+
+std::string caseOf(const Ladder& ladder, const std::string& trial, const Digits* digits) {
+    if (ladder.does<MlpFunction>()) return "the shipped network on " + digits->name;
+    return trial + ", random values";
+}
+
+}  // namespace
+
+std::vector<Ladder> chosenLadders(const Settings& settings) {
+    if (!settings.kernel.empty()) return laddersForKernel(settings);
+    const bool onGpu = settings.device != Device::Cpu && gpu::available();
+    const bool onCpu = settings.device != Device::Cuda && !(onGpu && gpu::emulated());
+    if (settings.device == Device::Auto && !onGpu)
+        complain("leaving out the GPU's ladders: " + gpu::whyUnavailable());
+    std::vector<Ladder> ladders = allLadders(threadCount());
+    std::erase_if(ladders,
+                  [&](const Ladder& ladder) { return ladder.side == Side::Gpu ? !onGpu : !onCpu; });
+    return runnable(ladders);
+}
+
+Digits sampleDigits(const Model& model) {
+    std::vector<Tensorf<1>> digits;
+    for (const std::filesystem::path& path : samplePictures())
+        digits.push_back(readDigit(path, model));
+    const Tensorf<2> pool(kPoolRows, model.net.inputs());
+    for (Index row = 0; row < kPoolRows; ++row)
+        pool.slice(row).copyFrom(digits[row % digits.size()]);
+    return {"the digits of the sample pictures", model.net, pool};
+}
+
+void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::string& folder,
+                 const std::function<Digits()>& loadDigits) {
+    std::vector<Slot> slots;
+    std::unique_ptr<Digits> digits;
+    for (const Ladder& ladder : ladders) {
+        if (!folder.empty())
+            slots.emplace_back(folder, ladder,
+                               "times " + ladder.folder + " " + nameOf(ladder.side));
+        if (ladder.does<MlpFunction>() && !digits) digits = std::make_unique<Digits>(loadDigits());
+    }
+    if (std::ranges::count(ladders, Side::Cpu, &Ladder::side) > 0) prepareCpu(bench, 1);
+    if (std::ranges::count(ladders, Side::Gpu, &Ladder::side) > 0) describeGpu(bench);
+
+    for (std::size_t i = 0; i < ladders.size(); ++i) {
+        const Ladder& ladder = ladders[i];
+        const bool onGpu = ladder.side == Side::Gpu;
+        std::vector<Climb> climbs;
+        for (const Trial& trial : trialsOf(ladder, bench.seconds == 0, digits.get()))
+            climbs.push_back(climb(bench, ladder, trial));
+        if (slots.empty()) continue;
+
+        const std::string machine = machineOf(bench, ladder.side);
+        slots[i].fill(timesTable(ladder, climbs) + "\n" + machine + ": " +
+                      caseOf(ladder, climbs[0].trial, digits.get()) +
+                      (onGpu ? "; calls back to back, without a graph.\n"
+                             : "; one thread, unless a row says otherwise.\n"));
+        if (ladder.does<MatmulFunction>())
+            plotRoofline(climbs[0], (onGpu ? roofsOfGpu : roofsOfCore)(bench.seconds / 2),
+                         onGpu ? "Matmul on the GPU" : "Matmul on the CPU, under one core's roofs",
+                         machine, folder + "/roofline_" + nameOf(ladder.side) + ".png");
+    }
+}
+
+void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
+                  const Settings& settings) {
+    if (settings.json)
+        fail("bench: an emulated GPU has no speed to measure; `check --json` gives its counts");
+    std::vector<Slot> slots;
+    for (const Ladder& ladder : ladders)
+        if (!folder.empty()) slots.emplace_back(folder, ladder, "counts " + ladder.folder);
+    const Digits digits = sampleDigits(loadChosenModel(settings));  // every machine has these
+
+    for (std::size_t i = 0; i < ladders.size(); ++i) {
+        const Ladder& ladder = ladders[i];
+        const Trial trial = trialsOf(ladder, true, &digits).front();
+        std::vector<std::pair<Rung, Counts>> steps;
+        for (const Rung& rung : ladder.rungs)
+            if (rung.isStep) steps.emplace_back(rung, countsOf(*rung.kernel, trial));
+        const std::string table = countsTable(steps) + "\nThe emulator's counts for one call: " +
+                                  caseOf(ladder, trial.name, &digits) +
+                                  (ladder.does<MlpFunction>() ? ", " + trial.name : "") + ".\n";
+        std::cout << (i > 0 ? "\n" : "") << table << std::flush;
+        if (!slots.empty()) slots[i].fill(table);
+    }
+}
+
+}  // namespace tensorf::inline linked::detail
