@@ -111,10 +111,10 @@ Terms termsOf(const Rung& rung, const Trial& trial) {
 void raceWithPeer(Bench& bench, const std::vector<Rung>& rungs, Rung peer, const Trial& trial,
                   const Tensorf<2>& right, Climb& result) {
     const auto [threads, precision] = termsOf(rungs.front(), trial);
-    const std::string withThreads = threads > 1 ? ", " + std::to_string(threads) + " threads" : "";
+    const std::string withThreads = threads > 1 ? " (" + std::to_string(threads) + " threads)" : "";
     const std::string narrow = precision == Precision::F32    ? ""
-                               : precision == Precision::TF32 ? ", TF32"
-                                                              : ", F16";
+                               : precision == Precision::TF32 ? " (TF32)"
+                                                              : " (F16)";
     useThreads(threads);
     std::vector<Contestant> all;
     const auto enter = [&](const std::string& name, const Trial::Call& call) {
