@@ -80,10 +80,13 @@ static inline tensorf::Tensorf<2> fromBits(int rows, int columns, const char32_t
 }
 )";
 
-// In the order of their enums.
-constexpr std::array kTypes{"Linear", "Scale", "LayerNorm", "Softmax", "LogSoftmax"};
-constexpr std::array kKinds{"None",     "Relu", "LeakyRelu", "Elu",    "Gelu",
-                            "GeluTanh", "Silu", "Tanh",      "Sigmoid"};
+/// From a name in a model file to its enumerator: layer_norm is LayerNorm.
+std::string camelCase(std::string_view name) {
+    std::string result;
+    for (std::size_t i = 0; i < name.size(); ++i)
+        if (name[i] != '_') result += i == 0 || name[i - 1] == '_' ? char(std::toupper(name[i])) : name[i];
+    return result;
+}
 
 /// In one pass, so that an @ in what is filled in stays text.
 std::string filledIn(std::string_view form, const std::map<std::string_view, std::string>& words) {
@@ -148,9 +151,9 @@ void writeLoad(OutputFile& file, const std::vector<Layer>& layers) {
             file.append(format("    layers[%zu].%s = %s", i, member, value.c_str()));
         };
         file.append("\n");
-        set("type", format("tensorf::LayerType::%s;\n", kTypes.at(std::size_t(layer.type))));
+        set("type", "tensorf::LayerType::" + camelCase(nameOf(layer.type)) + ";\n");
         const auto [kind, alpha] = layer.activation;
-        const std::string activation = format("tensorf::Activation::%s", kKinds.at(kind));
+        const std::string activation = "tensorf::Activation::" + camelCase(nameOf(kind));
         set("activation", hasAlpha(kind) ? "{" + activation + ", " + cppFloat(alpha) + "};\n"
                                          : activation + ";\n");
         if (layer.type == LayerType::LayerNorm) set("epsilon", cppFloat(layer.epsilon) + ";\n");

@@ -7,10 +7,8 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-// In the order of their enums.
+// In the order of the enum.
 constexpr std::array kLayerTypeNames{"linear", "scale", "layer_norm", "softmax", "log_softmax"};
-constexpr std::array kActivationNames{"none",      "relu", "leaky_relu", "elu",    "gelu",
-                                      "gelu_tanh", "silu", "tanh",       "sigmoid"};
 
 int placeOfName(std::string_view name, std::span<const char* const> names, const char* what) {
     std::string known;
@@ -43,14 +41,33 @@ AfterLinear parseAfterLinear(std::string word) {
 }  // namespace
 
 const char* nameOf(LayerType type) { return kLayerTypeNames.at(std::size_t(type)); }
-const char* nameOf(Activation::Kind kind) { return kActivationNames.at(kind); }
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wswitch"  // a new kind must have a name
+const char* nameOf(Activation::Kind kind) {
+    switch (kind) {
+        case Activation::None: return "none";
+        case Activation::Relu: return "relu";
+        case Activation::LeakyRelu: return "leaky_relu";
+        case Activation::Elu: return "elu";
+        case Activation::Gelu: return "gelu";
+        case Activation::GeluTanh: return "gelu_tanh";
+        case Activation::Silu: return "silu";
+        case Activation::Tanh: return "tanh";
+        case Activation::Sigmoid: return "sigmoid";
+    }
+    return nullptr;
+}
+#pragma GCC diagnostic pop
 
 LayerType layerTypeNamed(std::string_view name) {
     return LayerType(placeOfName(name, kLayerTypeNames, "layer type"));
 }
 
 Activation::Kind activationNamed(std::string_view name) {
-    return Activation::Kind(placeOfName(name, kActivationNames, "activation"));
+    std::vector<const char*> names;
+    while (const char* next = nameOf(Activation::Kind(names.size()))) names.push_back(next);
+    return Activation::Kind(placeOfName(name, names, "activation"));
 }
 
 std::vector<AfterLinear> parseActivations(std::string_view option, std::size_t layers) {

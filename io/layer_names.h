@@ -9,7 +9,7 @@
 namespace tensorf::inline linked::detail {
 
 const char* nameOf(LayerType type);
-const char* nameOf(Activation::Kind kind);
+const char* nameOf(Activation::Kind kind);  // null beyond the last kind
 
 /// These throw, and list the names that there are.
 LayerType layerTypeNamed(std::string_view name);

@@ -1,28 +1,9 @@
 // The functions of io/self_check.h.
 #include "io/self_check.h"
 
-#include <numbers>
-
 namespace tensorf::inline linked::detail {
 
 namespace {
-
-double referenceActivation(Activation activation, double x) {
-    using std::numbers::pi, std::numbers::sqrt2;
-    switch (activation.kind) {
-        case Activation::None: break;
-        case Activation::Relu: return x < 0 ? 0 : x;
-        case Activation::LeakyRelu: return x < 0 ? activation.alpha * x : x;
-        case Activation::Elu: return x < 0 ? activation.alpha * std::expm1(x) : x;
-        case Activation::Gelu: return x / 2 * std::erfc(-x / sqrt2);
-        case Activation::GeluTanh:
-            return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
-        case Activation::Silu: return x / (1 + std::exp(-x));
-        case Activation::Tanh: return std::tanh(x);
-        case Activation::Sigmoid: return 1 / (1 + std::exp(-x));
-    }
-    return x;
-}
 
 void referenceLayerNorm(std::vector<double>& row, double epsilon) {
     double sum = 0, squares = 0;
@@ -64,7 +45,7 @@ std::vector<double> referenceForward(const std::vector<Layer>& layers, const Ten
                 for (const double value : in) sum += value * *weight++;
             else
                 sum += in[i] * weight[i];
-            out[i] = referenceActivation(layer.activation, sum);
+            out[i] = activate(layer.activation, sum);
         }
         in = std::move(out);
     }

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from model_file import DEFAULT_ALPHAS, Array, Label
+from model_file import ACTIVATIONS, DEFAULT_ALPHAS, Array, Label
 from onnx import helper
 
 from exporter import ExportError, first_line, onnx_file
@@ -25,8 +25,7 @@ MAX_BATCH_VALUES = 1 << 24
 DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 REARRANGEMENTS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Identity"}
 REARRANGEMENTS |= {"Split", "Slice", "Gather", "ArrayFeatureExtractor"}
-ACTIVATIONS = {"Relu": "relu", "LeakyRelu": "leaky_relu", "Elu": "elu", "Tanh": "tanh"}
-ACTIVATIONS |= {"Sigmoid": "sigmoid"}
+ACTIVATION_OF_NODE = {name.title().replace("_", ""): name for name in ACTIVATIONS}  # as LeakyRelu
 ARITHMETIC = {"Sum": "add", "Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt"}
 ARITHMETIC |= {"LessOrEqual": "le"} | {
     name: name.lower()
@@ -240,14 +239,13 @@ class _Node(Operation):
 
     def _activation_or_arithmetic(self, x: Signal) -> object:
         match self.kind:
-            case kind if kind in ACTIVATIONS:
-                name = ACTIVATIONS[kind]
+            case "Gelu" if self.attribute("approximate") == b"tanh":
+                return self.activation(x, "gelu_tanh")
+            case kind if kind in ACTIVATION_OF_NODE:
+                name = ACTIVATION_OF_NODE[kind]
                 return self.activation(
                     x, name, self.attribute("alpha", DEFAULT_ALPHAS.get(name, 0))
                 )
-            case "Gelu":
-                approximate = self.attribute("approximate") == b"tanh"
-                return self.activation(x, "gelu_tanh" if approximate else "gelu")
             case "Swish" if self.attribute("alpha", 1) == 1:
                 return self.activation(x, "silu")
             case "Selu":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from model_file import MAX_LAYERS
+from model_file import DEFAULT_ALPHAS, MAX_LAYERS
 from torch import Tensor, nn
 
 from exporter import ExportError, WrongCall, checkpoint
@@ -18,16 +18,10 @@ from exporter.from_torch import read_module
 from exporter.order import ADVICE, Part, in_order, norm_comes_first
 
 WRAPPER_PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")
+# The functions that torch.nn has under no such name, or only with an argument.
 MODULES: dict[str, Callable[..., nn.Module]] = {
     "none": nn.Identity,
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "elu": nn.ELU,
-    "gelu": nn.GELU,
     "gelu_tanh": functools.partial(nn.GELU, "tanh"),
-    "silu": nn.SiLU,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
     "softmax": functools.partial(nn.Softmax, -1),
     "log_softmax": functools.partial(nn.LogSoftmax, -1),
 }
@@ -99,6 +93,14 @@ def _layer(name: str, tensors: dict[str, Tensor]) -> tuple[Part, nn.Module]:
     return Part(name, inputs, outputs, not isinstance(module, nn.Linear), "bias" in shapes), module
 
 
+def _module_of(function: Function) -> nn.Module:
+    by_name = {name.lower(): kind for name, kind in vars(nn).items() if isinstance(kind, type)}
+    kind = MODULES.get(function.name) or by_name.get(function.name.replace("_", ""))
+    if kind is None:
+        raise ExportError(f"torch.nn has no {function.name}; pass your own module to export()")
+    return kind(function.parameter) if function.name in DEFAULT_ALPHAS else kind()
+
+
 def _assemble(
     parts: Sequence[Part],
     modules: Mapping[Part, nn.Module],
@@ -111,9 +113,8 @@ def _assemble(
     for index, part in enumerate(parts):
         if not part.is_norm:
             activation = next(remaining)
-            takes_alpha = activation.name in ("leaky_relu", "elu")
             network.append(modules[part])
-            network.append(MODULES[activation.name](*[activation.parameter] * takes_alpha))
+            network.append(_module_of(activation))
         elif activation.name != "none" and _precedes_activation(parts, index, norm):
             network.insert(len(network) - 1, modules[part])
         else:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from model_file import Array
+from model_file import ACTIVATIONS, Array
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -261,8 +261,8 @@ class _Call(Operation):
             case "addmm", inputs, weight, beta, alpha:
                 bias = self.arithmetic("mul", x, beta)
                 return self.scale_and_shift(self.matmul(inputs, weight), alpha, bias)
-            case ["relu" | "tanh" | "sigmoid" | "silu"]:
-                return self.activation(x, self.name)
+            case [name] if name in ACTIVATIONS:
+                return self.activation(x, name)
             case "leaky_relu", slope:
                 return self.activation(x, "leaky_relu", slope)
             case "elu", alpha, scale, 1:  # SELU is one with a scale
