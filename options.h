@@ -9,7 +9,7 @@ namespace tensorf::inline linked {
 
 /// What is done to each of a layer's outputs: `Activation::Relu`, or `{Activation::Elu, 0.5f}`.
 struct Activation {
-    enum Kind { None, Relu, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
+    enum Kind : int { None, Relu, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
     Kind kind;
     float alpha;  // LeakyRelu's slope, and Elu's factor; PyTorch's unless given
 
@@ -21,6 +21,8 @@ struct Activation {
 
 namespace detail {
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wswitch"  // a new kind (docs/recipes.md) must have a case
 template <class Real>
 constexpr Real activate(Activation activation, Real x) {
     switch (activation.kind) {
@@ -39,6 +41,7 @@ constexpr Real activate(Activation activation, Real x) {
     }
     return x;
 }
+#pragma GCC diagnostic pop
 
 }  // namespace detail
 
