@@ -151,7 +151,7 @@ TEST_CASE("faults that only the result shows are caught too [GPU]") {
     CHECK(verdictOn<Fault::SumNotCleared>() != "passed");
 }
 
-TEST_CASE("the emulator finds a tiled 128-cubed matmul right, with the counts worked by hand") {
+TEST_CASE("the emulator finds the example's 128-cubed matmul right, with the counts worked by hand") {
     if (!needEmulator()) return;
     const Tensorf<2> a({128, 128}, Place::Device), c(a.shape(), Place::Device);
     a.fill(0.5f);
@@ -164,11 +164,12 @@ TEST_CASE("the emulator finds a tiled 128-cubed matmul right, with the counts wo
     std::map<std::string, std::pair<Index, Index>> totals;
     for (const emulator::Traffic& row : found.traffic)
         totals[row.what].first += row.requests, totals[row.what].second += row.cost;
-    constexpr Index kWarps = 128 * 128 / 32, kSteps = kWarps * 128 / kTile;
-    CHECK(totals["global load"] == std::pair(2 * kSteps, 2 * kSteps * 4));
-    CHECK(totals["shared store"] == std::pair(2 * kSteps, 2 * kSteps));
-    CHECK(totals["shared load"] == std::pair(kSteps * 2 * kTile, kSteps * 2 * kTile));
-    CHECK(totals["global store"] == std::pair(kWarps, kWarps * 4));
+    // In each step a warp loads one value of a and 32 neighbours of b: one sector and four.
+    constexpr Index kBlocks = 128 * 128 / kOutputs, kSteps = kBlocks * 128;
+    CHECK(totals["global load"] == std::pair(2 * kSteps, kSteps * (1 + 4)));
+    CHECK(totals["shared store"] == std::pair(kBlocks * kParts, kBlocks * kParts));
+    CHECK(totals["shared load"] == std::pair(kBlocks * (kParts - 1), kBlocks * (kParts - 1)));
+    CHECK(totals["global store"] == std::pair(kBlocks, kBlocks * 4));
     CHECK_CONTAINS(emulator::trafficTable(found.traffic),
                    "global store        512   4.0 sectors\n");
 }
