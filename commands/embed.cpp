@@ -84,7 +84,8 @@ static inline tensorf::Tensorf<2> fromBits(int rows, int columns, const char32_t
 std::string camelCase(std::string_view name) {
     std::string result;
     for (std::size_t i = 0; i < name.size(); ++i)
-        if (name[i] != '_') result += i == 0 || name[i - 1] == '_' ? char(std::toupper(name[i])) : name[i];
+        if (name[i] != '_')
+            result += i == 0 || name[i - 1] == '_' ? char(std::toupper(name[i])) : name[i];
     return result;
 }
 

@@ -7,25 +7,6 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-/// The same layer with the strides that this kind of kernel is promised.
-Layer laidOutFor(const KernelFunction& kernel, Layer layer, Place place) {
-    const auto room = [&](Index size) {
-        return std::holds_alternative<MlpFunction>(kernel) ? gpu::paddedWidth(size) : size;
-    };
-    const auto [rows, width] = layer.weight.shape();
-    const Index outputs = layer.bias.size();
-    // A matmul's b is (inputs, outputs).
-    const Tensorf<2> weight =
-        std::holds_alternative<MatmulFunction>(kernel) && layer.type == LayerType::Linear
-            ? Tensorf<2>({width, rows}, place).transpose()
-            : Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width);
-    const Tensorf<1> bias = Tensorf<1>({room(outputs)}, place).range(0, 0, outputs);
-    weight.copyFrom(layer.weight);
-    bias.copyFrom(layer.bias);
-    layer.weight = weight, layer.bias = bias;
-    return layer;
-}
-
 Forward byEngine(const LayerView& layer, bool onGpu) {
     if (onGpu) return [=](Matrix x, Matrix y) { gpu::rowLayer(layer, x, y, nullptr); };
     return [=](Matrix x, Matrix y) { rowLayerOnCpu(layer, x, y); };
@@ -43,6 +24,24 @@ Forward byMatmul(MatmulFunction kernel, const LayerView& layer, bool onGpu) {
 bool isAligned(const Tensorf<2>& x) { return reinterpret_cast<std::uintptr_t>(x.data()) % 64 == 0; }
 
 }  // namespace
+
+Layer laidOutFor(const KernelFunction& kernel, Layer layer, Place place) {
+    const auto room = [&](Index size) {
+        return std::holds_alternative<MlpFunction>(kernel) ? gpu::paddedWidth(size) : size;
+    };
+    const auto [rows, width] = layer.weight.shape();
+    const Index outputs = layer.bias.size();
+    // A matmul's b is (inputs, outputs).
+    const Tensorf<2> weight =
+        std::holds_alternative<MatmulFunction>(kernel) && layer.type == LayerType::Linear
+            ? Tensorf<2>({width, rows}, place).transpose()
+            : Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width);
+    const Tensorf<1> bias = Tensorf<1>({room(outputs)}, place).range(0, 0, outputs);
+    weight.copyFrom(layer.weight);
+    bias.copyFrom(layer.bias);
+    layer.weight = weight, layer.bias = bias;
+    return layer;
+}
 
 KernelNetwork::KernelNetwork(const KernelEntry& kernel, const Mlp& net, Index mostRows,
                              bool checkFinite)

@@ -11,6 +11,9 @@
 
 namespace tensorf::inline linked::detail {
 
+/// A copy of the layer, with the strides that this kind of kernel is promised.
+Layer laidOutFor(const KernelFunction& kernel, Layer layer, Place place);
+
 class KernelNetwork {
 public:
     /// Lays the weights out as the kernel wants them, on its side. With checkFinite, an mlp kernel

@@ -84,7 +84,7 @@ class StateDicts(Case):
         path = self.saved(self.network.state_dict())
         self.assert_file_refused(path, "give --activation", status=2)
         for text, cause in [
-            ("mish", "unknown activation 'mish'"),
+            ("swish", "unknown activation 'swish'"),
             ("relu,relu,relu", "3 names for 2"),
             ("softmax", "would follow the hidden layers"),
             ("relu:2", "no parameter"),
