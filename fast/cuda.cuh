@@ -71,6 +71,13 @@ inline int attributeOfGpu(cudaDeviceAttr attribute) {
 /// 8 for sm_80 to sm_89 and for the emulator, 9 for Hopper.
 inline int generation() { return attributeOfGpu(cudaDevAttrComputeCapabilityMajor); }
 
+/// The same memory, as the type that CUDA has for it: __half for F16.
+template <class To, class From, int N>
+View<To, N> seenAs(const View<From, N>& values) {
+    static_assert(sizeof(To) == sizeof(From));
+    return {reinterpret_cast<To*>(values.data), values.shape, values.stride};
+}
+
 struct Grid {
     dim3 blocks, threads;
     Stream stream = nullptr;

@@ -55,6 +55,7 @@ void putSums(View<Ci64, 3> sums, const Results& c, Stream stream);
 
 /// A layer that is not linear (fast/gpu_rows.cu).
 void rowLayer(const LayerView& layer, Matrix x, Matrix y, Stream stream);
+void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream stream);
 
 /// Those of matmul.h (fast/gpu_products.cu).
 void products(const AnyProducts& products, const MatmulOptions& options);

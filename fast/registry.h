@@ -40,6 +40,8 @@ using MlpFunction = Forward (*)(std::span<const LayerView> layers);
 
 using SoftmaxFunction = void (*)(Matrix x, Matrix y);
 using ArgmaxFunction = void (*)(Matrix x, View<Index, 1> labels);
+
+/// A radio kernel hands each finished sum to Results::put, which knows the output's type.
 using CorrelateFunction = void (*)(Samples<Ci8> x, const Results& c);
 using BeamformFunction = void (*)(const Weights& w, Samples<Ci8> x, const Results& y);
 

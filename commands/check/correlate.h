@@ -26,12 +26,14 @@ inline Expected correlations(Samples<Ci8> x, Parts old, const RadioOptions& opti
 }
 
 inline void tryCases(CorrelateFunction kernel, Rig& rig) {
-    const RadioCase<3> cases[]{
+    std::vector<RadioCase<3>> cases{
         {{32, 1, 32}},  {{37, 2, 13}}, {{17, 3, 15}, {.alpha = 0.5, .beta = 2}},
         {{7, 1, 33}},   {{1, 1, 131}}, {{3, 67, 3}},
         {{4099, 1, 2}},  // sums beyond 2²⁴, which a float cannot keep exact
         {{200, 1, 40}},  // several stages of a pipeline
         {{1, 1, 1}}};
+    if (!rig.emulated()) cases.push_back({{262'147, 1, 2}});  // and beyond an int
+
     for (const RadioCase<3>& one : cases) {
         const auto [times, channels, inputs] = one.shape;
         const Tensor<Ci8, 3> x = rig.random.samples(times, channels, inputs);

@@ -137,7 +137,7 @@ constexpr auto kPortable = gpu::FusedKernel::Portable, kClusters = gpu::FusedKer
                kPairs = gpu::FusedKernel::Pairs, kWarpgroups = gpu::FusedKernel::Warpgroups;
 
 const Registered kEntries[]{
-    {"matmul-cpu-plain", Side::Cpu, onPointers<plain::matmul>},
+    {"matmul-cpu-plain", Side::Cpu, onPointers<plain::matmul>, {.flopsPerByte = 2.0 / 8}},
     {"matmul-cpu-blas", Side::Cpu, onPointers<blas>},
     {"matmul-gpu-plain", Side::Gpu, onPointers<gpu::matmul>},
     {"matmul-gpu-cublas", Side::Gpu, onPointers<cublas>},

@@ -34,6 +34,7 @@ inline void tryCases(MlpFunction kernel, Rig& rig) {
                             {3, {3, 1, 63}, 0},
                             {33, {7, 13}, 0, {Activation::LeakyRelu, 0.25f}},
                             {2, {9, 4, 2}, 4},
+                            {2, {3, 300, 5}, 0},
                             {1, {1, 1}, 0}};
     if (!rig.emulated()) cases.push_back({101, {784, 256, 10}, 3});
 

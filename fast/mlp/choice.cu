@@ -93,9 +93,11 @@ bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster) {
     // Only Hopper was measured, and many a GPU has far slower tensor cores. So elsewhere we fuse
     // only while launches are what costs.
     if (onlyIfFaster && generation() != 9 && waves(16) > 1) return false;
+    const bool accurate =
+        network.canShareScales || mlp::arithmeticOf(pass) == mlp::Arithmetic::Half;
+    const double limit = onlyIfFaster ? chainTime(pass, size, processors) : INFINITY;
     for (const auto& [time, kernel] : times) {
-        if (!network.canShareScales && mlp::arithmeticOf(pass) != mlp::Arithmetic::Half) break;
-        if (onlyIfFaster && time > chainTime(pass, size, processors)) break;
+        if (!accurate || time > limit) break;
         if (kernel == FusedKernel::Warpgroups ? runInRounds(network, pass, size)
                                               : runFused(network, pass, kernel))
             return true;

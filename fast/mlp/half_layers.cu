@@ -10,19 +10,8 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-using Halves = View<__half, 2>;
-
-Halves inKernel(View<F16, 2> rows) {
-    return {reinterpret_cast<__half*>(rows.data), rows.shape, rows.stride};
-}
-
-__global__ void rowLayerKernel(LayerView layer, Halves x, Halves y) {
-    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize)
-        rowLayerAt(layer, WholeWarp(), rowOf(x, row), rowOf(y, row));
-}
-
 /// cuBLASLt has no epilogue for most activations.
-__global__ void activateKernel(Activation activation, Halves rows) {
+__global__ void activateKernel(Activation activation, View<__half, 2> rows) {
     for (Index item = firstItem(); item < rows.shape[0] * rows.shape[1]; item += itemStep()) {
         __half& value = rows(item / rows.shape[1], item % rows.shape[1]);
         value = activate(activation, float(value));
@@ -45,18 +34,14 @@ __global__ void markOverflowKernel(uint4* pieces, Index count) {
 void runLayer(const Network& network, std::size_t i, View<F16, 2> x, View<F16, 2> y,
               const MatmulOptions& options) {
     const LayerView& layer = network.layers[i];
-    if (!layer.isLinear()) {
-        const Grid grid = threadPerItem(x.shape[0] * kWarpSize, options.stream);
-        CHECKED(launch(rowLayerKernel, grid, layer, inKernel(x), inKernel(y)));
-        return;
-    }
+    if (!layer.isLinear()) return rowLayer(layer, x, y, options.stream);
     const auto& [weight, bias] = network.halves[i];
     const bool apart = isCostly(layer.activation);
     products(Products<F16>{x, transposed(view(weight)), y, view(bias),
                            apart ? Activation() : layer.activation},
              options);
     const Grid grid = threadPerItem(y.shape[0] * y.shape[1], options.stream);
-    if (apart) CHECKED(launch(activateKernel, grid, layer.activation, inKernel(y)));
+    if (apart) CHECKED(launch(activateKernel, grid, layer.activation, seenAs<__half>(y)));
 }
 
 void requireFiniteRows(View<F16, 2> rows, const std::string& name, Stream stream) {

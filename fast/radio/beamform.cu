@@ -32,7 +32,7 @@ struct Many {
 };
 
 template <class Cut>
-struct Stage {
+struct BeamStage {
     static constexpr int kChunks = Cut::kShape.chunks, kTiles = Cut::kShape.beamTiles;
     uint4 samples[kChunks][kTimes][4];
     WeightTile weights[kChunks][kTiles];
@@ -106,7 +106,7 @@ public:
           step_(w.tiles.stride[1]),
           stages_(int(w.tiles.shape[1] / kChunks)) {}
 
-    __device__ void fetchNext(Stage<Cut>& stage) {
+    __device__ void fetchNext(BeamStage<Cut>& stage) {
         if (stages_-- > 0) {
             pieces_.template fetch<kTimes / kEvery>(times_, [&](int i) {
                 return stage.at(piece() / 4, row(), piece() % 4) + i * kEvery * 4;
@@ -120,14 +120,14 @@ public:
     }
 
 private:
-    static constexpr int kChunks = Stage<Cut>::kChunks;
+    static constexpr int kChunks = BeamStage<Cut>::kChunks;
     static constexpr unsigned kPieces = kChunks * kChunk / kInPiece<Ci8>,
                               kEvery = kThreads / kPieces;
     __device__ static unsigned piece() { return threadIdx.x % kPieces; }
     __device__ static unsigned row() { return threadIdx.x / kPieces; }
 
     __device__ void fetchWeights(WeightTile* to) const {
-        constexpr int kCount = Stage<Cut>::kTiles * sizeof(WeightTile) / kPieceBytes;
+        constexpr int kCount = BeamStage<Cut>::kTiles * sizeof(WeightTile) / kPieceBytes;
         static_assert(kCount % kThreads == 0);
 #pragma unroll
         for (int first = 0; first < kCount; first += kThreads)
@@ -143,10 +143,11 @@ private:
 };
 
 template <class Cut, int kBeamTiles>
-__device__ void multiply(Sums (&sums)[kTimeTiles][kBeamTiles], Stage<Cut>& stage, int firstTime) {
+__device__ void multiply(Sums (&sums)[kTimeTiles][kBeamTiles], BeamStage<Cut>& stage,
+                         int firstTime) {
     const unsigned lane = laneOfThread();
 #pragma unroll
-    for (int chunk = 0; chunk < Stage<Cut>::kChunks; ++chunk) {
+    for (int chunk = 0; chunk < BeamStage<Cut>::kChunks; ++chunk) {
         const uint4* mine = stage.at(chunk, lane / 4, lane % 4) + 4 * firstTime;
         Planes x[kTimeTiles];
 #pragma unroll
@@ -191,7 +192,7 @@ __global__ void __launch_bounds__(kThreads, 3)
     beamformKernel(SplitWeights w, Samples<Ci8> x, Output y) {
     constexpr Shape kShape = Cut::kShape;
     extern __shared__ uint4 memory[];
-    auto* stages = reinterpret_cast<Stage<Cut>*>(memory);
+    auto* stages = reinterpret_cast<BeamStage<Cut>*>(memory);
     // Blocks with the same samples run together, so that only one of them waits for the memory.
     const auto across = unsigned(w.tiles.shape[2] / kShape.beamTiles),
                down = unsigned(ceilDiv(x.shape[0], kTimes));
@@ -238,8 +239,8 @@ void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Strea
     CHECKED(launchLarge(splitKernel, channels * tiles, kBeamsInTile * kWarpSize, 0, stream, w, x,
                         split));
     const Index blocks = channels * ceilDiv(times, kTimes) * (tiles / kShape.beamTiles);
-    CHECKED(launchLarge(beamformKernel<Cut>, blocks, kThreads, kShape.stages * sizeof(Stage<Cut>),
-                        stream, split, x, Output(y)));
+    CHECKED(launchLarge(beamformKernel<Cut>, blocks, kThreads,
+                        kShape.stages * sizeof(BeamStage<Cut>), stream, split, x, Output(y)));
     floatBeams(w, x, y, split.scales, stream);
 }
 

@@ -12,7 +12,8 @@ using namespace tensorf::detail::lessons;
 namespace {
 
 /// x (batch, inputs)   y (batch, outputs)
-__global__ void sparseLayerKernel(Dense layer, const float* x, float* y) {
+__global__ void __launch_bounds__(kRowThreads, 4)
+    sparseLayerKernel(Dense layer, const float* x, float* y) {
     const Index row = blockIdx.x;
     sparseRow(layer, x + row * layer.inputs, y + row * layer.outputs);
 }

@@ -11,11 +11,12 @@ using namespace tensorf::detail::lessons;
 
 namespace {
 
-constexpr Index kWidest = 1024;  // two such rows and the lists leave room for eight blocks
+constexpr Index kWidest = 1024;  // two such rows take 8 kB, which leaves room for other blocks
 
 /// The hidden rows of a wider network go to `spare` (batch, 2, widest), in global memory.
-__global__ void networkKernel(const Dense* layers, Index depth, const float* x, float* y,
-                              float* spare, Index widest) {
+__global__ void __launch_bounds__(kRowThreads, 4)
+    networkKernel(const Dense* layers, Index depth, const float* x, float* y, float* spare,
+                  Index widest) {
     __shared__ float rows[2 * kWidest];
     const Index row = blockIdx.x;
     float* hidden = widest <= kWidest ? rows : spare + row * 2 * widest;
