@@ -313,7 +313,7 @@ $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 	    mkdir -p $$(dirname $@/$$file); sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
 
 include lessons/lessons.mk
-include packaging/package.mk fuzz/fuzz.mk
+include packaging/package.mk fuzz/fuzz.mk lessons/labs/labs.mk
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
 

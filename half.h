@@ -21,6 +21,7 @@ struct Float16 {
 
     /// Rounds to the nearest value, and a tie to the even one. What is too large becomes infinity.
     constexpr Float16(double value) : bits(0) {
+        // lab: rounding
         constexpr std::uint64_t kOne = 1, kDoubleInfinity = std::uint64_t{0x7ff} << 52;
         const auto all = std::bit_cast<std::uint64_t>(value), size = all << 1 >> 1;
         const int exponent = int(size >> 52) - 1023 + kBias;
@@ -36,6 +37,7 @@ struct Float16 {
                                      : finite < kInfinity   ? finite
                                                             : kInfinity;
         bits = std::uint16_t(all >> 63 << 15 | result);
+        // lab: end
     }
 
     /// Exact.

@@ -23,10 +23,12 @@ namespace detail::plain {
 
 constexpr void matmulAt(Matrix a, Matrix b, Matrix c, const MatmulOptions& options, Index i,
                         Index j) {
+    // lab: layer
     float sum = 0;
     for (Index k = 0; k < a.shape[1]; ++k) sum += a(i, k) * b(k, j);
     // With beta = 0, c is not read: 0·NaN would be NaN.
     c(i, j) = float(options.alpha) * sum + (options.beta == 0 ? 0 : float(options.beta) * c(i, j));
+    // lab: end
 }
 
 inline void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
@@ -37,7 +39,9 @@ inline void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
 /// y = activation(x + bias). An empty bias adds nothing.
 constexpr void biasAndActivateAt(Matrix x, Vector bias, Matrix y, Activation activation, Index row,
                                  Index i) {
+    // lab: layer
     y(row, i) = activate(activation, bias.shape[0] == 0 ? x(row, i) : x(row, i) + bias(i));
+    // lab: end
 }
 
 inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation) {
@@ -48,6 +52,7 @@ inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activati
 /// exp overflows a float from 89 up. Subtracting the row's largest value changes no ratio, and
 /// leaves every exp between 0 and 1.
 inline void softmax(Matrix x, Matrix y) {
+    // lab: softmax
     for (Index row = 0; row < x.shape[0]; ++row) {
         float largest = -INFINITY;
         double sum = 0;
@@ -55,6 +60,7 @@ inline void softmax(Matrix x, Matrix y) {
         for (Index i = 0; i < x.shape[1]; ++i) sum += y(row, i) = std::exp(x(row, i) - largest);
         for (Index i = 0; i < x.shape[1]; ++i) y(row, i) /= float(sum);
     }
+    // lab: end
 }
 
 constexpr Index argmaxOf(Matrix x, Index row) {

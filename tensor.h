@@ -178,20 +178,24 @@ public:
 
     /// Entries begin to end - 1 of one axis.
     Tensor range(int axis, Index begin, Index end) const {
+        // lab: view
         if (begin < 0 || begin > end || end > shape(axis))
             detail::fail("range(", axis, ", ", begin, ", ", end, "): not a part of the shape ",
                          detail::text(shape_));
         Shape part = shape_;
         part[axis] = end - begin;
         return Tensor(storage_, offset_ + begin * strides_[axis], part, strides_);
+        // lab: end
     }
 
     /// Swaps two axes: the last two, unless told otherwise.
     Tensor transpose(int first = N - 2, int second = N - 1) const requires(N > 1) {
+        // lab: strides
         Tensor result = *this;
         std::swap(result.shape_[checked(first)], result.shape_[checked(second)]);
         std::swap(result.strides_[first], result.strides_[second]);
         return result;
+        // lab: end
     }
 
     /// The same elements, in the same order, in another shape. One size may be -1: "the rest".

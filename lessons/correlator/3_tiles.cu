@@ -50,7 +50,9 @@ __global__ void tilesKernel(Samples<Ci8> x, Results c) {
         for (int p = 0; p < kOwn; ++p)
             for (int q = 0; q < kOwn; ++q)
                 totals[p][q].re += sums[p][q].re, totals[p][q].im += sums[p][q].im;
+        // lab: race
         __syncthreads();
+        // lab: end
     }
     tile.put(totals, x.shape[2], c);
 }

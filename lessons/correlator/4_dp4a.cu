@@ -15,6 +15,7 @@ namespace {
 constexpr int kSide = PairTile::kSide, kOwn = PairTile::kOwn;
 constexpr int kWords = 32;  // of each input in shared memory at once: 128 times
 
+// lab: correlator
 struct alignas(8) FourTimes {
     int re, im;
 };
@@ -71,6 +72,7 @@ __global__ void dp4aKernel(Samples<Ci8> x, Results c) {
     }
     tile.put(totals, x.shape[2], c);
 }
+// lab: end
 
 void fourAtOnce(Samples<Ci8> x, const Results& c) {
     CHECKED(gpu::launch(dp4aKernel, PairTile::grid(x), x, c));

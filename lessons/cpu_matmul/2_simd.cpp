@@ -9,6 +9,7 @@ using namespace tensorf::detail::lessons;
 
 /// c (m, n) += a (m, k) · b (k, n)
 void lessons::addByVectors(Matrix a, Matrix b, Matrix c) {
+    // lab: simd
     const Index m = c.shape[0], n = c.shape[1], k = a.shape[1];
     for (Index row = 0; row < m; ++row)
         for (Index inner = 0; inner < k; ++inner) {
@@ -20,6 +21,7 @@ void lessons::addByVectors(Matrix a, Matrix b, Matrix c) {
                 store(out + column, multiplyAdd(factor, load(in + column), load(out + column)));
             for (; column < n; ++column) out[column] += factor * in[column];  // under a vector
         }
+    // lab: end
 }
 
 namespace {

@@ -8,6 +8,7 @@ using namespace tensorf;
 using namespace tensorf::detail;
 using namespace tensorf::detail::lessons;
 
+// lab: cpu-tile
 namespace {
 
 /// The tile of c whose corner is (top, left). Its loops have fixed lengths, so the compiler can
@@ -45,6 +46,7 @@ void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
                                     [&]<int kRows>() { addTile<kRows>(a, b, c, top, left); });
     if (whole < n) addByVectors(a, part(b, 0, whole, k, n), part(c, 0, whole, m, n));
 }
+// lab: end
 
 namespace {
 

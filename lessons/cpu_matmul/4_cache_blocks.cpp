@@ -16,6 +16,7 @@ using namespace tensorf;
 using namespace tensorf::detail;
 using namespace tensorf::detail::lessons;
 
+// lab: blocks
 namespace {
 
 /// c (m, n) += a (m, k) · b (k, n), where b is one block.
@@ -47,6 +48,7 @@ void lessons::addByBlocks(Matrix a, Matrix b, Matrix c) {
                      part(b, inner, column, kBlockRows, kBlockColumns),
                      part(c, 0, column, m, kBlockColumns), packed.data());
 }
+// lab: end
 
 namespace {
 

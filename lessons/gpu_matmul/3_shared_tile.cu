@@ -16,6 +16,7 @@ constexpr int kTile = 32;  // a thread for each output: 1,024, the most that a b
 /// c (m, n) = a (m, k) · b (k, n)
 __global__ void sharedTileKernel(const float* a, const float* b, float* c, Index m, Index n,
                                  Index k) {
+    // lab: shared-tile
     __shared__ float aTile[kTile][kTile];
     __shared__ float bTile[kTile][kTile];
     const auto [top, left] = cornerOfTile(n, kTile, kTile);
@@ -31,6 +32,7 @@ __global__ void sharedTileKernel(const float* a, const float* b, float* c, Index
         __syncthreads();  // and everyone has read them before they are replaced
     }
     if (row < m && column < n) c[row * n + column] = sum;
+    // lab: end
 }
 
 void sharedTile(const float* a, const float* b, float* c, Index m, Index n, Index k) {

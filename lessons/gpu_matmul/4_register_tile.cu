@@ -19,6 +19,7 @@ constexpr int kTile = kSide * kOwn;  // so a block's tile is 128 × 128
 /// neighbouring threads still have neighbouring columns.
 __global__ void __launch_bounds__(kSide* kSide, 2)
     registerTileKernel(const float* a, const float* b, float* c, Index m, Index n, Index k) {
+    // lab: gpu-tile
     __shared__ float aTile[kTile][kSide];
     __shared__ float bTile[kSide][kTile];
     const auto [top, left] = cornerOfTile(n, kTile, kTile);
@@ -46,6 +47,7 @@ __global__ void __launch_bounds__(kSide* kSide, 2)
             const Index row = top + (i * kSide + y), column = left + (j * kSide + x);
             if (row < m && column < n) c[row * n + column] = sums[i][j];
         }
+    // lab: end
 }
 
 void registerTile(const float* a, const float* b, float* c, Index m, Index n, Index k) {

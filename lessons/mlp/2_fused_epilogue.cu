@@ -13,6 +13,7 @@ namespace {
 
 /// x (batch, inputs)   y (batch, outputs)
 __global__ void fusedLayerKernel(Dense layer, const float* x, float* y, Index batch) {
+    // lab: fusion
     const Index inputs = layer.inputs, outputs = layer.outputs;
     for (Index item = gpu::firstItem(); item < batch * outputs; item += gpu::itemStep()) {
         const Index row = item / outputs, output = item % outputs;
@@ -21,6 +22,7 @@ __global__ void fusedLayerKernel(Dense layer, const float* x, float* y, Index ba
             sum += x[row * inputs + i] * layer.weight[i * outputs + output];
         y[item] = activate(layer.activation, sum + layer.bias[output]);
     }
+    // lab: end
 }
 
 void fusedLayer(const Dense& layer, const float* x, float* y, Index batch) {

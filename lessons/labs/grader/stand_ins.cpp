@@ -1,0 +1,88 @@
+// The functions that lessons/labs/grader/stand_ins.h promises.
+#include "lessons/labs/grader/stand_ins.h"
+
+#include "emulator/include/cuda_runtime.h"
+#include "lessons/cpu_matmul/steps.h"
+#include "lessons/labs/grader/counter.h"
+
+namespace tensorf::inline linked::detail {
+
+namespace {
+
+void require(cudaError_t status) {
+    if (status != cudaSuccess) fail(cudaGetErrorString(status));
+}
+
+/// c += a·b by the plain loop. It is not counted: the caller tells what the real step would do.
+void addPlainly(int step, Matrix a, Matrix b, Matrix c) {
+    if (labs::checkedStep <= step)
+        fail("step ", labs::checkedStep, " calls step ", step, ", which comes after it");
+    if (b.stride[1] != 1 || c.stride[1] != 1)
+        fail("step ", step, " needs the values of a row to lie side by side");
+    const auto [m, n] = c.shape;
+    const Index k = a.shape[1], aStride = a.stride[0], aStep = a.stride[1], bStride = b.stride[0];
+    for (Index row = 0; row < m; ++row) {
+        float* out = &c(row, 0);
+        for (Index inner = 0; inner < k; ++inner)
+            for (Index j = 0; j < n; ++j)
+                out[j] += a.data[row * aStride + inner * aStep] * b.data[inner * bStride + j];
+    }
+}
+
+void note(Matrix values, bool writes = false) {
+    const auto [rows, columns] = values.shape;
+    const Index stride = values.stride[0];
+    for (Index row = 0; row < rows; ++row)
+        labs::noteAccess(values.data + row * stride, columns * sizeof(float), writes);
+}
+
+}  // namespace
+
+void lessons::addByVectors(Matrix a, Matrix b, Matrix c) {
+    addPlainly(2, a, b, c);
+    for (Index row = 0; row < c.shape[0]; ++row) {
+        const Matrix out = part(c, row, 0, 1, c.shape[1]);
+        note(part(a, row, 0, 1, a.shape[1]));
+        note(b);
+        for (Index inner = 0; inner < a.shape[1]; ++inner) note(out), note(out, true);
+    }
+}
+
+void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
+    addPlainly(3, a, b, c);
+    const Index k = a.shape[1];
+    for (Index row = 0; row < c.shape[0]; row += kTileRows)
+        for (Index column = 0; column < c.shape[1]; column += kTileColumns) {
+            for (Index i = row; i < std::min(row + kTileRows, c.shape[0]); ++i)
+                note({&a(i, 0), {k, 1}, {a.stride[1], 1}});  // one float at a time
+            note(part(b, 0, column, k, kTileColumns));
+            const Matrix tile = part(c, row, column, kTileRows, kTileColumns);
+            note(tile), note(tile, true);
+        }
+}
+
+const std::string& gpu::whyUnavailable() {
+    static const std::string kNoReason;
+    return kNoReason;
+}
+
+bool gpu::emulated() { return true; }
+int gpu::currentDevice() { return 0; }
+
+Storage::Buffer gpu::allocate(Index bytes, Place place) {
+    void* memory = nullptr;
+    require(place == Place::Pinned ? cudaMallocHost(&memory, bytes) : cudaMalloc(&memory, bytes));
+    return {memory, place == Place::Pinned ? cudaFreeHost : cudaFree};
+}
+
+void gpu::copy(void* to, const void* from, Index bytes, Stream stream) {
+    if (bytes > 0) require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+}
+
+void gpu::setBytes(void* to, int value, Index bytes, Stream stream) {
+    if (bytes > 0) require(cudaMemsetAsync(to, value, bytes, stream));
+}
+
+void gpu::wait(Stream stream) { require(cudaStreamSynchronize(stream)); }
+
+}  // namespace tensorf::inline linked::detail

@@ -1,0 +1,59 @@
+# make grade                 marks every exercise
+# make grade ONLY=1          one week's
+# make grade ONLY=softmax    one exercise
+# make grade SEED=7          with other shapes and values
+# make clean                 removes what was compiled, and none of your work
+
+MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
+export CXX SEED ONLY JSON
+
+OWN := $(wildcard kit/lessons/labs/grader/*.cpp)
+OBJECTS_OF = $(patsubst kit/%,kit/build/objects/%.o,$(1))
+# A lecturer's build has these objects already, and passes them in.
+ENGINE := $(call OBJECTS_OF,$(wildcard $(addprefix kit/,commands/check/*.cpp emulator/*.cpp fast/*.cpp fast/*.cu io/*.cpp)))
+# clang++ takes no precompiled header through emulator/compile.
+PRECOMPILED := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standard.h.gch kit/build/emulated.h.gch)
+
+.PHONY: grade grader clean always
+.DELETE_ON_ERROR:
+
+grade: grader
+	@kit/build/grader kit . "$$SEED" "$$ONLY" "$$JSON"
+
+grader: kit/build/grader ; @:
+
+clean:
+	rm -rf kit/build
+
+kit/build/grader: $(call OBJECTS_OF,$(OWN)) $(ENGINE) kit/build/emulated.h $(PRECOMPILED)
+	@rm -rf kit/build/answers
+	@$(CXX) -rdynamic $(filter %.o,$^) $(LDFLAGS) -ldl -pthread -o $@
+
+# The emulator and the counter run for every access. The rest is quicker to compile without -O.
+LEVEL = -include kit/build/standard.h
+$(ENGINE) $(call OBJECTS_OF,kit/lessons/labs/grader/counter.cpp): LEVEL = -O2 -fno-omit-frame-pointer
+
+kit/build/objects/%.cpp.o: kit/%.cpp kit/build/standard.h $(firstword $(PRECOMPILED))
+	@mkdir -p $(@D) && echo "compile $<"
+	@$(CXX) -std=c++20 -fPIC $(LEVEL) -DTENSORF_LANES=4 -Ikit $(WARNINGS) -c $< -o $@
+
+kit/build/objects/%.cu.o: kit/%.cu kit/build/compiler
+	@mkdir -p $(@D) && echo "compile $<"
+	@kit/emulator/compile $< $@ $(CXX)
+
+kit/build/standard.h: kit/build/compiler
+	@printf '#include <%s>\n' algorithm array atomic chrono cmath complex filesystem functional \
+	    iomanip iostream memory random span sstream variant vector >$@
+
+kit/build/emulated.h: kit/build/compiler
+	@printf '#include <%s>\n' cuda_runtime.h fast/cuda.cuh fast/registry.h >$@
+	@printf '#ifdef __SSE2__\n#include <immintrin.h>\n#endif\n' >>$@
+
+kit/build/standard.h.gch: kit/build/standard.h
+	@$(CXX) -std=c++20 -fPIC -x c++-header $< -o $@
+
+kit/build/emulated.h.gch: kit/build/emulated.h
+	@sh kit/lessons/labs/compile precompiled $< kit
+
+kit/build/compiler: always
+	@mkdir -p $(@D); $(CXX) --version | cmp -s - $@ || $(CXX) --version >$@
