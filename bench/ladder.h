@@ -54,8 +54,8 @@ struct Trial {
     std::function<Call(Precision, const Tensorf<2>& right)> narrowPeer{};
 };
 
-/// The small ones are for the emulator, and for a run that only checks. Only a network has more
-/// than one, and needs digits.
+/// The small ones are for the emulator, and for a run that only checks. Only a network needs
+/// digits.
 std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digits);
 
 // ---- The measurements ----

@@ -95,9 +95,21 @@ std::string machineOf(const Bench& bench, Side side) {
                                          : blas);
 }
 
-std::string caseOf(const Ladder& ladder, const std::string& trial, const Digits* digits) {
-    if (ladder.does<MlpFunction>()) return "the shipped network on " + digits->name;
-    return trial + ", random values";
+/// The tables of a ladder, each with a line that says what was timed, and where.
+std::string timesOf(const Ladder& ladder, const std::vector<Climb>& climbs,
+                    const std::string& machine, const Digits* digits) {
+    const auto caption = [&](const std::string& work) {
+        return "\n" + machine + ": " + work +
+               (ladder.side == Side::Gpu ? "; calls back to back, without a graph.\n"
+                                         : "; one thread, unless a row says otherwise.\n");
+    };
+    if (ladder.does<MlpFunction>())
+        return networkTable(climbs) + caption("the shipped network on " + digits->name);
+    std::string tables;
+    for (const Climb& climb : climbs)
+        tables += (tables.empty() ? "" : "\n") + timesTable(ladder, climb) +
+                  caption(climb.trial + ", random values");
+    return tables;
 }
 
 }  // namespace
@@ -146,10 +158,7 @@ void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::st
         if (slots.empty()) continue;
 
         const std::string machine = machineOf(bench, ladder.side);
-        slots[i].fill(timesTable(ladder, climbs) + "\n" + machine + ": " +
-                      caseOf(ladder, climbs[0].trial, digits.get()) +
-                      (onGpu ? "; calls back to back, without a graph.\n"
-                             : "; one thread, unless a row says otherwise.\n"));
+        slots[i].fill(timesOf(ladder, climbs, machine, digits.get()));
         if (ladder.does<MatmulFunction>())
             plotRoofline(climbs[0], (onGpu ? roofsOfGpu : roofsOfCore)(bench.seconds / 2),
                          onGpu ? "Matmul on the GPU" : "Matmul on the CPU, under one core's roofs",
@@ -172,9 +181,9 @@ void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
         std::vector<std::pair<Rung, Counts>> steps;
         for (const Rung& rung : ladder.rungs)
             if (rung.isStep) steps.emplace_back(rung, countsOf(*rung.kernel, trial));
-        const std::string table = countsTable(steps) + "\nThe emulator's counts for one call: " +
-                                  caseOf(ladder, trial.name, &digits) +
-                                  (ladder.does<MlpFunction>() ? ", " + trial.name : "") + ".\n";
+        const std::string table =
+            countsTable(steps) + "\nThe emulator's counts for one call: " + trial.name +
+            (ladder.does<MlpFunction>() ? ", the shipped network on " + digits.name : "") + ".\n";
         std::cout << (i > 0 ? "\n" : "") << table << std::flush;
         if (!slots.empty()) slots[i].fill(table);
     }

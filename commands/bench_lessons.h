@@ -22,7 +22,8 @@ void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
 
 // ---- bench_tables.cpp: Markdown ----
 
-std::string timesTable(const Ladder& ladder, const std::vector<Climb>& climbs);
+std::string timesTable(const Ladder& ladder, const Climb& climb);
+std::string networkTable(const std::vector<Climb>& batches);
 std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps);
 
 /// The page's text, with `content` between each line <!-- MARKER --> and the next <!-- end -->.

@@ -32,7 +32,7 @@ void drawLabels(Canvas& canvas, std::vector<Label> labels) {
             if (left < other.right + kGap && other.left - kGap < right)
                 y = std::max(y, other.y + kHeight);
         taken.push_back({left, right, y});
-        canvas.fill({int(left - 2), int(y - 10), int(right - left + 5), 21}, kWhite, 0.85);
+        canvas.fill({int(left - 2), int(y - 10), int(right - left + 5), 21}, kWhite, 0.7);
         canvas.draw({{target, {left - 4, y}, 1}}, colour);
         canvas.text({left, y}, words, {.size = kSize, .align = 0, .colour = colour});
     }

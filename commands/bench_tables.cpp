@@ -49,16 +49,17 @@ std::vector<RungTime> everyone(const Climb& climb) {
     return all;
 }
 
-/// A time and a gain for each batch.
-std::string networkTable(const std::vector<Climb>& climbs) {
+}  // namespace
+
+std::string networkTable(const std::vector<Climb>& batches) {
     Cells columns;
-    for (const Climb& climb : climbs)
+    for (const Climb& climb : batches)
         columns.insert(columns.end(), {climb.trial + ", µs", "over step 1"});
     std::string table = headingOf(columns);
-    const std::vector<RungTime> rows = everyone(climbs.front());
+    const std::vector<RungTime> rows = everyone(batches.front());
     for (std::size_t i = 0; i < rows.size(); ++i) {
         Cells cells;
-        for (const Climb& climb : climbs) {
+        for (const Climb& climb : batches) {
             const double time = everyone(climb)[i].microseconds;
             cells.insert(cells.end(),
                          {rounded(time),
@@ -69,23 +70,19 @@ std::string networkTable(const std::vector<Climb>& climbs) {
     return table;
 }
 
-}  // namespace
-
-std::string timesTable(const Ladder& ladder, const std::vector<Climb>& climbs) {
-    if (ladder.does<MlpFunction>()) return networkTable(climbs);
+std::string timesTable(const Ladder& ladder, const Climb& climb) {
     const bool onGpu = ladder.side == Side::Gpu;
     const std::string unit = !ladder.does<MatmulFunction>() ? "TOP/s"
                              : onGpu                        ? "TFLOP/s"
                                                             : "GFLOP/s";
     std::string table = headingOf({"ms", unit, "over the step before", "share of the peer"});
     double before = 0;
-    for (const auto& [rung, time, peerTime] : everyone(climbs.front())) {
+    for (const auto& [rung, time, peerTime] : everyone(climb)) {
         const bool follows = before > 0 && !rung.file.empty();  // a library is no step
-        table +=
-            rowOf(rung, {rounded(time / 1e3),
-                         rounded(climbs.front().operations / time / (onGpu ? 1e6 : 1e3)),
-                         follows ? rounded(before / time) + "×" : "",
-                         format("%.*f %%", peerTime < time / 10 ? 1 : 0, 100 * peerTime / time)});
+        table += rowOf(rung,
+                       {rounded(time / 1e3), rounded(climb.operations / time / (onGpu ? 1e6 : 1e3)),
+                        follows ? rounded(before / time) + "×" : "",
+                        format("%.*f %%", peerTime < time / 10 ? 1 : 0, 100 * peerTime / time)});
         before = time;
     }
     return table;

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "fast/inspection.h"
 #include "fast/registry.h"
 #include "tests/support.h"
 
@@ -125,7 +126,7 @@ TEST_CASE("bench lessons climbs the GPU's ladders") {
         CHECK_CONTAINS(outcome.out, kernel);
 }
 
-TEST_CASE("the emulator's counts are those in the pages, and bear out each step's flopsPerByte") {
+TEST_CASE("the emulator's counts are those in the pages") {
     if (!detail::gpu::emulated()) return skip("needs CUDA=emulated");
     const TempFolder pages;
     const Cells names{"gpu_matmul.md", "mlp.md", "correlator.md"};
@@ -137,17 +138,30 @@ TEST_CASE("the emulator's counts are those in the pages, and bear out each step'
         CHECK_MESSAGE(
             textOf(pages.path(name)) == textOf(sourcePath("docs/lessons/" + name)), name,
             " is out of date; run this build's `tensorf bench lessons --pages docs/lessons`");
+}
 
+TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
+    using namespace detail;
+    if (!gpu::emulated()) return skip("needs CUDA=emulated");
+    constexpr Index kM = 128, kN = 256, kK = 32;  // whole tiles
+    const Tensorf<2> a({kM, kK}, Place::Device), b({kK, kN}, Place::Device),
+        c({kM, kN}, Place::Device);
     Index steps = 0;
-    for (const detail::KernelEntry* kernel : detail::Registered::all()) {
-        if (!contains(kernel->file, "lessons/gpu_matmul/") || kernel->traits.flopsPerByte == 0)
+    for (const KernelEntry* kernel : Registered::all()) {
+        const auto* product = std::get_if<MatmulFunction>(&kernel->function);
+        if (product == nullptr || kernel->side != Side::Gpu || kernel->traits.flopsPerByte == 0)
             continue;
         CAPTURE(kernel->name);
-        const Cells cells = cellsFor(outcome.out, kernel->name);
-        REQUIRE(cells.size() >= 4);
-        // Only the loads grow with k, so they decide for a large product.
-        const double counted = 2.0 * 128 * 256 * 64 / (32 * numberIn(cells[3]));
-        CHECK(kernel->traits.flopsPerByte / counted == doctest::Approx(1).epsilon(0.02));
+        const emulator::Findings findings =
+            emulator::inspect([&] { (*product)(a.data(), b.data(), c.data(), kM, kN, kK); });
+        // In a large product neither the stores count, nor one pass that rounds the operands.
+        const std::string name = std::filesystem::path(kernel->file).filename();
+        double bytes = 0;
+        for (const emulator::Traffic& line : findings.traffic)
+            if (line.what == "global load" &&
+                (kernel->traits.precision == Precision::F32 || line.where.file.ends_with(name)))
+                bytes += 32 * double(line.cost);
+        CHECK(kernel->traits.flopsPerByte == doctest::Approx(2 * kM * kN * kK / bytes));
         ++steps;
     }
     CHECK(steps >= 7);
