@@ -13,6 +13,9 @@
 
 namespace tensorf::inline linked {
 
+// A namespace of its own, or a call with an F16 among its arguments would look into all of detail.
+namespace detail::float16 {
+
 template <int kMantissa>
 struct Float16 {
     std::uint16_t bits;
@@ -55,7 +58,9 @@ private:
     static constexpr std::uint32_t kInfinity = 0x7fff >> kMantissa << kMantissa;
 };
 
-using F16 = Float16<10>;
-using Bf16 = Float16<7>;
+}  // namespace detail::float16
+
+using F16 = detail::float16::Float16<10>;
+using Bf16 = detail::float16::Float16<7>;
 
 }  // namespace tensorf::inline linked
