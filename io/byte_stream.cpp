@@ -8,7 +8,6 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <system_error>
 
 #include "io/file.h"
 
@@ -16,9 +15,7 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr Index kChunk = 1 << 16;  // what a pipe holds
-
-std::string lastCause() { return std::generic_category().message(errno); }
+constexpr Index kPipeBytes = 1 << 16;  // what a pipe holds
 
 std::shared_ptr<const int> owned(int descriptor) {
     return {new int(descriptor), [](const int* opened) {
@@ -57,7 +54,7 @@ bool ByteStream::fill() {
     if (ended_) return false;
     buffer_.erase(buffer_.begin(), buffer_.begin() + start_);
     end_ -= start_, start_ = 0;
-    if (std::ssize(buffer_) < end_ + kChunk) buffer_.resize(end_ + kChunk);
+    if (std::ssize(buffer_) < end_ + kPipeBytes) buffer_.resize(end_ + kPipeBytes);
     const Index got = gunzip_ ? unpackSome(&buffer_[end_]) : readSome(&buffer_[end_]);
     end_ += got;
     ended_ = got == 0;
@@ -69,11 +66,11 @@ bool ByteStream::mustWait() const {
     return size_ < 0 && !ended_ && !hasInput(*descriptor_, kPatienceMilliseconds);
 }
 
-/// Up to kChunk bytes; none only at the end.
+/// Up to kPipeBytes bytes; none only at the end.
 Index ByteStream::readSome(char* to) {
     if (onPause && mustWait()) onPause();
     for (;;) {
-        const Index got = ::read(*descriptor_, to, kChunk);
+        const Index got = ::read(*descriptor_, to, kPipeBytes);
         if (got >= 0) return position_ += got, got;
         if (errno == EAGAIN)
             hasInput(*descriptor_, -1);  // some programs hand over a pipe that does not block
@@ -84,7 +81,7 @@ Index ByteStream::readSome(char* to) {
 
 Index ByteStream::unpackSome(char* to) {
     for (;;) {
-        const Index got = naming(name_, [&] { return gunzip_->unpack(packed_, {to, kChunk}); });
+        const Index got = naming(name_, [&] { return gunzip_->unpack(packed_, {to, kPipeBytes}); });
         if (got > 0) return got;
         packed_ = {packedBuffer_.data(), std::size_t(readSome(packedBuffer_.data()))};
         if (packed_.empty()) return naming(name_, [&] { gunzip_->finish(); }), 0;

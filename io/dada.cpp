@@ -8,7 +8,7 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr Index kMostHeaderBytes = 1 << 20;
+constexpr Index kMostDadaHeaderBytes = 1 << 20;
 constexpr Index kHeapTimes = 256;  // of MeerKAT's beamformer
 
 struct Counts {
@@ -128,7 +128,7 @@ bool looksLikeDada(std::string_view head) {
 
 Recording openDada(const InputFile& file) {
     const Index headerBytes =
-        parseLines(file.peek(0, kMostHeaderBytes)).integer("HDR_SIZE", 1, kMostHeaderBytes);
+        parseLines(file.peek(0, kMostDadaHeaderBytes)).integer("HDR_SIZE", 1, kMostDadaHeaderBytes);
     if (headerBytes > file.size())
         fail("the header is cut short: HDR_SIZE is ", headerBytes, ", but the file has ",
              file.size(), " bytes");

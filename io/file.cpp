@@ -13,15 +13,16 @@
 
 namespace tensorf::inline linked::detail {
 
+std::string lastCause() { return std::generic_category().message(errno); }
+
 Bytes readFile(const std::string& path, Index mostBytes) {
     constexpr std::size_t kChunk = 1 << 16;
-    const auto cause = [] { return std::generic_category().message(errno); };
     const auto close = [](std::FILE* opened) { std::fclose(opened); };
 
     std::error_code error;
     if (std::filesystem::is_directory(path, error)) fail(path, ": this is a folder, not a file");
     const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-    if (!file) fail(path, ": cannot open the file: ", cause());
+    if (!file) fail(path, ": cannot open the file: ", lastCause());
     const std::uintmax_t size = std::filesystem::file_size(path, error);
     const auto requireRoom = [&](std::uintmax_t bytes) {
         if (bytes <= std::uintmax_t(mostBytes)) return;
@@ -36,7 +37,7 @@ Bytes readFile(const std::string& path, Index mostBytes) {
         const std::size_t start = bytes.size();
         bytes.resize(start + wanted);
         bytes.resize(start + std::fread(bytes.data() + start, 1, wanted, file.get()));
-        if (std::ferror(file.get())) fail(path, ": cannot read the file: ", cause());
+        if (std::ferror(file.get())) fail(path, ": cannot read the file: ", lastCause());
         requireRoom(bytes.size());
     }
     if (bytes.empty()) fail(path, ": the file is empty");
@@ -85,8 +86,7 @@ void OutputFile::commit() {
 }
 
 void OutputFile::require(bool succeeded) const {
-    if (!succeeded)
-        fail(path_, ": cannot write the file: ", std::generic_category().message(errno));
+    if (!succeeded) fail(path_, ": cannot write the file: ", lastCause());
 }
 
 void writeFile(const std::string& path, std::initializer_list<std::string_view> parts) {

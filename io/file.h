@@ -11,6 +11,9 @@ namespace tensorf::inline linked::detail {
 
 using Bytes = std::vector<std::uint8_t>;
 
+/// Why the last call of the system failed, in words.
+std::string lastCause();
+
 /// Throws "PATH: CAUSE" if the file is missing, unreadable, a folder, empty, or larger than the
 /// limit, which is a whole number of MiB. With it, even an endless pipe ends.
 Bytes readFile(const std::string& path, Index mostBytes = Index{1} << 32);

@@ -6,15 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
+
+#include "io/file.h"
 
 namespace tensorf::inline linked::detail {
-
-namespace {
-
-std::string lastCause() { return std::generic_category().message(errno); }
-
-}  // namespace
 
 InputFile::InputFile(const std::string& path) {
     // Without O_NONBLOCK, opening a pipe would wait for its writer.

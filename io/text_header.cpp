@@ -8,7 +8,7 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-std::string_view trimmed(std::string_view words) {
+std::string_view withoutBlanks(std::string_view words) {
     constexpr std::string_view kBlanks = " \t\r";
     words.remove_prefix(std::min(words.find_first_not_of(kBlanks), words.size()));
     return words.substr(0, words.find_last_not_of(kBlanks) + 1);
@@ -26,7 +26,7 @@ std::string quotable(std::string_view value) {
 }  // namespace
 
 void TextHeader::add(std::string_view key, std::string_view value) {
-    entries_.emplace_back(trimmed(key), quotable(trimmed(value)));
+    entries_.emplace_back(withoutBlanks(key), quotable(withoutBlanks(value)));
 }
 
 std::string TextHeader::word(std::string_view key) const {
