@@ -23,10 +23,11 @@ std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
     const auto outside = [](dim3 size, dim3 most) {  // subtracting 1 makes a 0 the largest
         return size.x - 1 >= most.x || size.y - 1 >= most.y || size.z - 1 >= most.z;
     };
-    if (outside(blocks, {0x7fffffff, 65535, 65535}))
+    if (outside(blocks, {kWidestGrid, kTallestGrid, kTallestGrid}))
         return words("a grid of ", text(blocks),
                      "; it may be (1, 1, 1) to (2147483647, 65535, 65535)");
-    if (outside(threads, {1024, 1024, 64}) || threads.x * threads.y * threads.z > kMostThreads)
+    if (outside(threads, {kMostThreads, kMostThreads, kDeepestBlock}) ||
+        threads.x * threads.y * threads.z > kMostThreads)
         return words("a block of ", text(threads), "; it may have 1 to 1024 threads, and 64 in z");
     const auto asked = allowedBytes.find(call.kernel);
     const std::size_t allowed = asked == allowedBytes.end() ? kUsualSharedBytes : asked->second;

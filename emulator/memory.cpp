@@ -8,21 +8,21 @@
 #include <csignal>
 #include <map>
 
+#include "emulator/limits.h"
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-constexpr std::size_t kCapacity = 8ULL << 30;
 constexpr std::size_t kGap = 1 << 16;  // a multiple of any page size
 
 class Arena {
 public:
     explicit Arena(const char* name) : name_(name) {
-        void* memory =
-            mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (memory != MAP_FAILED) all_ = {Address(memory), Address(memory) + kCapacity};
+        void* memory = mmap(nullptr, kDeviceBytes, PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (memory != MAP_FAILED) all_ = {Address(memory), Address(memory) + kDeviceBytes};
     }
 
     cudaError_t allocate(void** memory, std::size_t bytes) {
@@ -82,18 +82,18 @@ struct Gpu {
     struct sigaction earlierHandler {};
 };
 
-Gpu& gpu();
+Gpu& theGpu();
 
 /// Explains the crash, and lets it happen again.
 void onCrash(int signal, siginfo_t* crash, void*) {
     constexpr std::string_view kWords =
         "emulator: host code used a device pointer; copy the values with cudaMemcpy or copyToCpu\n";
-    if (gpu().device.holds(Address(crash->si_addr)))
+    if (theGpu().device.holds(Address(crash->si_addr)))
         std::ignore = write(STDERR_FILENO, kWords.data(), kWords.size());
-    sigaction(signal, &gpu().earlierHandler, nullptr);
+    sigaction(signal, &theGpu().earlierHandler, nullptr);
 }
 
-Gpu& gpu() {
+Gpu& theGpu() {
     static Gpu* const kGpu = [] {
         auto* made = new Gpu;  // never destroyed: tensors may be freed later still
         struct sigaction handler {};
@@ -114,7 +114,7 @@ bool fits(const void* memory, std::size_t bytes) {
 }  // namespace
 
 Region allocationNear(Address address) {
-    for (const Arena* arena : {&gpu().device, &gpu().pinned})
+    for (const Arena* arena : {&theGpu().device, &theGpu().pinned})
         if (arena->holds(address)) return arena->near(address);
     return {};
 }
@@ -124,12 +124,12 @@ cudaError_t copySymbol(void* to, const void* from, std::size_t bytes, bool fits)
     return cudaMemcpy(to, from, bytes, cudaMemcpyDefault);
 }
 
-OnDevice::OnDevice() : lock_(gpu().mutex) {
-    if (gpu().users++ == 0) gpu().device.open();
+OnDevice::OnDevice() : lock_(theGpu().mutex) {
+    if (theGpu().users++ == 0) theGpu().device.open();
 }
 
 OnDevice::~OnDevice() {
-    if (--gpu().users == 0) gpu().device.close();
+    if (--theGpu().users == 0) theGpu().device.close();
 }
 
 }  // namespace tensorf::inline linked::detail::emulator
@@ -137,16 +137,16 @@ OnDevice::~OnDevice() {
 using namespace tensorf::detail::emulator;
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
-    return OnDevice(), gpu().device.allocate(memory, bytes);
+    return OnDevice(), theGpu().device.allocate(memory, bytes);
 }
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
-    return OnDevice(), gpu().pinned.allocate(memory, bytes);
+    return OnDevice(), theGpu().pinned.allocate(memory, bytes);
 }
 cudaError_t cudaFree(void* memory) {
-    return OnDevice(),
-           (gpu().pinned.holds(Address(memory)) ? gpu().pinned : gpu().device).free(memory);
+    return OnDevice(), (theGpu().pinned.holds(Address(memory)) ? theGpu().pinned : theGpu().device)
+                           .free(memory);
 }
-cudaError_t cudaFreeHost(void* memory) { return OnDevice(), gpu().pinned.free(memory); }
+cudaError_t cudaFreeHost(void* memory) { return OnDevice(), theGpu().pinned.free(memory); }
 
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t,
                                     cudaStream_t stream) {

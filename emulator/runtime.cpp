@@ -25,6 +25,18 @@ namespace {
 thread_local cudaError_t lastError = cudaSuccess;
 thread_local char lastWords[4096];  // no std::string: destructors that run later may fail too
 
+constexpr cudaDeviceProp kDevice{.name = "tensorf's emulator",
+                                 .major = 8,
+                                 .minor = 0,
+                                 .multiProcessorCount = 2,
+                                 .warpSize = kLanesInWarp,
+                                 .maxThreadsPerBlock = kMostThreads,
+                                 .maxThreadsDim = {kMostThreads, kMostThreads, kDeepestBlock},
+                                 .maxGridSize = {kWidestGrid, kTallestGrid, kTallestGrid},
+                                 .totalGlobalMem = kDeviceBytes,
+                                 .sharedMemPerBlock = kUsualSharedBytes,
+                                 .sharedMemPerBlockOptin = kMostSharedBytes};
+
 bool captures(cudaStream_t stream) { return stream != nullptr && stream->capture; }
 
 }  // namespace
@@ -73,9 +85,13 @@ cudaError_t cudaSetDevice(int device) {
     return device == 0 ? cudaSuccess : refuse(cudaErrorInvalidValue, "there is only device 0");
 }
 
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+    return *properties = kDevice, cudaSetDevice(device);
+}
+
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
-    if (attribute == cudaDevAttrMultiProcessorCount) *value = 2;
-    if (attribute == cudaDevAttrComputeCapabilityMajor) *value = 8;
+    if (attribute == cudaDevAttrMultiProcessorCount) *value = kDevice.multiProcessorCount;
+    if (attribute == cudaDevAttrComputeCapabilityMajor) *value = kDevice.major;
     if (attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin) *value = kMostSharedBytes;
     return cudaSuccess;
 }

@@ -89,6 +89,8 @@ __global__ void orderKernel(int* next, int* order) {
 
 __constant__ int factors[2];
 
+__global__ void countKernel(int* count) { atomicAdd(count, 1); }
+
 __global__ void factorKernel(int* x) { x[threadIdx.x] *= factors[threadIdx.x]; }
 
 long peakKibibytes() {
@@ -230,4 +232,19 @@ TEST_CASE("a kernel can use managed and constant memory [GPU]") {
     CHECK(cudaMemcpyToSymbol(factors, x, 3 * sizeof(int)) == cudaErrorInvalidValue);
     cudaGetLastError();
     CHECKED(cudaFree(x));
+}
+
+TEST_CASE("a launch can be as large as the device's properties say, on mapped memory [GPU]") {
+    if (!needGpu()) return;
+    cudaDeviceProp device{};
+    CHECKED(cudaGetDeviceProperties(&device, 0));
+    int* x = nullptr;
+    CHECKED(cudaHostAlloc(&x, sizeof(int), cudaHostAllocMapped));
+    *x = 0;
+    CHECKED(gpu::launch(countKernel, {1, unsigned(device.maxThreadsPerBlock)}, x));
+    CHECKED(cudaDeviceSynchronize());
+    CHECK(*x == 1024);
+    CHECK(device.warpSize == 32);
+    CHECK(device.sharedMemPerBlock == 49152);
+    CHECKED(cudaFreeHost(x));
 }

@@ -47,6 +47,15 @@ enum cudaDeviceAttr {
     cudaDevAttrMaxSharedMemoryPerBlockOptin,
 };
 
+/// The properties that the emulator has. Clocks, caches and registers are not among them.
+struct cudaDeviceProp {
+    char name[256];
+    int major, minor, multiProcessorCount, warpSize;
+    int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3];
+    std::size_t totalGlobalMem, sharedMemPerBlock, sharedMemPerBlockOptin;
+};
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
@@ -122,6 +131,12 @@ cudaError_t cudaMalloc(T** memory, std::size_t bytes) {
 template <class T>
 cudaError_t cudaMallocHost(T** memory, std::size_t bytes) {
     return cudaMallocHost(reinterpret_cast<void**>(memory), bytes);
+}
+constexpr unsigned cudaHostAllocDefault = 0, cudaHostAllocPortable = 1, cudaHostAllocMapped = 2,
+                   cudaHostAllocWriteCombined = 4;
+template <class T>
+cudaError_t cudaHostAlloc(T** memory, std::size_t bytes, unsigned /*flags*/) {
+    return cudaMallocHost(memory, bytes);
 }
 /// Both sides can use pinned memory, so it serves as managed memory too.
 template <class T>
