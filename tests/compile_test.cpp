@@ -1,6 +1,4 @@
 // Tests that run a compiler: the single header, every vector width, and the code in the docs.
-#include <filesystem>
-
 #include "fast/simd.h"
 #include "tests/support.h"
 
@@ -27,66 +25,47 @@ void checkKernels(const std::string& compiler, int lanes, const std::string& run
     CHECK(run.out == "right with " + std::to_string(lanes) + " lanes\n");
 }
 
-/// The blocks between ```cpp and ```.
-std::vector<std::string> codeIn(const std::string& page) {
-    std::vector<std::string> blocks;
-    for (std::size_t at = 0; (at = page.find("```cpp\n", at)) != std::string::npos;) {
-        at += 7;
-        blocks.push_back(page.substr(at, page.find("```", at) - at));
-    }
-    return blocks;
+/// One program from every block of the docs: each becomes a scope of main.
+std::string programOfDocs(const std::string& header) {
+    std::string program = "#include " + header + "\nint main() {\n";
+    for (const std::string& block : codeInDocs("cpp")) program += "{\n" + block + "}\n";
+    return program + "}\n";
 }
 
-/// One program from every block of the docs: each becomes a scope of main, its includes left out.
-std::string programOfDocs(const std::string& header) {
-    std::vector<std::string> pages{"README.md"};
-    for (const auto& file : std::filesystem::directory_iterator("docs"))
-        if (file.path().extension() == ".md") pages.push_back(file.path());
-    std::string program = "#include " + header + "\nint main() {\n";
-    for (const std::string& page : pages)
-        for (const std::string& block : codeIn(textOf(page))) {
-            std::istringstream lines(block);
-            program += "{\n";
-            for (std::string line; std::getline(lines, line);)
-                if (!line.starts_with("#include")) program += line + "\n";
-            program += "}\n";
-        }
-    return program + "}\n";
+void checkDocsRun(const std::string& compile) {
+    const Outcome run = buildAndRun(compile);
+    CHECK_MESSAGE(run.status == 0, run.err);
+    CHECK_CONTAINS(run.out, "Tensor (64, 10)");
 }
 
 }  // namespace
 
 TEST_SUITE_BEGIN("compile");
 
-TEST_CASE("the single header's own example builds as it says, beside a second unit") {
+TEST_CASE("the code in the docs runs with the library") {
+    const TempFolder folder;
+    const std::string build = shellWord(fromMake("TENSORF_BUILD"));
+    checkDocsRun(withSingleHeader() +
+                 folder.write("docs.cpp", programOfDocs("<tensorf/engine.h>")) + " -I" + build +
+                 "/include " + build + "/libtensorf.a " + fromMake("TENSORF_LINK"));
+}
+
+TEST_CASE("the single header runs the docs' code, and its own example beside that second unit") {
+    const TempFolder folder;
+    const std::string compiler = withSingleHeader() + "-march=native ";
+    const std::string docs = folder.write("docs.cpp", programOfDocs("\"tensorf.h\""));
+    const std::string object = shellWord(folder.path("docs.o"));
+    checkDocsRun(compiler + "-c " + docs + " -o " + object + " && " + compiler + object);
+
     std::istringstream header(textOf(fromMake("TENSORF_BUILD") + "/tensorf.h"));
     std::string example;
     for (std::string line; std::getline(header, line) && !contains(line, "g++");)
         if (line.starts_with("//     ")) example += line.substr(7) + "\n";
-    const TempFolder folder;
     // With a second unit, the linker complains of any function that is not inline.
-    const std::string second = "#include \"tensorf.h\"\n";
-    const std::string compiler = withSingleHeader() + "-march=native ";
-    const std::string object = shellWord(folder.path("second.o"));
-    const Outcome run =
-        buildAndRun(compiler + "-c " + folder.write("second.cpp", second) + " -o " + object +
-                    " && " + compiler + "-O3 " + folder.write("app.cpp", example) + " " + object);
+    const Outcome run = buildAndRun("objcopy --localize-symbol=main " + object + " && " + compiler +
+                                    "-O3 " + folder.write("app.cpp", example) + " " + object);
     CHECK(run.status == 0);
     CHECK_CONTAINS(run.out, "Tensor (10)\n[");
-}
-
-TEST_CASE("the code in the docs runs with the single header and with the library") {
-    const TempFolder folder;
-    const std::string single = folder.write("single.cpp", programOfDocs("\"tensorf.h\""));
-    const std::string linked = folder.write("linked.cpp", programOfDocs("<tensorf/engine.h>"));
-    const std::string build = shellWord(fromMake("TENSORF_BUILD"));
-    const std::string library =
-        " -I" + build + "/include " + build + "/libtensorf.a " + fromMake("TENSORF_LINK");
-    for (const std::string& arguments : {single, linked + library}) {
-        const Outcome run = buildAndRun(withSingleHeader() + arguments);
-        CHECK_MESSAGE(run.status == 0, run.err);
-        CHECK_CONTAINS(run.out, "Tensor (64, 10)");
-    }
 }
 
 // The other tests run on this build's own width, so here that one is left out.

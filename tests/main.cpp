@@ -62,6 +62,22 @@ std::string textOf(const std::string& path) {
     return content.str();
 }
 
+std::vector<std::string> codeInDocs(const std::string& language) {
+    std::vector<std::string> pages{"README.md"}, blocks;
+    for (const auto& file : std::filesystem::directory_iterator("docs"))
+        if (file.path().extension() == ".md") pages.push_back(file.path());
+    for (const std::string& page : pages) {
+        std::ifstream lines(page);
+        for (std::string line; std::getline(lines, line);) {
+            if (line != "```" + language) continue;
+            std::string& block = blocks.emplace_back();
+            while (std::getline(lines, line) && line != "```")
+                if (!line.starts_with("#include")) block += line + "\n";
+        }
+    }
+    return blocks;
+}
+
 void checkContains(std::string_view text, std::string_view part, const char* file, int line) {
     if (contains(text, part))
         CHECK(true);  // counted, because a test that checks nothing fails

@@ -97,7 +97,18 @@ TEST_CASE("embedded models run in a program that has no loader, with every bit a
     embed(shellWord(fixture("model_v1_every_layer")), "every.h");
     embed(shellWord(fixture("state_dict")) + kActivations, "main.h");
     embed(awkwardModel(folder), "awkward.h");
-    const std::string source = folder.write("app.cpp", R"(
+    // The docs' programs include these two. Here each is a function, and an argument runs them.
+    embed(shellWord(fixture("model_v1_every_layer")), "digits.h");
+    embed(shellWord(fixture("model_v1_every_layer")), "policy.h");
+    std::string docs = "#include \"digits.h\"\n#include \"policy.h\"\n", calls;
+    for (std::string block : codeInDocs("c++")) {
+        if (!contains(block, "tensorf::embedded")) continue;
+        const std::string name = "page" + std::to_string(docs.size());
+        docs += block.replace(block.find("int main"), 8, "void " + name);
+        calls += name + "(); ";
+    }
+    docs += "int runDocs() { " + calls + "return 0; }";
+    const std::string source = folder.write("app.cpp", docs + R"(
         #include "every.h"
         #include "main.h"
         #include "awkward.h"
@@ -109,7 +120,8 @@ TEST_CASE("embedded models run in a program that has no loader, with every bit a
             }
         }
         namespace bare = tensorf::embedded::main;
-        int main() {
+        int main(int argc, char**) {
+            if (argc > 1) return runDocs();
             dump(every::load());
             dump(awkward::load());
             std::cout << awkward::labels[0] << awkward::labels[1] << awkward::pixelScale;
@@ -129,6 +141,9 @@ TEST_CASE("embedded models run in a program that has no loader, with every bit a
               shellWord(fromMake("TENSORF_BUILD")) + " " + source + " -o " + folder.path("app") +
               " && " + folder.path("app"));
     REQUIRE_MESSAGE(program.status == 0, program.err);
+    const Outcome ofDocs = shell(folder.path("app") + " docs");
+    CHECK_CONTAINS(ofDocs.out, "off by ");
+    CHECK_CONTAINS(ofDocs.out, "Tensor (1, ");
 
     std::string expected;
     const auto add = [&](const float* values, Index count) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/file.h"
 #include "tensor.h"
@@ -31,6 +32,9 @@ std::string fromMake(const char* name);
 
 /// A file's bytes; none if it is missing.
 std::string textOf(const std::string& path);
+
+/// The blocks of the README and the docs that are marked with a language, without their includes.
+std::vector<std::string> codeInDocs(const std::string& language);
 
 /// A folder that lasts as long as this object.
 class TempFolder {
