@@ -119,14 +119,14 @@ LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level)
 
 # Much of a compiler's time goes into what all files share: headers, and the templates in them. So
 # of the files that match JOIN, those of one folder that are compiled alike are compiled as one.
-# That leaves out the stand-ins, the files with a main, macros or options of their own, and the
-# CPU's lessons, which call each other.
-JOIN ?= tests/%.cpp
+# That leaves out the stand-ins, the files with a main, macros or options of their own, the CPU's
+# lessons, which call each other, and the two files of the emulator that the labs go without.
+JOIN ?= emulator/% tests/%.cpp
 BLAS_USERS := fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp
 NEVER_JOINED := %/main.cpp $(BLAS_USERS) $(wildcard */no_*.cpp) bench/onnxruntime.cpp bench/photo.cpp \
-    commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
+    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
 JOINED := $(filter $(JOIN),$(filter-out $(NEVER_JOINED), \
-    $(sort $(wildcard fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
+    $(sort $(wildcard emulator/*.cpp fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
 
 # Each way to compile a file has an object of its own.
 KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
@@ -144,7 +144,7 @@ ALL_CXXFLAGS = -std=c++20 -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS
 # 177 warns of unused functions, and a Hopper kernel's are unused on the other GPUs.
 MACHINE_CODE = $(CUDA_ARCHS)
 READ_FOR = $(arch)
-NVCCFLAGS = -std=c++20 $(OPTIMISE) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
+NVCCFLAGS = -std=c++20 $(or $(NVCC_OPTIMISE),$(OPTIMISE)) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
     $(foreach arch,$(MACHINE_CODE),-gencode arch=compute_$(READ_FOR),code=sm_$(arch)) \
     $(foreach arch,$(lastword $(CUDA_ARCHS)),-gencode arch=compute_$(READ_FOR),code=compute_$(READ_FOR)) \
     -Xcompiler -fPIC,-Wall,-Wextra $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
@@ -152,11 +152,14 @@ LINK = $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
 # Most of a file's compile time goes into the standard headers, so they are precompiled: for -O0,
 # and with and without ARCH for the other levels, among which only g++ can share the result.
+# A sanitized build has one other level.
 STANDARD_HEADERS := algorithm array atomic chrono cmath complex filesystem functional iostream map \
     memory optional span sstream string variant vector
 CLANG := $(findstring clang,$(shell $(CXX) --version))
-PRECOMPILED := $(BUILD)/standard-O0.h $(if $(CLANG),,$(BUILD)/standard.h)
+PRECOMPILED := $(BUILD)/standard-O0.h $(if $(if $(SANITIZE),,$(CLANG)),,$(BUILD)/standard.h)
 PRECOMPILED_ARCH := $(patsubst %.h,%-arch.h,$(filter %/standard.h,$(PRECOMPILED)))
+PRECOMPILED_ANY := $(if $(CLANG),,$(PRECOMPILED_ARCH:-arch.h=-any.h))
+PRECOMPILED_EMULATED := $(PRECOMPILED_ARCH:-arch.h=-emulated.h)
 USE_PRECOMPILED = $(addprefix -include ,$(filter %/standard$(filter -O0,$(OPTIMISE))$(1).h,$(PRECOMPILED) $(PRECOMPILED_ARCH)))
 
 $(foreach file,$(AT_O0) $(AT_O1) $(AT_O2),$(eval $(call OBJECTS_OF,$(file)): OPTIMISE = $(call LEVEL_OF,$(file))))
@@ -179,7 +182,7 @@ $(call OBJECTS_OF,commands/settings.cpp): ALL_CXXFLAGS += -DTENSORF_SOURCE_DIR='
 # the file is then rebuilt.
 PLAIN_CXXFLAGS := $(ALL_CXXFLAGS)
 COMPILE_OPTIONS := $(CXX) $(OPTIMISE) $(PLAIN_CXXFLAGS)
-CUDA_OPTIONS := $(CUDA_ARCHS)
+CUDA_OPTIONS := $(CUDA_ARCHS) $(NVCC_OPTIMISE)
 LINK_OPTIONS := $(CUDA) $(ARCH) $(LIBS) $(PEER_LIBS) $(LDFLAGS)
 RECORD = mkdir -p $(@D); printf '%b\n' '$(1)' | cmp -s - $@ || printf '%b\n' '$(1)' >$@
 
@@ -217,9 +220,9 @@ mnist: ## download MNIST to data/mnist and check its sums
 bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
-lint: $(BUILD)/tensorf.h ## run clang-format, clang-tidy, ruff and mypy
+lint: $(BUILD)/tensorf.h $(BUILD)/include/tensorf ## run clang-format, clang-tidy, ruff and mypy
 	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) STANDARD_HEADERS='$(STANDARD_HEADERS)' \
-	    scripts/lint.sh $(INCLUDES) $(BLAS_INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD)
+	    scripts/lint.sh $(INCLUDES) $(BLAS_INCLUDES) $(PEER_INCLUDES) -isystem $(BUILD) -isystem $(BUILD)/include
 
 clean: ## remove build/
 	rm -rf $(BUILD)
@@ -255,14 +258,22 @@ $(BUILD)/libexchange.so: $(call OBJECTS_OF,examples/exchange.cpp) $(BUILD)/libte
 $(PRODUCTS)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(PRODUCTS)/link-options
 	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
+LIST_HEADERS = printf '\#include <%s>\n' $(STANDARD_HEADERS) >$@
+
 # g++ 12 can crash on a header that was precompiled at -O1 and is used at a higher level.
 $(BUILD)/standard.h: LEVEL := $(OPTIMISE)
 $(BUILD)/standard-arch.h: LEVEL := $(OPTIMISE) $(ARCH_FLAGS)
 $(BUILD)/standard-O0.h: LEVEL := -O0
 $(PRECOMPILED_ARCH): $(BUILD)/arch-options
 $(PRECOMPILED) $(PRECOMPILED_ARCH): $(BUILD)/compile-options
-	@printf '#include <%s>\n' $(STANDARD_HEADERS) >$@
+	@$(LIST_HEADERS)
 	@$(CXX) $(LEVEL) $(PLAIN_CXXFLAGS) $(if $(CLANG),-fpch-instantiate-templates) -x c++-header $@ -o $@.gch
+
+$(PRECOMPILED_ANY): $(BUILD)/compile-options packaging/compile_any
+	@$(LIST_HEADERS) && packaging/compile_any $@ $@.gch $(CXX) -O3 $(PLAIN_CXXFLAGS)
+
+$(PRECOMPILED_EMULATED): $(BUILD)/compile-options emulator/compile
+	@$(LIST_HEADERS) && emulator/compile $@ $@.gch $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 
 $(addprefix $(BUILD)/objects/,$(sort $(foreach file,$(JOINED),$(call GROUP_OF,$(file))))): $(BUILD)/objects/%: always
 	@mkdir -p $(@D) && scripts/join.sh $(foreach file,$(JOINED),$(if $(filter $*,$(call GROUP_OF,$(file))),$(file))) >$@.new
@@ -279,17 +290,17 @@ $(BUILD)/objects/%.cpp.arch.o: $$(SOURCE).cpp $(BUILD)/compile-options $(BUILD)/
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) $(OPTIMISE) $(ARCH_FLAGS) $(ALL_CXXFLAGS) $(call USE_PRECOMPILED,-arch) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cpp.any.o: $$(SOURCE).cpp $(BUILD)/compile-options packaging/compile_any
+$(BUILD)/objects/%.cpp.any.o: $$(SOURCE).cpp $(BUILD)/compile-options packaging/compile_any $(PRECOMPILED_ANY)
 	@mkdir -p $(@D) && echo "compile $< for any processor"
-	@packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
+	@PRECOMPILED=$(if $(filter -O0,$(OPTIMISE)),,$(PRECOMPILED_ANY:.h=)) packaging/compile_any $< $@ $(CXX) $(OPTIMISE) $(ALL_CXXFLAGS)
 
 $(BUILD)/objects/%.cu.o: $$(SOURCE).cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/objects/%.cu.emulated.o: $$(SOURCE).cu $(BUILD)/compile-options emulator/compile
+$(BUILD)/objects/%.cu.emulated.o: $$(SOURCE).cu $(BUILD)/compile-options emulator/compile $(PRECOMPILED_EMULATED)
 	@mkdir -p $(@D) && echo "compile $< for the emulator"
-	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
+	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS) $(addprefix -include ,$(PRECOMPILED_EMULATED))
 
 $(call OBJECTS_OF,$(BLAS_USERS)): $(BUILD)/blas-options
 $(call OBJECTS_OF,commands/settings.cpp): $(BUILD)/folder-options

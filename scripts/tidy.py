@@ -31,9 +31,9 @@ def _joined(files: list[Path]) -> list[tuple[Path, str]]:
     lines = []
     for number, file in enumerate(files):
         own = _source(file).splitlines()
-        if file.name.endswith(("_test.cpp", "_test.cu")):  # its `using` must not reach the next
+        if file.parts[0] in ("lessons", "tests"):  # its names and `using` must not reach the next
             start = 1 + max(i for i, line in enumerate(own) if line.startswith("#include"))
-            own[start:] = [f"namespace test{number} {{", *own[start:], "}"]
+            own[start:] = [f"namespace file{number} {{", *own[start:], "}"]
         lines += [(file, line) for line in own]
     return lines
 
@@ -84,7 +84,9 @@ def main() -> int:
     groups = defaultdict(list)
     for file in map(Path, sys.argv[2:split]):
         program = re.search(r"^int main\(", file.read_text(), re.MULTILINE)
-        groups[file if program else file.parent].append(file)
+        alone = program or file.match("fast/radio/*.cu")  # these two have names in common
+        folder = Path("lessons") if file.match("lessons/*/[0-9]*") else file.parent
+        groups[file if alone else folder].append(file)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         largest_first = sorted(groups.values(), key=len, reverse=True)
