@@ -33,4 +33,4 @@ grader: $(LAB_OBJECTS)
 	        'WARNINGS=$(WARNINGS) -Wno-unused-parameter'
 
 test-labs: grader ## test the labs: the solutions, the untouched copy and wrong answers
-	@MAKE='$(MAKE)' CXX='$(CXX)' tests/labs.sh $(LAB_OWN) $(abspath $^)
+	@MAKE='$(MAKE)' CXX='$(CXX)' tests/labs.sh $(LAB_OWN) $(abspath $(LAB_OBJECTS))
