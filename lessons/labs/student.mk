@@ -12,7 +12,7 @@ OBJECTS_OF = $(patsubst kit/%,kit/build/objects/%.o,$(1))
 # A lecturer's build has these objects already, and passes them in.
 ENGINE := $(call OBJECTS_OF,$(wildcard $(addprefix kit/,commands/check/*.cpp emulator/*.cpp fast/*.cpp fast/*.cu io/*.cpp)))
 # clang++ takes no precompiled header through emulator/compile.
-PRECOMPILED := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standard.h.gch kit/build/emulated.h.gch)
+HEADERS := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standard.h.gch kit/build/emulated.h.gch)
 
 .PHONY: grade grader clean always
 .DELETE_ON_ERROR:
@@ -25,7 +25,7 @@ grader: kit/build/grader ; @:
 clean:
 	rm -rf kit/build
 
-kit/build/grader: $(call OBJECTS_OF,$(OWN)) $(ENGINE) kit/build/emulated.h $(PRECOMPILED)
+kit/build/grader: $(call OBJECTS_OF,$(OWN)) $(ENGINE) kit/build/emulated.h $(HEADERS)
 	@rm -rf kit/build/answers
 	@$(CXX) -rdynamic $(filter %.o,$^) $(LDFLAGS) -ldl -pthread -o $@
 
@@ -33,7 +33,7 @@ kit/build/grader: $(call OBJECTS_OF,$(OWN)) $(ENGINE) kit/build/emulated.h $(PRE
 LEVEL = -include kit/build/standard.h
 $(ENGINE) $(call OBJECTS_OF,kit/lessons/labs/grader/counter.cpp): LEVEL = -O2 -fno-omit-frame-pointer
 
-kit/build/objects/%.cpp.o: kit/%.cpp kit/build/standard.h $(firstword $(PRECOMPILED))
+kit/build/objects/%.cpp.o: kit/%.cpp kit/build/standard.h $(firstword $(HEADERS))
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) -std=c++20 -fPIC $(LEVEL) -DTENSORF_LANES=4 -Ikit $(WARNINGS) -c $< -o $@
 

@@ -65,6 +65,7 @@ std::string compiled(const std::string& answer, const Exercise& exercise, Build 
 
     // There the file has its own name, for the compiler's and the emulator's messages.
     const fs::path work = "build/work-" + std::to_string(getpid());
+    fs::remove_all(work);  // an interrupted run may have had the same number
     fs::create_directories((work / exercise.file).parent_path());
     fs::create_directories("build/answers");
     writeFile(work / exercise.file, {answer});
