@@ -1,6 +1,7 @@
 // The cases that the ladders run: a product, a network and a correlation.
 #include "bench/ladder.h"
 #include "bench/matmul.h"
+#include "commands/kernel_network.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -43,7 +44,8 @@ Trial product(Index m, Index n, Index k, Place place) {
 std::vector<Trial> networks(const Digits& digits, const std::vector<Index>& batches, Place place) {
     const Tensorf<2> pool(digits.pool.shape(), place);
     pool.copyFrom(digits.pool);
-    const std::vector<Layer> layers = copiesOf(digits.net.layers(), place);
+    std::vector<Layer> layers = digits.net.layers();
+    for (Layer& layer : layers) layer = laidOutFor(MlpFunction{}, layer, place);
     const double operations = Workload{"", digits.net, pool}.operationsPerRow();
 
     std::vector<Trial> trials;

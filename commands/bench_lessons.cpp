@@ -4,6 +4,7 @@
 #include "commands/commands.h"
 #include "commands/kernel_choice.h"
 #include "commands/output.h"
+#include "commands/pixels.h"
 #include "commands/terminal.h"
 #include "fast/threads.h"
 #include "io/model.h"
@@ -130,6 +131,11 @@ Digits sampleDigits(const Model& model) {
     std::vector<Tensorf<1>> digits;
     for (const std::filesystem::path& path : samplePictures())
         digits.push_back(readDigit(path, model));
+    // Whole pixels, as in MNIST: which of them are zero must not depend on a processor's rounding.
+    const auto [scale, offset] = chosenPixels(model);
+    for (const Tensorf<1>& digit : digits)
+        for (float& value : std::span(digit.data(), digit.size()))
+            value = std::round((value - offset) / scale) * scale + offset;
     const Tensorf<2> pool(kPoolRows, model.net.inputs());
     for (Index row = 0; row < kPoolRows; ++row)
         pool.slice(row).copyFrom(digits[row % digits.size()]);

@@ -22,6 +22,9 @@ void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
 
 // ---- bench_tables.cpp: Markdown ----
 
+/// To three digits, or to a whole number if that has more.
+std::string rounded(double value);
+
 std::string timesTable(const Ladder& ladder, const Climb& climb);
 std::string networkTable(const std::vector<Climb>& batches);
 std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps);

@@ -39,27 +39,31 @@ void drawLabels(Canvas& canvas, std::vector<Label> labels) {
 }
 
 /// Wide enough for both corners of the roofs, and for every step with its label.
-Panel panelFor(const std::vector<Point>& steps, double fastestPeer, const Roofs& roofs) {
+Panel panelFor(const std::vector<Point>& steps, double fastestPeer, const Roofs& roofs,
+               const char* unit) {
     double left = roofs.arithmetic / roofs.cache, right = roofs.arithmetic / roofs.memory;
-    double bottom = INFINITY, top = std::max(roofs.arithmetic / 1e9, fastestPeer);
+    double bottom = INFINITY, top = std::max(roofs.arithmetic, fastestPeer);
     for (const auto& [x, y] : steps) {
-        left = std::min(left, x), right = std::max(right, 4 * x);
+        left = std::min(left, x), right = std::max(right, 8 * x);
         bottom = std::min(bottom, y), top = std::max(top, y);
     }
-    bottom = std::min(bottom, left / 2 * roofs.memory / 1e9);
+    bottom = std::min(bottom, left / 2 * roofs.memory);
     return {
         {120, 120, 800, 560},
         "",
         {"operations for each byte that loads and stores ask for", left / 2, right * 2, Scale::Log},
-        {"GFLOP/s", bottom / 2, top * 2, Scale::Log}};
+        {unit, bottom / 2, top * 2, Scale::Log}};
 }
 
 }  // namespace
 
-void plotRoofline(const Climb& climb, const Roofs& roofs, const std::string& title,
+void plotRoofline(const Climb& climb, const Roofs& measured, const std::string& title,
                   const std::string& machine, const std::string& path) {
+    const bool tera = measured.arithmetic > 1e12;
+    const double unit = tera ? 1e12 : 1e9;
+    const Roofs roofs{measured.arithmetic / unit, measured.cache / unit, measured.memory / unit};
     const auto rate = [&](const RungTime& one) {
-        return climb.operations / one.microseconds / 1e3;
+        return climb.operations / (1e-6 * one.microseconds) / unit;
     };
     std::vector<RungTime> steps = climb.rungs;
     std::erase_if(steps,
@@ -69,7 +73,8 @@ void plotRoofline(const Climb& climb, const Roofs& roofs, const std::string& tit
     for (const RungTime& step : steps)
         points.push_back({step.rung.kernel->traits.flopsPerByte, rate(step)});
     const Panel panel =
-        panelFor(points, rate(std::ranges::min(climb.peers, {}, &RungTime::microseconds)), roofs);
+        panelFor(points, rate(std::ranges::min(climb.peers, {}, &RungTime::microseconds)), roofs,
+                 tera ? "TFLOP/s" : "GFLOP/s");
 
     Canvas canvas(1280, 760);
     drawHeading(canvas, title, climb.trial + ", " + machine);
@@ -78,18 +83,20 @@ void plotRoofline(const Climb& climb, const Roofs& roofs, const std::string& tit
     const auto level = [&](double from, double height, const std::string& name, Colour colour) {
         const Point end = panel.at(panel.x.end, height);
         canvas.draw({{panel.at(from, height), end, 2}}, colour);
-        labels.push_back({end, name + format(": %.0f", height), colour});
+        labels.push_back({end, name + ": " + rounded(height), colour});
     };
-    const double peak = roofs.arithmetic / 1e9;
+    const double peak = roofs.arithmetic;
     level(roofs.arithmetic / roofs.cache, peak, "float arithmetic", kInk);
     for (const RungTime& peer : climb.peers)
         level(panel.x.start, rate(peer), peer.rung.title, kPeer);
-    for (const auto& [name, bytes] : {std::pair("first-level cache", roofs.cache / 1e9),
-                                      std::pair("main memory", roofs.memory / 1e9)}) {
+    for (const auto& [name, bytes] :
+         {std::pair("first-level cache", roofs.cache), std::pair("main memory", roofs.memory)}) {
         const double start = panel.x.start, corner = peak / bytes;
         canvas.draw({{panel.at(start, start * bytes), panel.at(corner, peak), 2}}, kInk);
         const double x = start * std::pow(corner / start, 0.08);  // near the foot of the slope
-        labels.push_back({panel.at(x, x * bytes), format("%s: %.0f GB/s", name, bytes), kInk});
+        labels.push_back({panel.at(x, x * bytes),
+                          format("%s: %s %s", name, rounded(bytes).c_str(), tera ? "TB/s" : "GB/s"),
+                          kInk});
     }
     for (std::size_t i = 0; i < steps.size(); ++i)
         labels.push_back({panel.at(points[i].x, points[i].y), steps[i].rung.title, kStep});

@@ -37,12 +37,6 @@ std::string whole(Index count) {
     return digits;
 }
 
-/// To three digits, or to a whole number if that has more.
-std::string rounded(double value) {
-    if (value >= 99.95) return whole(std::llround(value));
-    return format("%.*f", value >= 9.995 ? 1 : value >= 0.9995 ? 2 : 3, value);
-}
-
 std::vector<RungTime> everyone(const Climb& climb) {
     std::vector<RungTime> all = climb.rungs;
     all.insert(all.end(), climb.peers.begin(), climb.peers.end());
@@ -50,6 +44,11 @@ std::vector<RungTime> everyone(const Climb& climb) {
 }
 
 }  // namespace
+
+std::string rounded(double value) {
+    if (value >= 99.95) return whole(std::llround(value));
+    return format("%.*f", 2 - int(std::floor(std::log10(std::max(value, 1e-6) / 0.9995))), value);
+}
 
 std::string networkTable(const std::vector<Climb>& batches) {
     Cells columns;
