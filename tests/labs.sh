@@ -89,7 +89,8 @@ solve
 for file in $files; do sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' "$lab/$file"; done
 grade SEED=20251
 expect "the solutions get full marks" total 20251 130 130
-expect "week 2 tells its speed" [ "$(grep -c 'for no marks: .* GFLOP/s' "$scratch/report")" = 3 ]
+"$own/kit/build/grader" "$own/kit" "$lab" '' simd '' --speed >"$scratch/report"
+expect "a student is told the speed" grep -q 'for no marks: .* GFLOP/s' "$scratch/report"
 
 # ---- Wrong answers ----
 

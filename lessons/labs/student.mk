@@ -10,7 +10,8 @@ export CXX SEED ONLY JSON
 OWN := $(wildcard kit/lessons/labs/grader/*.cpp)
 OBJECTS_OF = $(patsubst kit/%,kit/build/objects/%.o,$(1))
 # A lecturer's build has these objects already, and passes them in.
-ENGINE := $(call OBJECTS_OF,$(wildcard $(addprefix kit/,commands/check/*.cpp emulator/*.cpp fast/*.cpp fast/*.cu io/*.cpp)))
+ENGINE := kit/build/emulator.o \
+    $(call OBJECTS_OF,$(wildcard $(addprefix kit/,commands/check/*.cpp fast/*.cpp fast/*.cu io/*.cpp)))
 # clang++ takes no precompiled header through emulator/compile.
 HEADERS := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standard.h.gch kit/build/emulated.h.gch)
 
@@ -18,28 +19,33 @@ HEADERS := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standar
 .DELETE_ON_ERROR:
 
 grade: grader
-	@kit/build/grader kit . "$$SEED" "$$ONLY" "$$JSON"
+	@kit/build/grader kit . "$$SEED" "$$ONLY" "$$JSON" --speed
 
 grader: kit/build/grader ; @:
 
 clean:
 	rm -rf kit/build
 
-kit/build/grader: $(call OBJECTS_OF,$(OWN)) $(ENGINE) kit/build/emulated.h $(HEADERS)
+kit/build/grader: $(ENGINE) $(call OBJECTS_OF,$(OWN)) kit/build/emulated.h $(HEADERS)
 	@rm -rf kit/build/answers
 	@$(CXX) -rdynamic $(filter %.o,$^) $(LDFLAGS) -ldl -pthread -o $@
 
 # The emulator and the counter run for every access. The rest is quicker to compile without -O.
 LEVEL = -include kit/build/standard.h
-$(ENGINE) $(call OBJECTS_OF,kit/lessons/labs/grader/counter.cpp): LEVEL = -O2 -fno-omit-frame-pointer
+$(call OBJECTS_OF,kit/lessons/labs/grader/counter.cpp): LEVEL = -O2
+
+kit/build/emulator.o: $(wildcard kit/emulator/*.cpp) kit/build/compiler
+	@echo "compile kit/emulator"
+	@printf '#include "%s"\n' $(filter %.cpp,$^) | \
+	    $(CXX) -std=c++20 -fPIC -O2 -fno-omit-frame-pointer -w -Ikit -x c++ -c - -o $@
 
 kit/build/objects/%.cpp.o: kit/%.cpp kit/build/standard.h $(firstword $(HEADERS))
 	@mkdir -p $(@D) && echo "compile $<"
 	@$(CXX) -std=c++20 -fPIC $(LEVEL) -DTENSORF_LANES=4 -Ikit $(WARNINGS) -c $< -o $@
 
-kit/build/objects/%.cu.o: kit/%.cu kit/build/compiler
+kit/build/objects/%.cu.o: kit/%.cu kit/build/emulated.h $(HEADERS)
 	@mkdir -p $(@D) && echo "compile $<"
-	@kit/emulator/compile $< $@ $(CXX)
+	@kit/emulator/compile $< $@ $(CXX) -w -DTENSORF_LANES=4 -include kit/build/emulated.h
 
 kit/build/standard.h: kit/build/compiler
 	@printf '#include <%s>\n' algorithm array atomic chrono cmath complex filesystem functional \
@@ -53,7 +59,7 @@ kit/build/standard.h.gch: kit/build/standard.h
 	@$(CXX) -std=c++20 -fPIC -x c++-header $< -o $@
 
 kit/build/emulated.h.gch: kit/build/emulated.h
-	@sh kit/lessons/labs/compile precompiled $< kit
+	@kit/emulator/compile $< $@ $(CXX) -w -DTENSORF_LANES=4 -Ikit/emulator/include -Ikit
 
 kit/build/compiler: always
 	@mkdir -p $(@D); $(CXX) --version | cmp -s - $@ || $(CXX) --version >$@

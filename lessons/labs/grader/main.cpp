@@ -1,7 +1,7 @@
-// grader KIT FOLDER SEED ONLY JSON
+// grader KIT FOLDER SEED ONLY JSON [--speed]
 //
-// Marks the answers in FOLDER, prints a report and writes JSON. The last three may be empty. Both
-// the student's `make grade` and the lecturer's end here. Read exercises.cpp next.
+// Marks the answers in FOLDER, prints a report and writes JSON. SEED, ONLY and JSON may be empty.
+// Both the student's `make grade` and the lecturer's end here. Read exercises.cpp next.
 #include <sys/mman.h>
 
 #include <charconv>
@@ -188,7 +188,7 @@ std::vector<const Exercise*> chosenBy(const std::string& only) {
 }
 
 void gradeAll(const fs::path& kit, const fs::path& lab, unsigned seed, const std::string& only,
-              const fs::path& json) {
+              const fs::path& json, bool withSpeed) {
     const std::vector<const Exercise*> chosen = chosenBy(only);
     if (!fs::is_directory(lab)) fail(lab.string(), ": there is no such folder");
     const std::string folder = fs::canonical(lab);
@@ -204,7 +204,7 @@ void gradeAll(const fs::path& kit, const fs::path& lab, unsigned seed, const std
         grade.message = tidied(grade.message);
         marks += grade.marks;
         print(grade);
-        if (exercise->build == Build::Counted && grade.status == "passed")
+        if (withSpeed && exercise->build == Build::Counted && grade.marks > 0)
             std::cout << "        speed, for no marks: " + tidied(speedOf(*exercise, folder)) +
                              "\n";
     }
@@ -218,8 +218,10 @@ void gradeAll(const fs::path& kit, const fs::path& lab, unsigned seed, const std
 
 int main(int count, char** words) try {
     using namespace tensorf::detail;
-    if (count != 6) fail("the arguments are KIT FOLDER SEED ONLY JSON; `make grade` gives them");
-    labs::gradeAll(words[1], words[2], labs::seedIn(words[3]), words[4], words[5]);
+    const bool withSpeed = count == 7 && words[6] == std::string_view("--speed");
+    if (count != 6 && !withSpeed)
+        fail("the arguments are KIT FOLDER SEED ONLY JSON; `make grade` gives them");
+    labs::gradeAll(words[1], words[2], labs::seedIn(words[3]), words[4], words[5], withSpeed);
     return 0;
 } catch (const std::exception& error) {
     std::cerr << "grade: " << tensorf::detail::withEscapes(error.what()) << '\n';
