@@ -171,7 +171,7 @@ $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/ch
 $(patsubst %,$(BUILD)/objects/%.o,$(shell grep -LE 'whyNoTensorCores|__CUDA_ARCH__|kCompilingFor' /dev/null $(filter %.cu,$(LESSONS)))): \
     READ_FOR = $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
-$(call OBJECTS_OF,$(wildcard fast/hopper/*.cu)): MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
+$(call OBJECTS_OF,$(wildcard fast/hopper/*.cu lessons/*/*warpgroup*.cu)): MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
 $(call OBJECTS_OF,$(BLAS_USERS)): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 # The emulator finds a kernel's line by walking up the stack.

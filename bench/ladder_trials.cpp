@@ -93,11 +93,11 @@ std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digi
         return networks(*digits, small ? std::vector<Index>{4} : std::vector<Index>{1, 64, 1024},
                         place);
     if (ladder.does<CorrelateFunction>() && small) return {correlation(64, 64, 1, place)};
-    if (ladder
-            .does<CorrelateFunction>())  // many inputs, and so few that a row of pairs is one warp
+    // Many inputs, and so few that a row of pairs is one warp.
+    if (ladder.does<CorrelateFunction>())
         return {correlation(512, 4096, 16, place), correlation(32, 4096, 512, place)};
     const Index side = place == Place::Device ? 4096 : 1024;
-    return {small ? product(128, 256, 64, place) : product(side, side, side, place)};
+    return {small ? product(256, 128, 64, place) : product(side, side, side, place)};
 }
 
 }  // namespace tensorf::inline linked::detail

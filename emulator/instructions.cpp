@@ -3,10 +3,11 @@
 // A tensor core's operands are spread over the registers of a warp, in tiles of 8 rows of 16 bytes.
 // Each lane holds 4 bytes of a tile: lane l has word l % 4 of row l / 4.
 //
-//     a, 16 rows × 32 bytes     b, 8 columns × 32 bytes     c, 16 × 8 sums: two neighbours to a
-//     lane ┌──────┬──────┐           ┌──────┬──────┐             ┌────────────┐ │ a[0] │ a[2] │ │
-//     b[0] │ b[1] │             │ c[0], c[1] │ ├──────┼──────┤           └──────┴──────┘
-//     ├────────────┤ │ a[1] │ a[3] │                                       │ c[2], c[3] │
+//     a, 16 rows × 32 bytes     b, 8 columns × 32 bytes     c, 16 × 8 sums
+//     ┌──────┬──────┐           ┌──────┬──────┐             ┌────────────┐
+//     │ a[0] │ a[2] │           │ b[0] │ b[1] │             │ c[0], c[1] │  two neighbours
+//     ├──────┼──────┤           └──────┴──────┘             ├────────────┤  to a lane
+//     │ a[1] │ a[3] │                                       │ c[2], c[3] │
 //     └──────┴──────┘                                       └────────────┘
 #include "emulator/include/fast/instructions.cuh"
 
@@ -157,8 +158,7 @@ unsigned subtractHalves(unsigned a, unsigned b) {
 void loadMatrices(unsigned (&to)[4], const void* row) { ldmatrix<false>(to, row); }
 void loadMatricesTransposed(unsigned (&to)[4], const void* row) { ldmatrix<true>(to, row); }
 
-// ---- cp.async: the bytes may arrive at any time until the wait. Ours come as late as they may
-// ----
+// ---- cp.async: the bytes may arrive at any time until the wait, and ours come last ----
 
 void startCopy(void* to, const void* from, int size, int bytes) {
     if (checks != nullptr) {

@@ -143,8 +143,8 @@ TEST_CASE("the emulator's counts are those in the pages") {
 TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
     using namespace detail;
     if (!gpu::emulated()) return skip("needs CUDA=emulated");
-    constexpr Index kM = 128, kN = 256, kK = 32;  // whole tiles
-    const Tensorf<2> a({kM, kK}, Place::Device), b({kK, kN}, Place::Device),
+    constexpr Index kM = 256, kN = 128, kLongest = 128;  // whole tiles
+    const Tensorf<2> a({kM, kLongest}, Place::Device), b({kLongest, kN}, Place::Device),
         c({kM, kN}, Place::Device);
     Index steps = 0;
     for (const KernelEntry* kernel : Registered::all()) {
@@ -152,19 +152,23 @@ TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
         if (product == nullptr || kernel->side != Side::Gpu || kernel->traits.flopsPerByte == 0)
             continue;
         CAPTURE(kernel->name);
-        const emulator::Findings findings =
-            emulator::inspect([&] { (*product)(a.data(), b.data(), c.data(), kM, kN, kK); });
-        // In a large product neither the stores count, nor one pass that rounds the operands.
-        const std::string name = std::filesystem::path(kernel->file).filename();
-        double bytes = 0;
-        for (const emulator::Traffic& line : findings.traffic)
-            if (line.what == "global load" &&
-                (kernel->traits.precision == Precision::F32 || line.where.file.ends_with(name)))
-                bytes += 32 * double(line.cost);
-        CHECK(kernel->traits.flopsPerByte == doctest::Approx(2 * kM * kN * kK / bytes));
+        // In a large product neither the stores count, nor the pass that rounds the operands. That
+        // pass loads single floats. The tensor cores' loop loads 16 bytes, and fetches beyond its
+        // end.
+        const bool packs = kernel->traits.precision != Precision::F32;
+        const auto bytesAt = [&](Index k) {
+            const auto call = [&] { (*product)(a.data(), b.data(), c.data(), kM, kN, k); };
+            double bytes = 0;
+            for (const emulator::Traffic& line : emulator::inspect(call).traffic)
+                if (line.what == "global load" && (!packs || line.least == 16 * line.requests))
+                    bytes += 32 * double(line.cost);
+            return bytes;
+        };
+        const double bytesForEachK = packs ? (bytesAt(128) - bytesAt(64)) / 64 : bytesAt(32) / 32;
+        CHECK(kernel->traits.flopsPerByte == doctest::Approx(2 * kM * kN / bytesForEachK));
         ++steps;
     }
-    CHECK(steps >= 7);
+    CHECK(steps >= 8);
 }
 
 TEST_CASE("skipping zeros on the CPU skips no NaN") {

@@ -10,8 +10,8 @@ inline void tryCases(MatmulFunction kernel, Rig& rig) {
     std::vector<std::array<Index, 3>> shapes{{64, 64, 32},    // whole tiles
                                              {37, 29, 67},    // primes
                                              {20, 36, 68},    // whole float4s, but not whole tiles
-                                             {129, 131, 9},   // several blocks, even of 128
-                                             {128, 128, 32},  // one whole block of 128
+                                             {257, 131, 5},   // and several of those
+                                             {256, 128, 16},  // whole blocks, even of 256
                                              {3, 5, 521},     // a long sum
                                              {15, 17, 33},   {33, 31, 17}, {63, 65, 7},
                                              {127, 3, 31},   {1, 67, 15},  {67, 1, 3},

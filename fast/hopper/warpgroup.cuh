@@ -22,6 +22,13 @@ __device__ inline std::uint64_t describeTile(std::uint32_t address) {
     return kSwizzled | kEightRows | 1 << 16 | address / 16;
 }
 
+/// Describes squares of 16 outputs by 16 inputs that follow each other. Each is four blocks of 8 by
+/// 8, and its two blocks for the same outputs are neighbours.
+__device__ inline std::uint64_t describeSquares(std::uint32_t address) {
+    constexpr std::uint64_t kToNextInputs = 128 / 16, kToNextOutputs = 256 / 16;
+    return kToNextOutputs << 32 | kToNextInputs << 16 | address / 16;
+}
+
 #ifndef CHANGED_FLOAT
 #define CHANGED_FLOAT "+f"  // to asm: a register that is read and written
 #endif
@@ -65,6 +72,11 @@ __device__ inline void pin(float (&c)[32]) { asm volatile("" : SUMS(c)::"memory"
 #undef FOUR
 #undef SUMS
 #undef FACTORS
+
+/// Products read shared memory by another path than loads do. This lets them see a thread's writes.
+__device__ inline void showWritesToProducts() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 /// Comes between writing registers and starting a product that uses them.
 __device__ inline void beforeProducts() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

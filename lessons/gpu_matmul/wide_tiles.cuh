@@ -6,8 +6,8 @@
 
 namespace tensorf::inline linked::detail::lessons::wide {
 
-constexpr int kRows = 128, kColumns = 128;     // a block's tile of c
-constexpr int kDepth = 16;                     // steps along k between two barriers
+constexpr int kRows = 256, kColumns = 128;     // a block's tile of c: a multiprocessor holds one
+constexpr int kDepth = 8;                      // steps along k between two barriers
 constexpr int kOwnRows = 16, kOwnColumns = 8;  // a thread's 128 sums: half of its registers
 constexpr int kDown = kRows / kOwnRows, kAcross = kColumns / kOwnColumns;
 constexpr int kThreads = kDown * kAcross;
@@ -26,11 +26,6 @@ struct alignas(16) Tiles {
 };
 
 __device__ inline float4& four(float& first) { return reinterpret_cast<float4&>(first); }
-
-/// A float4 must start at a multiple of 16 bytes.
-__device__ inline bool rowsAreAligned(const float* matrix, Index columns) {
-    return reinterpret_cast<std::uintptr_t>(matrix) % 16 == 0 && columns % 4 == 0;
-}
 
 /// This thread's share of a tile of kHeight × kWidth values. kSideBySide threads go along a row.
 template <int kHeight, int kWidth, int kSideBySide>
@@ -98,8 +93,13 @@ struct Sums {
             alignas(16) float a[kOwnRows], b[kOwnColumns];
             for (int i = 0; i < kOwnRows; i += 4) four(a[i]) = four(tiles.a[step][row(i)]);
             for (int j = 0; j < kOwnColumns; j += 4) four(b[j]) = four(tiles.b[step][column(j)]);
+            // To and fro, so that each multiply-add shares a factor with the one before it. The
+            // processor keeps that one at hand, and reads two registers in place of three.
             for (int i = 0; i < kOwnRows; ++i)
-                for (int j = 0; j < kOwnColumns; ++j) values[i][j] += a[i] * b[j];
+                for (int turn = 0; turn < kOwnColumns; ++turn) {
+                    const int j = i % 2 == 0 ? turn : kOwnColumns - 1 - turn;
+                    values[i][j] += a[i] * b[j];
+                }
         }
     }
 
@@ -107,15 +107,9 @@ struct Sums {
 #pragma unroll
         for (int i = 0; i < kOwnRows; ++i)
 #pragma unroll
-            for (int j = 0; j < kOwnColumns; j += 4) {
-                const Index y = corner.top + row(i), x = corner.left + column(j);
-                if (y >= p.m || x >= p.n) continue;
-                if (rowsAreAligned(p.c, p.n))
-                    four(p.c[y * p.n + x]) = four(values[i][j]);
-                else
-                    for (int each = 0; each < 4; ++each)
-                        if (x + each < p.n) p.c[y * p.n + x + each] = values[i][j + each];
-            }
+            for (int j = 0; j < kOwnColumns; j += 4)
+                storeFour(p.c, p.m, p.n, corner.top + row(i), corner.left + column(j),
+                          four(values[i][j]));
     }
 };
 

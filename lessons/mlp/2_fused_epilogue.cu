@@ -12,7 +12,9 @@ using namespace tensorf::detail::lessons;
 namespace {
 
 /// x (batch, inputs)   y (batch, outputs)
-__global__ void fusedLayerKernel(Dense layer, const float* x, float* y, Index batch) {
+/// The bounds allow a thread 64 registers, and the compiler fills them with loads made early.
+__global__ void __launch_bounds__(256, 4)
+    fusedLayerKernel(Dense layer, const float* x, float* y, Index batch) {
     // lab: fusion
     const Index inputs = layer.inputs, outputs = layer.outputs;
     for (Index item = gpu::firstItem(); item < batch * outputs; item += gpu::itemStep()) {

@@ -18,12 +18,15 @@ struct alignas(8) Input {
 /// A ballot has a bit for each lane that says yes. The bits below a lane's own give it its slot.
 __device__ inline int listNonZeros(const float* x, Index count, Input* list) {
     const int lane = gpu::laneOfThread();
-    int listed = 0;
-    for (int first = 0; first < kListed; first += gpu::kWarpSize) {
-        const float value = first + lane < count ? x[first + lane] : 0;
+    float values[kListed / gpu::kWarpSize];  // all asked for before the first is needed
+    for (int i = 0, place = lane; i < kListed / gpu::kWarpSize; ++i, place += gpu::kWarpSize)
+        values[i] = place < count ? x[place] : 0;
+
+    int listed = 0, place = lane;
+    for (const float value : values) {
         const unsigned votes = __ballot_sync(gpu::kAllLanes, value != 0);  // a NaN is not zero
-        if (value != 0) list[listed + __popc(votes & ((1U << lane) - 1))] = {value, first + lane};
-        listed += __popc(votes);
+        if (value != 0) list[listed + __popc(votes & ((1U << lane) - 1))] = {value, place};
+        listed += __popc(votes), place += gpu::kWarpSize;
     }
     return listed;
 }
