@@ -167,11 +167,13 @@ $(foreach file,$(AT_O0) $(AT_O1) $(AT_O2),$(eval $(call OBJECTS_OF,$(file)): OPT
 $(patsubst %,$(BUILD)/objects/%.cu.o,fast/gpu_affine fast/gpu_stream fast/mlp/choice fast/mlp/network \
     bench/matmul_gpu bench/mlp_sweep tests/stream_test): \
     override CUDA_ARCHS := $(firstword $(CUDA_ARCHS))
-# A lesson that uses none of the later GPUs' instructions is read once for all of them.
-$(patsubst %,$(BUILD)/objects/%.o,$(shell grep -LE 'whyNoTensorCores|__CUDA_ARCH__|kCompilingFor' /dev/null $(filter %.cu,$(LESSONS)))): \
-    READ_FOR = $(firstword $(CUDA_ARCHS))
+# A lesson that names none of the later GPUs' instructions is read once for all of them.
+GREP_LESSONS = $(shell grep -iE $(1) /dev/null $(filter %.cu,$(LESSONS)))
+LATER_GPUS := tensorcores|mma|async|loadmatrices|halves|asm|fragments|warpgroup|cuda_arch|compilingfor
+$(patsubst %,$(BUILD)/objects/%.o,$(call GREP_LESSONS,-L '$(LATER_GPUS)')): READ_FOR = $(firstword $(CUDA_ARCHS))
 # 90a is 90 with the instructions that Hopper alone has, such as wgmma. The PTX goes without them.
-$(call OBJECTS_OF,$(wildcard fast/hopper/*.cu lessons/*/*warpgroup*.cu)): MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
+$(call OBJECTS_OF,$(wildcard fast/hopper/*.cu) $(call GREP_LESSONS,-l 'include.*warpgroup') $(filter %.cu,$(FILE))): \
+    MACHINE_CODE = $(patsubst 90,90a,$(CUDA_ARCHS))
 $(call OBJECTS_OF,$(BLAS_USERS)): ALL_CXXFLAGS += $(BLAS_INCLUDES)
 $(call OBJECTS_OF,bench/onnxruntime.cpp): ALL_CXXFLAGS += $(PEER_INCLUDES)
 # The emulator finds a kernel's line by walking up the stack.

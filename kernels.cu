@@ -103,7 +103,7 @@ __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activatio
 /// Here an output depends on its whole row, so threads must cooperate: a warp takes a row.
 /// acrossWarp, in fast/cuda.cuh, combines one value from each of its lanes.
 __global__ void softmaxKernel(Matrix x, Matrix y) {
-    const Index lane = threadIdx.x % kWarpSize, width = x.shape[1];
+    const Index lane = laneOfThread(), width = x.shape[1];
     for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize) {
         float largest = -INFINITY, sum = 0;
         for (Index i = lane; i < width; i += kWarpSize) largest = fmaxf(largest, x(row, i));

@@ -1,4 +1,5 @@
 // The small vocabulary that the operations in ops.h share with their back ends.
+// Read samples.h next.
 #pragma once
 
 #include <cmath>
@@ -58,7 +59,7 @@ enum class LayerType {
 enum class Precision {
     F32,      // none: factors are used as they are stored, and sums are float or wider
     TF32,     // float factors are rounded to 10 bits of mantissa
-    F16,      // float factors are rounded to F16, which also ends at 65,504
+    F16,      // float factors may be rounded to F16, which also ends at 65,504
     F16Sums,  // that, and tensors of F16 are summed in F16
 };
 

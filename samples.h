@@ -1,4 +1,5 @@
 // A radio telescope's numbers: the types of its samples, and where a kernel puts its sums.
+// Read ops.h next.
 #pragma once
 
 #include <complex>

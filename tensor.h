@@ -2,7 +2,7 @@
 //
 // A tensor is a small handle: a shape, strides, and a share in a Storage. Element (i, j) lies
 // at data() + i·stride(0) + j·stride(1), so a slice or a transpose is only another handle.
-// Read ops.h next.
+// Read options.h next.
 #pragma once
 
 #include <algorithm>

@@ -31,7 +31,7 @@ void square(Bench& bench, const std::string& type, Index side) {
     ours(), peer();
     requireAgreement(name, c, out);
     const double error =
-        std::is_same_v<T, double> ? 0 : relativeError(c, exactProduct(side, Place::Cpu));
+        std::is_same_v<T, double> ? -1 : relativeError(c, exactProduct(side, Place::Cpu));
     if constexpr (std::is_same_v<T, Sum>) left = a, right = b, out = c;  // the very same memory
 
     Comparison result(name,

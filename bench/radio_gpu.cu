@@ -167,8 +167,8 @@ void narrowCorrelator(Bench& bench, RadioSize size) {
     const Tensor<Cf32, 3> c({size.channels, size.inputs, size.inputs}, Place::Device);
     fillWithNoise(x, {});
     const std::string name = "gpu correlate ci8, " + size.name();
-    const Tensor<Ci8, 3> part =
-        x.range(0, 0, std::min<Index>(size.times, 100'000));  // for the plain kernel
+    // The plain kernel could not do all the times.
+    const Tensor<Ci8, 3> part = x.range(0, 0, std::min<Index>(size.times, 100'000));
     tensorf::correlate(part, c);
     requireAccuracy(name, "our", errorOf(c, plainCorrelation<Cf32>(part)), 0);
     Comparison result(

@@ -59,8 +59,8 @@ void printComparison(const Comparison& result) {
     };
     const std::string share =
         result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
-    std::string errors = result.error > 0 ? format("%.1e", result.error) : "";
-    if (result.peerError > 0) errors += format(", %.1e", result.peerError);
+    std::string errors = result.error >= 0 ? format("%.1e", result.error) : "";
+    if (result.peerError >= 0) errors += format(", %.1e", result.peerError);
     std::cout << format("%-62s%s %s %6.2fx %6s %16s  %s\n", result.name.c_str(),
                         time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
                         share.c_str(), errors.c_str(), result.peer().name.c_str())

@@ -187,11 +187,12 @@ void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
         std::vector<std::pair<Rung, Counts>> steps;
         for (const Rung& rung : ladder.rungs)
             if (rung.isStep) steps.emplace_back(rung, countsOf(*rung.kernel, trial));
-        const std::string table =
-            countsTable(steps) + "\nThe emulator's counts for one call: " + trial.name +
+        const std::string table = countsTable(steps);
+        const std::string caption =
+            "\nThe emulator's counts for one call: " + trial.name +
             (ladder.does<MlpFunction>() ? ", the shipped network on " + digits.name : "") + ".\n";
-        std::cout << (i > 0 ? "\n" : "") << table << std::flush;
-        if (!slots.empty()) slots[i].fill(table);
+        std::cout << (i > 0 ? "\n" : "") << asColumns(table) << caption << std::flush;
+        if (!slots.empty()) slots[i].fill(table + caption);
     }
 }
 

@@ -29,6 +29,9 @@ std::string timesTable(const Ladder& ladder, const Climb& climb);
 std::string networkTable(const std::vector<Climb>& batches);
 std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps);
 
+/// The same table for a terminal: without links, and in straight columns.
+std::string asColumns(const std::string& table);
+
 /// The page's text, with `content` between each line <!-- MARKER --> and the next <!-- end -->.
 std::string pageWith(const std::string& path, const std::string& marker,
                      const std::string& content);

@@ -100,6 +100,31 @@ std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps) {
     return table;
 }
 
+std::string asColumns(const std::string& table) {
+    std::vector<Cells> rows;
+    std::vector<int> widths;
+    std::istringstream lines(table);
+    for (std::string line; std::getline(lines, line);) {
+        if (line.starts_with("|---")) continue;
+        Cells& cells = rows.emplace_back();
+        std::istringstream row(line.substr(1));
+        for (std::string cell; std::getline(row, cell, '|');) {
+            if (cell.starts_with(" [")) cell = " " + cell.substr(2, cell.find("](") - 2) + " ";
+            std::erase(cell, '`');
+            if (widths.size() == cells.size()) widths.push_back(0);
+            widths[cells.size()] = std::max(widths[cells.size()], int(cell.size()));
+            cells.push_back(cell);
+        }
+    }
+    std::string columns;
+    for (const Cells& cells : rows) {
+        for (std::size_t i = 0; i < cells.size(); ++i)
+            columns += format("%*s", i < 2 ? -widths[i] : widths[i], cells[i].c_str());
+        columns += '\n';
+    }
+    return columns;
+}
+
 std::string pageWith(const std::string& path, const std::string& marker,
                      const std::string& content) {
     constexpr std::string_view kBlank = " \t\r\n", kByteOrderMark = "\xef\xbb\xbf";

@@ -294,6 +294,9 @@ int runCommandLine(int argc, char** argv, const std::function<int(const Settings
 
     BenchRequest timing;
     CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
+    benchmarking.get_option("--device")->description("What to time; auto is both");
+    benchmarking.get_option("--threads")
+        ->description("CPU threads (default: one; all for lessons)");
     benchmarking.add_option("WORKLOAD", timing.workload, "What to time (default: all but lessons)")
         ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "lessons"}));
     benchmarking.add_option("--images", timing.images,

@@ -26,20 +26,11 @@ bool isAligned(const Tensorf<2>& x) { return reinterpret_cast<std::uintptr_t>(x.
 }  // namespace
 
 Layer laidOutFor(const KernelFunction& kernel, Layer layer, Place place) {
-    const auto room = [&](Index size) {
-        return std::holds_alternative<MlpFunction>(kernel) ? gpu::paddedWidth(size) : size;
-    };
-    const auto [rows, width] = layer.weight.shape();
-    const Index outputs = layer.bias.size();
-    // A matmul's b is (inputs, outputs).
-    const Tensorf<2> weight =
-        std::holds_alternative<MatmulFunction>(kernel) && layer.type == LayerType::Linear
-            ? Tensorf<2>({width, rows}, place).transpose()
-            : Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width);
-    const Tensorf<1> bias = Tensorf<1>({room(outputs)}, place).range(0, 0, outputs);
-    weight.copyFrom(layer.weight);
-    bias.copyFrom(layer.bias);
-    layer.weight = weight, layer.bias = bias;
+    if (!std::holds_alternative<MatmulFunction>(kernel) || layer.type != LayerType::Linear)
+        return copyOf(layer, place, std::holds_alternative<MlpFunction>(kernel));
+    layer.weight = layer.weight.transpose();  // a matmul's b is (inputs, outputs)
+    layer = copyOf(layer, place, false);
+    layer.weight = layer.weight.transpose();
     return layer;
 }
 

@@ -174,7 +174,7 @@ std::string toJson(const std::vector<Verdict>& verdicts) {
         list.push_back({{"kernel", verdict.kernel.name},
                         {"passed", verdict.skipped() ? Object() : Object(verdict.passed())},
                         {"problems", problemsOf(verdict)},
-                        {"skipped", verdict.skipped() ? Object(verdict.whySkipped) : Object()},
+                        {"why_skipped", verdict.skipped() ? Object(verdict.whySkipped) : Object()},
                         {"file", verdict.kernel.file},
                         {"device", verdict.kernel.side == Side::Gpu ? "cuda" : "cpu"},
                         {"emulated", verdict.emulated},
@@ -199,8 +199,8 @@ std::string toJson(const Machine& machine, const std::vector<Comparison>& result
              {"peer_spread", result.peer().spread},
              {"ratio", result.ratio()},
              {"share_of_limit", result.shareOfLimit > 0 ? Object(result.shareOfLimit) : Object()},
-             {"error", result.error > 0 ? Object(result.error) : Object()},
-             {"peer_error", result.peerError > 0 ? Object(result.peerError) : Object()},
+             {"error", result.error >= 0 ? Object(result.error) : Object()},
+             {"peer_error", result.peerError >= 0 ? Object(result.peerError) : Object()},
              {"peers_us", peers}});
     }
     return dump({{"machine", facts}, {"results", list}});

@@ -48,8 +48,8 @@ struct Comparison {
     Timing ours;
     std::vector<Timing> peers;
     double shareOfLimit = 0;  // 0 where no limit applies
-    double error = 0;  // of our result against double precision, relatively; 0 if not measured
-    double peerError = 0;
+    double error = -1;  // of our result against double precision, relatively; -1 if not measured
+    double peerError = -1;
 
     /// From a race that ours entered first.
     Comparison(std::string caseName, const std::vector<Timing>& timings)

@@ -11,8 +11,8 @@ namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-constexpr std::size_t kMostProblems =
-    8;  // for a launch; the first is usually the cause of the rest
+/// For a launch. The first is usually the cause of the rest.
+constexpr std::size_t kMostProblems = 8;
 
 auto& problems = *new std::vector<Problem>;
 auto& seen = *new std::set<std::tuple<std::string, SourceLine, SourceLine>>;

@@ -30,8 +30,8 @@ bool matches(const char* name, const Tensorf<N>& ours, const std::string& path) 
 
 bool run(const std::string& folder) {
     const Tensorf<3> x = load<3>(folder + "/x.npy");  // (times, batch, inputs)
-    const Tensorf<2> w =
-        load<2>(folder + "/weights.npy");  // (hidden, inputs + hidden): Wx beside Wh
+    // (hidden, inputs + hidden): Wx beside Wh
+    const Tensorf<2> w = load<2>(folder + "/weights.npy");
     const Tensorf<1> bias = load<1>(folder + "/bias.npy");
     const auto [times, batch, inputs] = x.shape();
     const Index hidden = w.shape(0);

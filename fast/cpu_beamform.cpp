@@ -207,8 +207,8 @@ bool dotsAreFaster(Index times, Index inputs, Index beams) {
 
 template <class T>
 void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
-    constexpr Index kDotWidth =
-        2048;  // inputs of neighbouring channels: one beam's weights fit in L1
+    // Inputs of neighbouring channels: one beam's weights fit in L1.
+    constexpr Index kDotWidth = 2048;
     const Index times = x.shape[0], channels = x.shape[1], inputs = x.shape[2];
     const bool alongInputs = x.stride[2] == 1 && dotsAreFaster(times, inputs, w.beams);
     const Index group = channelsAtOnce(x, alongInputs ? kDotWidth : kPieceInputs);

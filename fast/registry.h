@@ -21,7 +21,7 @@ namespace tensorf::inline linked::detail {
 /// Where a kernel's operands lie. A function for the GPU launches on the null stream.
 enum class Side { Cpu, Gpu };
 
-// ---- The kinds of work, told apart by their signatures. ops.h defines what each computes ----
+// ---- The kinds of work, told apart by their signatures. ops.h defines each. No size is 0 ----
 
 /// c (m, n) = a (m, k) · b (k, n), each contiguous and row-major.
 using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index m, Index n,

@@ -7,8 +7,8 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-constexpr std::size_t kCublasAlignment =
-    256;  // what it wants of a workspace, and likes of a matrix
+/// What cuBLAS wants of a workspace, and likes of a matrix.
+constexpr std::size_t kCublasAlignment = 256;
 
 /// The largest power of two, up to kCublasAlignment, that divides a number or an address.
 inline std::uint32_t alignmentOf(std::uintptr_t bits) {

@@ -1,4 +1,4 @@
-// One layer of a network, and how Mlp checks and keeps a list of them.
+// One layer of a network, and how Mlp checks and keeps a list of them. Read mlp.h next.
 #pragma once
 
 #include <vector>
@@ -33,20 +33,22 @@ inline std::vector<LayerView> viewsOf(const std::vector<Layer>& layers) {
     return views;
 }
 
+/// With `padded`, zeros follow each axis up to the width that the GPU's kernels read.
+inline Layer copyOf(Layer layer, Place place, bool padded) {
+    const auto room = [&](Index size) { return padded ? gpu::paddedWidth(size) : size; };
+    const auto [rows, width] = layer.weight.shape();
+    const Tensorf<2> weight =
+        Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width);
+    const Tensorf<1> bias =
+        Tensorf<1>({room(layer.bias.size())}, place).range(0, 0, layer.bias.size());
+    weight.copyFrom(layer.weight);
+    bias.copyFrom(layer.bias);
+    layer.weight = weight, layer.bias = bias;
+    return layer;
+}
+
 inline std::vector<Layer> copiesOf(std::vector<Layer> layers, Place place) {
-    const auto room = [&](Index size) {
-        return place == Place::Device ? gpu::paddedWidth(size) : size;
-    };
-    for (Layer& layer : layers) {
-        const auto [rows, width] = layer.weight.shape();
-        const Tensorf<2> weight =
-            Tensorf<2>({room(rows), room(width)}, place).range(0, 0, rows).range(1, 0, width);
-        const Tensorf<1> bias =
-            Tensorf<1>({room(layer.bias.size())}, place).range(0, 0, layer.bias.size());
-        weight.copyFrom(layer.weight);
-        bias.copyFrom(layer.bias);
-        layer.weight = weight, layer.bias = bias;
-    }
+    for (Layer& layer : layers) layer = copyOf(layer, place, place == Place::Device);
     return layers;
 }
 

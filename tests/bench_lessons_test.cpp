@@ -134,6 +134,8 @@ TEST_CASE("the emulator's counts are those in the pages") {
         pages.write(name, textOf(sourcePath("docs/lessons/" + name)));
     const Outcome outcome = benchLessons("--pages " + shellWord(pages.path("")));
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    CHECK_CONTAINS(outcome.out, " 2. coalescing ");
+    CHECK(!contains(outcome.out, "](../"));
     for (const std::string& name : names)
         CHECK_MESSAGE(
             textOf(pages.path(name)) == textOf(sourcePath("docs/lessons/" + name)), name,

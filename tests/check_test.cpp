@@ -262,7 +262,7 @@ TEST_ON_BOTH_SIDES("every kernel of the engine passes the check") {
                               name == "mlp-gpu-wgmma" ||
                               (name == "layer-gpu-cublaslt" && gpu::emulated());
         if (optional && (gpu::emulated() || result.at("passed").is_null())) {
-            CHECK(result.at("skipped").is_string());
+            CHECK(result.at("why_skipped").is_string());
             continue;
         }
         CHECK(result.at("passed") == true);

@@ -4,6 +4,7 @@
 
 #include "commands/check/checker.h"
 #include "examples/my_kernel.cu"  // NOLINT(bugprone-suspicious-include)
+#include "fast/cuda.cuh"
 #include "ops.h"
 #include "tests/support.h"
 

@@ -12,11 +12,14 @@ inline void tryCases(MatmulFunction kernel, Rig& rig) {
                                              {20, 36, 68},    // whole float4s, but not whole tiles
                                              {257, 131, 5},   // and several of those
                                              {256, 128, 16},  // whole blocks, even of 256
+                                             {512, 4, 8},     // a second whole tile of a
+                                             {4, 256, 16},    // and of b
                                              {3, 5, 521},     // a long sum
                                              {15, 17, 33},   {33, 31, 17}, {63, 65, 7},
                                              {127, 3, 31},   {1, 67, 15},  {67, 1, 3},
                                              {13, 11, 1},    {1, 1, 1}};
-    if (!rig.emulated()) shapes.push_back({197, 263, 523});  // several of a cache's blocks
+    // Several of a cache's blocks, with rows that are not aligned and with rows that are.
+    if (!rig.emulated()) shapes.insert(shapes.end(), {{197, 263, 523}, {516, 260, 132}});
 
     for (const auto& shape : shapes) {
         const Index m = shape[0], n = shape[1], k = shape[2];

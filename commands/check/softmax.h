@@ -22,8 +22,8 @@ inline Expected probabilities(const Tensorf<2>& x) {
 }
 
 inline void tryCases(SoftmaxFunction kernel, Rig& rig) {
-    constexpr float kLevels[]{0, 100,
-                              -200};  // a float's exp overflows at one, and is 0 at the next
+    // A float's exp overflows at 100, and is 0 at -200.
+    constexpr float kLevels[]{0, 100, -200};
     const std::array<Index, 2> shapes[]{{32, 64},  {13, 37},  {9, 31}, {7, 33}, {3, 129},
                                         {259, 10}, {3, 1031}, {17, 1}, {1, 1}};
     for (const auto& shape : shapes) {

@@ -2,6 +2,7 @@
 // The plain loop (ops.h) goes down a column of b, so it uses 4 bytes of each cache line of 64 that
 // it fetches, and every addition waits for the one before. With the two inner loops swapped, b and
 // c are read in the order in which they lie, and neighbouring additions are independent.
+// Read steps.h, then 2_simd.cpp.
 #include "fast/registry.h"
 
 using namespace tensorf;

@@ -1,6 +1,7 @@
 // Step 2: a vector at a time.
 // Step 1 spent a load, a multiply-add and a store on each float. The same three instructions can
 // work on a vector of kLanes neighbours: 4 with NEON, 8 with AVX2, 16 with AVX-512 (fast/simd.h).
+// Read 3_register_tile.cpp next.
 #include "lessons/cpu_matmul/steps.h"
 
 using namespace tensorf;

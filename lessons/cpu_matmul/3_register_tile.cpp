@@ -2,6 +2,7 @@
 // In step 2 every multiply-add needs two loads and a store, and the core waits for those. A tile of
 // c can stay in registers until its sums are complete. Then each vector of b that is loaded serves
 // all of the tile's rows, and each value of a all of its columns.
+// Read 4_cache_blocks.cpp next.
 #include "lessons/cpu_matmul/steps.h"
 
 using namespace tensorf;

@@ -2,6 +2,7 @@
 // In step 3 a tile takes a few floats from each row of b, a whole row apart, and by the time that
 // the tile below wants them again they have left the cache. So cut b into blocks that fit the
 // second-level cache, and copy each block into the order in which the tiles will read it.
+// Read 5_threads.cpp next.
 //
 //      a block of b, where it lies          packed: strip after strip
 //      ┌────┬────┬────┐

@@ -1,6 +1,7 @@
 // Step 5: threads.
 // Step 4 keeps one core busy. The parts of c do not depend on each other, so each thread takes its
 // own, and none needs a lock. Cutting along k instead would have two threads add to one sum.
+// Read ../gpu_matmul/1_thread_an_output.cu next.
 #include <numeric>
 
 #include "fast/threads.h"

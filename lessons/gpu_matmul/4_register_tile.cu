@@ -14,10 +14,11 @@ namespace {
 constexpr int kSide = 16;            // a block is 16 × 16 threads
 constexpr int kOwn = 8;              // a thread's 64 sums leave it registers for the rest
 constexpr int kTile = kSide * kOwn;  // so a block's tile is 128 × 128
+constexpr int kThreads = kSide * kSide;
 
 /// c (m, n) = a (m, k) · b (k, n). A thread has every 16th row and column of the tile, so that
 /// neighbouring threads still have neighbouring columns.
-__global__ void __launch_bounds__(kSide* kSide, 2)
+__global__ void __launch_bounds__(kThreads, 2)
     registerTileKernel(const float* a, const float* b, float* c, Index m, Index n, Index k) {
     // lab: gpu-tile
     __shared__ float aTile[kTile][kSide];

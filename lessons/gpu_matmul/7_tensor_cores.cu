@@ -1,7 +1,8 @@
 // Step 7: tensor cores.
 // One mma instruction has a warp multiply 16 × 16 values by 16 × 8. The price is precision: factors
-// are F16, with 11 significant bits and nothing beyond 65,504, though the sums stay floats. All
-// else is step 6 again, with a warp in the place of a thread, and a square in the place of a value.
+// are F16, with 11 significant bits and nothing beyond 65,504, though the sums stay floats. The
+// tiles are step 6's, with a warp in the place of a thread and a square in the place of a value.
+// These cores are so fast that the operands are packed first, and the pipeline is four tiles deep.
 // Read fragments.cuh first, and 8_warpgroups.cu next. emulator/instructions.cpp spells mma out.
 #include "fast/registry.h"
 #include "lessons/gpu_matmul/fragments.cuh"
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kThreads)
     for (int round = 0; round < kStages - 1; ++round) fetchRound(round);
     awaitRound();
 
-    // Shared memory is a step ahead of the mma, so they have work even across a barrier.
+    // Factors are loaded a step early, so the tensor cores have work even across a barrier.
     Sums sums;
     Factors now(stages[0], 0);
     for (int round = 0; round < rounds; ++round)
@@ -95,7 +96,7 @@ void tensorCores(const float* a, const float* b, float* c, Index m, Index n, Ind
     const Index rounds = ceilDiv(k, Index{16} * kSteps);
     const Packed<Factor::Left, kRows> left(contiguous(a, m, k), rounds * kSteps);
     const Packed<Factor::Right, kColumns> right(transposed(contiguous(b, k, n)), rounds * kSteps);
-    CHECKED(gpu::launchLarge(tensorCoreKernel, ceilDiv(m, kRows) * ceilDiv(n, kColumns), kThreads,
+    CHECKED(gpu::launchLarge(tensorCoreKernel, tilesIn(m, n, kRows, kColumns), kThreads,
                              kStages * sizeof(Stage), nullptr, left.data(), right.data(),
                              int(rounds), c, m, n));
 }

@@ -11,9 +11,9 @@ using namespace tensorf::detail::lessons;
 
 namespace {
 
-constexpr int kRows = 256,
-              kColumns = 16 * RowOfSums::kSquares;  // a warp has 16 rows, and all the columns
-constexpr int kSteps = 4;                           // squares along k between two barriers
+constexpr int kRows = 256;  // a warp has 16 rows, and all the columns
+constexpr int kColumns = 16 * RowOfSums::kSquares;
+constexpr int kSteps = 4;   // squares along k between two barriers
 constexpr int kStages = 3;  // of b: one is multiplied while two are on their way
 constexpr int kWarps = kRows / 16, kThreads = kWarps * gpu::kWarpSize;
 
@@ -69,7 +69,7 @@ void warpgroups(const float* a, const float* b, float* c, Index m, Index n, Inde
     const Index rounds = ceilDiv(k, Index{16} * kSteps), depth = rounds * kSteps;
     const Packed<Factor::Left, kRows> left(contiguous(a, m, k), depth);
     const Packed<Factor::RightInPlace, kColumns> right(transposed(contiguous(b, k, n)), depth);
-    CHECKED(gpu::launchLarge(warpgroupKernel, ceilDiv(m, kRows) * ceilDiv(n, kColumns), kThreads,
+    CHECKED(gpu::launchLarge(warpgroupKernel, tilesIn(m, n, kRows, kColumns), kThreads,
                              kStages * sizeof(Stage), nullptr, left.data(), right.data(),
                              int(rounds), c, m, n));
 }

@@ -5,10 +5,14 @@
 
 namespace tensorf::inline linked::detail::lessons {
 
+inline Index tilesIn(Index m, Index n, int tileRows, int tileColumns) {
+    return ceilDiv(m, tileRows) * ceilDiv(n, tileColumns);
+}
+
 /// A block for each tile of c (m, n). They are numbered along the grid's x, row by row, because its
 /// other axes end at 65,535.
 inline gpu::Grid blockPerTile(Index m, Index n, int tileRows, int tileColumns, dim3 threads) {
-    return {unsigned(ceilDiv(m, tileRows) * ceilDiv(n, tileColumns)), threads};
+    return {unsigned(tilesIn(m, n, tileRows, tileColumns)), threads};
 }
 
 struct Corner {

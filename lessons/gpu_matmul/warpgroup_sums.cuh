@@ -11,7 +11,8 @@ namespace tensorf::inline linked::detail::lessons {
 
 /// This lane's part of a warp's row of squares. `start` adds one square of a, times a row of b in
 /// shared memory. The four warps of a warpgroup must call it together, and with the same b. Until
-/// `await`, nobody may touch a, b or the sums.
+/// `await`, nobody may touch a, b or the sums. Whoever wrote b calls `publishCopies` before the
+/// barrier.
 struct RowOfSums {
     static constexpr int kSquares = 8;  // 64 sums for each lane leave room for four warpgroups
     float values[kSquares / 4][32] = {};
