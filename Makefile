@@ -120,11 +120,13 @@ LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level)
 # Much of a compiler's time goes into what all files share: headers, and the templates in them. So
 # of the files that match JOIN, those of one folder that are compiled alike are compiled as one.
 # That leaves out the stand-ins, the files with a main, macros or options of their own, the CPU's
-# lessons, which call each other, and the two files of the emulator that the labs go without.
+# lessons, which call each other, and what the labs take or leave out singly.
 JOIN ?= emulator/% tests/%.cpp
 BLAS_USERS := fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp
 NEVER_JOINED := %/main.cpp $(BLAS_USERS) $(wildcard */no_*.cpp) bench/onnxruntime.cpp bench/photo.cpp \
-    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
+    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp \
+    $(if $(SANITIZE),,$(patsubst %,fast/%.cpp,cpu_correlate operands storage strided) io/file.cpp io/quotes.cpp) \
+    lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
 JOINED := $(filter $(JOIN),$(filter-out $(NEVER_JOINED), \
     $(sort $(wildcard emulator/*.cpp fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
 

@@ -13,7 +13,7 @@ Trial::Call narrowCublas(const Tensorf<2>& a, const Tensorf<2>& b, Precision pre
     const auto checked = [&]<class T>(const Tensor<T, 2>& left, const Tensor<T, 2>& other,
                                       Precision allowed) -> Trial::Call {
         const Tensor<T, 2> c(right.shape(), Place::Device);
-        const auto call = [=] { matmul(left, other, c, {.precision = allowed}); };
+        auto call = [=] { matmul(left, other, c, {.precision = allowed}); };
         call();
         if (const double error = relativeError(c, right); !(error <= 1e-2))
             fail("bench: cuBLAS's result in less precision differs by ", error);

@@ -70,7 +70,7 @@ std::vector<Ladder> laddersForKernel(const Settings& settings) {
     return {};
 }
 
-const char* nameOf(Side side) { return side == Side::Gpu ? "gpu" : "cpu"; }
+const char* wordFor(Side side) { return side == Side::Gpu ? "gpu" : "cpu"; }
 
 /// Where a generated table stands.
 struct Slot {
@@ -149,7 +149,7 @@ void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::st
     for (const Ladder& ladder : ladders) {
         if (!folder.empty())
             slots.emplace_back(folder, ladder,
-                               "times " + ladder.folder + " " + nameOf(ladder.side));
+                               "times " + ladder.folder + " " + wordFor(ladder.side));
         if (ladder.does<MlpFunction>() && !digits) digits = std::make_unique<Digits>(loadDigits());
     }
     if (std::ranges::count(ladders, Side::Cpu, &Ladder::side) > 0) prepareCpu(bench, 1);
@@ -168,7 +168,7 @@ void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::st
         if (ladder.does<MatmulFunction>())
             plotRoofline(climbs[0], (onGpu ? roofsOfGpu : roofsOfCore)(bench.seconds / 2),
                          onGpu ? "Matmul on the GPU" : "Matmul on the CPU, under one core's roofs",
-                         machine, folder + "/roofline_" + nameOf(ladder.side) + ".png");
+                         machine, folder + "/roofline_" + wordFor(ladder.side) + ".png");
     }
 }
 

@@ -7,23 +7,23 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-using Cells = std::vector<std::string>;
+using Row = std::vector<std::string>;
 
-std::string lineOf(const Cells& cells) {
+std::string lineOf(const Row& cells) {
     std::string line = "|";
     for (const std::string& cell : cells) line += " " + cell + " |";
     return line + "\n";
 }
 
 /// The columns for a step and its kernel, and then these, which hold numbers.
-std::string headingOf(Cells columns) {
+std::string headingOf(Row columns) {
     std::string rule = "|---|---|";
     for (std::size_t i = 0; i < columns.size(); ++i) rule += "---:|";
     columns.insert(columns.begin(), {"step", "kernel"});
     return lineOf(columns) + rule + "\n";
 }
 
-std::string rowOf(const Rung& rung, Cells cells) {
+std::string rowOf(const Rung& rung, Row cells) {
     const std::string link = "[" + rung.title + "](../../" + rung.file + ")";
     cells.insert(cells.begin(),
                  {rung.file.empty() ? rung.title : link, "`" + rung.kernel->name + "`"});
@@ -51,13 +51,13 @@ std::string rounded(double value) {
 }
 
 std::string networkTable(const std::vector<Climb>& batches) {
-    Cells columns;
+    Row columns;
     for (const Climb& climb : batches)
         columns.insert(columns.end(), {climb.trial + ", µs", "over step 1"});
     std::string table = headingOf(columns);
     const std::vector<RungTime> rows = everyone(batches.front());
     for (std::size_t i = 0; i < rows.size(); ++i) {
-        Cells cells;
+        Row cells;
         for (const Climb& climb : batches) {
             const double time = everyone(climb)[i].microseconds;
             cells.insert(cells.end(),
@@ -101,12 +101,12 @@ std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps) {
 }
 
 std::string asColumns(const std::string& table) {
-    std::vector<Cells> rows;
+    std::vector<Row> rows;
     std::vector<int> widths;
     std::istringstream lines(table);
     for (std::string line; std::getline(lines, line);) {
         if (line.starts_with("|---")) continue;
-        Cells& cells = rows.emplace_back();
+        Row& cells = rows.emplace_back();
         std::istringstream row(line.substr(1));
         for (std::string cell; std::getline(row, cell, '|');) {
             if (cell.starts_with(" [")) cell = " " + cell.substr(2, cell.find("](") - 2) + " ";
@@ -117,7 +117,7 @@ std::string asColumns(const std::string& table) {
         }
     }
     std::string columns;
-    for (const Cells& cells : rows) {
+    for (const Row& cells : rows) {
         for (std::size_t i = 0; i < cells.size(); ++i)
             columns += format("%*s", i < 2 ? -widths[i] : widths[i], cells[i].c_str());
         columns += '\n';

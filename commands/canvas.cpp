@@ -12,12 +12,12 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kFullCircle = 2 * std::numbers::pi;
 
 /// From Björn Ottosson's Oklab, a space in which distance is what the eye sees, to sRGB.
 Colour fromOklab(double lightness, double chroma, double hueInTurns) {
-    const double a = chroma * std::cos(kTurn * hueInTurns);
-    const double b = chroma * std::sin(kTurn * hueInTurns);
+    const double a = chroma * std::cos(kFullCircle * hueInTurns);
+    const double b = chroma * std::sin(kFullCircle * hueInTurns);
     const auto cube = [](double x) { return x * x * x; };
     const double l = cube(lightness + 0.39634 * a + 0.21580 * b);  // the eye's three cones
     const double m = cube(lightness - 0.10556 * a - 0.06385 * b);
@@ -93,7 +93,7 @@ Colour darkToLight(double share) {
 }
 
 Colour colourWheel(double share) {
-    return fromOklab(0.71 - 0.14 * std::cos(kTurn * share), 0.11, share + 0.76);
+    return fromOklab(0.71 - 0.14 * std::cos(kFullCircle * share), 0.11, share + 0.76);
 }
 
 double textWidth(std::string_view words, double size) { return letteringOf(words).width * size; }
@@ -141,8 +141,8 @@ void Canvas::draw(const std::vector<Stroke>& strokes, Colour colour) {
 void Canvas::circle(Point centre, double radius, Colour colour, double thickness) {
     constexpr int kSides = 120;
     const auto corner = [&](int i) {
-        return Point{centre.x + radius * std::cos(kTurn * i / kSides),
-                     centre.y + radius * std::sin(kTurn * i / kSides)};
+        return Point{centre.x + radius * std::cos(kFullCircle * i / kSides),
+                     centre.y + radius * std::sin(kFullCircle * i / kSides)};
     };
     std::vector<Stroke> sides(kSides);
     for (int i = 0; i < kSides; ++i) sides[i] = {corner(i), corner(i + 1), thickness};

@@ -154,7 +154,7 @@ TEST_CASE("faults that only the result shows are caught too [GPU]") {
     CHECK(verdictOn<Fault::SumNotCleared>() != "passed");
 }
 
-TEST_CASE("the emulator finds the example's 128-cubed matmul right, with the counts worked by hand") {
+TEST_CASE("the example's 128-cubed matmul is right when emulated, with counts worked by hand") {
     if (!needEmulator()) return;
     const Tensorf<2> a({128, 128}, Place::Device), c(a.shape(), Place::Device);
     a.fill(0.5f);

@@ -83,7 +83,8 @@ check "CMake finds the single header" with_cmake single
 if [ "$(uname -m)" = x86_64 ] && command -v qemu-x86_64 >/dev/null; then
     old="qemu-x86_64 -cpu Nehalem"  # of 2008: it has no AVX
     check "the demo runs on an old processor" prints '9_table_edge.jpg' $old packaged/bin/tensorf
-    check "the kernels are right on it" $old packaged/bin/tensorf check --device cpu
+    check "the engine's kernels, and a lesson's, are right on it" $old packaged/bin/tensorf check \
+        mlp-cpu-fused correlate-cpu-simd beamform-cpu-simd matmul-cpu-threads
     check "a program with the library runs on it" example_runs $old "$prefix-tensorf"
 else
     echo "skipped (needs x86-64 and qemu-x86_64): the package on an old processor"

@@ -209,7 +209,8 @@ void gradeAll(const fs::path& kit, const fs::path& lab, unsigned seed, const std
                              "\n";
     }
     std::cout << marks << " of " << kFullMarks * grades.size() << " marks, with seed " << seed
-              << std::endl;
+              << '\n'
+              << std::flush;
     writeFile(output, {toJson(grades, seed, marks)});
 }
 
