@@ -78,7 +78,7 @@ Outcome runCheck(const std::string& arguments) {
 TEST_CASE("the checker passes a right matmul") {
     const Verdict verdict = verdictOf(matmulThat<Fault::None>);
     CHECK(verdict.passed());
-    CHECK(verdict.cases.back() == "(m, n, k) = (197, 263, 523)");
+    CHECK(verdict.cases.back() == "(m, n, k) = (516, 260, 132)");
     CHECK(verdict.map == "");
 }
 
