@@ -49,10 +49,10 @@ inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activati
         for (Index i = 0; i < x.shape[1]; ++i) biasAndActivateAt(x, bias, y, activation, row, i);
 }
 
-/// exp overflows a float from 89 up. Subtracting the row's largest value changes no ratio, and
-/// leaves every exp between 0 and 1.
 inline void softmax(Matrix x, Matrix y) {
     // lab: softmax
+    // exp overflows a float from 89 up. Subtracting the row's largest value changes no ratio, and
+    // leaves every exp between 0 and 1.
     for (Index row = 0; row < x.shape[0]; ++row) {
         float largest = -INFINITY;
         double sum = 0;

@@ -141,6 +141,15 @@ expect "a call of BLAS" got cpu-tile 0 wrong 'it uses .*cpuGemm.*no BLAS'
 expect "a file in UTF-16" got rounding 0 missing 'save it as UTF-8'
 expect "another seed has other shapes" [ "$(grep -cF "$first_shape" "$lab/grade.json")" = 0 ]
 
+solve
+spoil lessons/cpu_matmul/2_simd.cpp 's/&b\(inner, 0\)/b.data + inner * n/'
+spoil lessons/cpu_matmul/3_register_tile.cpp 's/load\(out \+ v \* kLanes\) \+ //'
+spoil lessons/gpu_matmul/4_register_tile.cu 's/= cornerOfTile.*/= Corner{blockIdx.y * kTile, blockIdx.x * kTile};/'
+grade 'ONLY=simd cpu-tile gpu-tile'
+expect "a stride that is ignored" got simd 0 wrong 'in wider matrices.*stride'
+expect "a tile that overwrites c" got cpu-tile 0 wrong 'c is not zero.*overwrite'
+expect "the textbook's grid" got gpu-tile 0 wrong 'never written.*one dimension'
+
 # The make around it adds nothing to these.
 MAKE="$own/kit/build/grader $own/kit"
 expect "a seed must be a number" refused 'SEED is "x7"' "$lab" x7 '' ''

@@ -4,6 +4,7 @@
 
 #include "commands/check/correlate.h"
 #include "commands/check/softmax.h"
+#include "fast/cpu_pack.h"
 #include "lessons/labs/grader/counter.h"
 #include "lessons/labs/grader/stand_ins.h"
 #include "lessons/labs/grader/trial.h"
@@ -115,6 +116,25 @@ Counts tryMatmul(Trial& trial, const Shape& shape, const char* hint) {
     return counts;
 }
 
+/// As a later step calls this one: c holds a sum already, and each row has `gap` more values.
+void tryAsPart(Trial& trial, const Shape& shape, Index gap, const char* hint) {
+    const auto step = trial.probe<void(Matrix, Matrix, Matrix)>("stepOfStudent");
+    const Index m = shape[0], n = shape[1], k = shape[2];
+    Rig& rig = trial.rig;
+    const Tensorf<2> a = rig.random.tensor(m, k + gap), b = rig.random.tensor(k, n + gap),
+                     c = rig.random.tensor(m, n + gap);
+    // With zeros for the rest of b, the rest of c is expected to stay as it is. The grader cannot
+    // use Tensor::range, which is an exercise.
+    const Tensorf<2> used(k + gap, n + gap);
+    for (Index row = 0; row < k; ++row) std::copy_n(&b(row, 0), n, &used(row, 0));
+    const Matrix left = part(rig.input("a", a), 0, 0, m, k),
+                 right = part(rig.input("b", b), 0, 0, k, n),
+                 out = part(rig.output("c", c, true), 0, 0, m, n);
+    trial.require(
+        "(m, n, k) = " + text(shape) + (gap == 0 ? ", c is not zero" : ", in wider matrices"),
+        product(a, used, c, 1, 1), [&] { step(left, right, out); }, hint);
+}
+
 double productsIn(const Shape& shape) { return double(shape[0] * shape[1] * shape[2]); }
 
 /// With a limit on the cache's misses, b is twice as large as the cache.
@@ -137,6 +157,10 @@ void cpuMatmul(Trial& trial, int step, double mostAccesses, double mostFetches =
                                Shape{few(), many(), few()}, Shape{1, 1, 1}})
         tryMatmul(trial, shape, kEdges);
     if (mostFetches > 0) tryMatmul(trial, {few(), trial.ragged(257, 279), many()}, kEdges);
+    const Shape shape{some(), trial.ragged(129, 139), few()};
+    tryAsPart(trial, shape, 0, "A c of zeros was right. Do you add to c, or overwrite it?");
+    tryAsPart(trial, shape, 3,
+              "Whole matrices were right. The next row starts stride[0] values on.");
 }
 
 void vectors(Trial& trial) { cpuMatmul(trial, 2, 1); }
@@ -160,6 +184,9 @@ void gpuMatmul(Trial& trial, const Shape& whole, double mostSectors, double most
     tryMatmul(trial, whole, "");
     limitTraffic(trial, productsIn(whole), (whole[0] + whole[1]) * whole[2] * Index{sizeof(float)},
                  mostSectors, mostPasses);
+    tryMatmul(
+        trial, {2 * whole[0], whole[1], 16},
+        "Fewer tiles were right. The grid has one dimension: cornerOfTile finds a block's tile.");
     const auto few = [&] { return trial.ragged(3, 9); };
     for (const Shape& shape :
          {Shape{trial.ragged(33, 47), trial.ragged(17, 31), trial.ragged(33, 47)},

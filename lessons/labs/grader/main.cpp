@@ -104,7 +104,7 @@ std::string speedOf(const Exercise& last, const std::string& folder) {
     }
     const Outcome outcome =
         attempt(Build::Timed, [&](Outcome& own) { measureSpeed(libraries, own); }).outcome;
-    return outcome.right ? outcome.message : why;
+    return outcome.right ? outcome.message : std::string(why) + "\n" + outcome.message;
 }
 
 // ---- Telling ----

@@ -85,7 +85,7 @@ public:
 
     void limit(const char* what, double found, double most) {
         char line[200];
-        std::snprintf(line, sizeof line, "%s: %.3g (%s %g)\n", what, found,
+        std::snprintf(line, sizeof line, "%s: %.*g (%s %g)\n", what, found < 999 ? 3 : 6, found,
                       found <= most ? "at most" : "too many: the limit is", most);
         counts += line;
         efficient = efficient && found <= most;

@@ -33,7 +33,8 @@ void requireView(const std::string& call, const Cube& x, const Cube& view, const
         const Cube::Shape from = source(at);
         if (&view(at[0], at[1], at[2]) != &x(from[0], from[1], from[2]))
             fail(start, " has the strides ", text(view.strides()), ". Its element ", text(at),
-                 " should be x", text(from), ", at the same address, but is not");
+                 " should be x", text(from), ", at the same address, but is not",
+                 item == 0 ? ".\nx is itself a view: did you keep its offset?" : "");
     }
 }
 
