@@ -1,6 +1,5 @@
 // The MLP at many batch sizes: where the GPU starts to pay, and whether the chain ever wins.
 #include "bench/mlp_chain.cuh"
-#include "fast/threads.h"
 #include "models/transfer.h"
 
 namespace tensorf::inline linked::detail {
@@ -73,7 +72,6 @@ void sweepInPrecision(Bench& bench, const DeviceWorkload<T>& work, bool withHost
 Sweep sweepMlp(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
     describeGpu(bench);
-    setThreadCount(1);
     Sweep sweep{.name = workloads.front().name, .batches = sweptBatches()};
     for (const Workload& workload : workloads) {
         if (!workload.hasOnlyRelu())

@@ -9,6 +9,8 @@
 #include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
+#include "fast/blas.h"
+#include "fast/threads.h"
 #include "io/idx.h"
 #include "io/model.h"
 
@@ -81,6 +83,7 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
         networks = mlpWorkloads(model.net, digits, settings.model.empty());
     }
     if (sweeps) {
+        setThreadCount(1), setBlasThreads(1);  // here, because nvcc compiles without OpenMP
         const Sweep sweep = sweepMlp(bench, networks);
         return plotSweep(sweep, bench.machine.front().second, request.sweep);
     }
