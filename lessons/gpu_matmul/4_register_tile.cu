@@ -15,6 +15,7 @@ constexpr int kSide = 16;            // a block is 16 × 16 threads
 constexpr int kOwn = 8;              // a thread's 64 sums leave it registers for the rest
 constexpr int kTile = kSide * kOwn;  // so a block's tile is 128 × 128
 constexpr int kThreads = kSide * kSide;
+static_assert(kThreads <= 1024, "a block can have no more");
 
 /// c (m, n) = a (m, k) · b (k, n). A thread has every 16th row and column of the tile, so that
 /// neighbouring threads still have neighbouring columns.
