@@ -110,7 +110,7 @@ OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
 AT_O0 := commands/command_line.cpp commands/results.cpp $(OTHER_TESTS) $(wildcard fuzz/*.cpp)
 AT_O1 := $(RUN_ONCE) $(BUSY_TESTS)
 ifdef SANITIZE
-AT_O0 += $(filter-out $(CHECKER) $(LESSONS) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM)) \
+AT_O0 += $(filter-out $(CHECKER) $(LESSONS) commands/imaging.cpp commands/chart.cpp,$(RUN_ONCE) $(PROGRAM)) \
     $(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))
 else
 AT_O2 := io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp
@@ -124,7 +124,7 @@ LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level)
 JOIN ?= emulator/% tests/%.cpp
 BLAS_USERS := fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp
 NEVER_JOINED := %/main.cpp $(BLAS_USERS) $(wildcard */no_*.cpp) bench/onnxruntime.cpp bench/photo.cpp \
-    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp \
+    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/stb.cpp \
     $(if $(SANITIZE),,$(patsubst %,fast/%.cpp,cpu_correlate operands storage strided) io/file.cpp io/quotes.cpp) \
     lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
 JOINED := $(filter $(JOIN),$(filter-out $(NEVER_JOINED), \
@@ -236,11 +236,11 @@ help: ## print this list
 
 $(PRODUCTS)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(PRODUCTS)/libtensorf.a
 	@echo "link $@"
-	@$(LINK) $^ $(LIBS) $(PEER_LIBS) -o $@
+	@$(LINK) $^ $(LIBS) -lcairo $(PEER_LIBS) -o $@
 
 # The command with one more file in it, which may be another each time.
 $(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(filter-out $(PROGRAM),$(FILE))) $(BUILD)/libtensorf.a always
-	@$(LINK) $(filter-out always,$^) $(LIBS) $(PEER_LIBS) -o $@
+	@$(LINK) $(filter-out always,$^) $(LIBS) -lcairo $(PEER_LIBS) -o $@
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.
 $(BUILD)/tests: $(call OBJECTS_OF,$(LESSONS) $(CHECKER) $(BUSY_TESTS) $(OTHER_TESTS)) $(BUILD)/libtensorf.a

@@ -36,7 +36,7 @@ std::string asColumns(const std::string& table);
 std::string pageWith(const std::string& path, const std::string& marker,
                      const std::string& content);
 
-// ---- bench_roofline.cpp ----
+// ---- bench_plots.cpp ----
 
 void plotRoofline(const Climb& climb, const Roofs& roofs, const std::string& title,
                   const std::string& machine, const std::string& path);

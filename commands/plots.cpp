@@ -149,12 +149,12 @@ void markPeak(Canvas& canvas, const Panel& panel, const Peak& peak) {
     const Point at = panel.at(peak.l, peak.m);
     canvas.circle(at, kRing, kWhite, 2);
     const std::string caption = format("(%.2f, %.2f)  %.1f sigma", peak.l, peak.m, peak.sigma);
-    const int width = int(textWidth(caption)) + 16;
+    const int width = int(canvas.textWidth(caption)) + 16;
     const Box ground{
         int(std::clamp<double>(at.x - width / 2.0, panel.box.left, panel.box.right() - width)),
         int(at.y + (peak.m > 0 ? 1 : -1) * (kRing + 22) - 14), width, 28};
     canvas.fill(ground, kInk, 0.7);
-    canvas.text({ground.left + width / 2.0, ground.top + 13.0}, caption, {.colour = kWhite});
+    canvas.text({ground.left + width / 2.0, ground.top + 14.0}, caption, {.colour = kWhite});
 }
 
 }  // namespace
@@ -166,10 +166,9 @@ void plotCorrelations(const std::string& path, const Integration& integration,
     if (c.size() == 0) fail(path, ": there are no correlations to draw");
     const Summary summary = summarise(integration);
 
-    Canvas canvas(kWidth, 950);
-    drawHeading(canvas, title,
-                counted(inputs, "input") + ", " + bandOf(channels, firstHz, stepHz) + ", " +
-                    counted(times, "time") + noteOnGrey(valuesOf(summary.amplitude)));
+    Canvas canvas(kWidth, 950, title,
+                  counted(inputs, "input") + ", " + bandOf(channels, firstHz, stepHz) + ", " +
+                      counted(times, "time") + noteOnGrey(valuesOf(summary.amplitude)));
     const Axis across = countingAxis("input j", double(inputs)), down = rowAxis("input i", inputs);
     const Box left{125, 140, kMatrixSide, kMatrixSide}, right{815, 140, kMatrixSide, kMatrixSide};
     const Box below{125, 660, 1090, 210};
@@ -200,10 +199,9 @@ void plotBeams(const std::string& path, const BeamPower& power, const std::strin
     for (Index b = 0; b < beams; ++b)
         for (Index f = 0; f < channels; ++f) means[b] += power.byChannel(b, f) / double(channels);
 
-    Canvas canvas(kWidth, 1070);
-    drawHeading(canvas, title,
-                counted(beams, "beam") + ", " + bandOf(channels, power.firstHz, power.stepHz) +
-                    noteOnGrey(means));
+    Canvas canvas(kWidth, 1070, title,
+                  counted(beams, "beam") + ", " + bandOf(channels, power.firstHz, power.stepHz) +
+                      noteOnGrey(means));
     drawPowers(canvas, {125, 140, 1090, 200}, "beam", means);
     drawBeams(canvas, {125, 465, 1090, 200}, "By channel",
               channelAxis(channels, power.firstChannel, power.firstHz, power.stepHz),
@@ -226,22 +224,19 @@ void plotSky(const std::string& path, const SkyImage& image, const std::vector<P
     for (const double sigma : valuesOf(image.sigma))
         range.start = std::fmin(range.start, sigma), range.end = std::fmax(range.end, sigma);
 
-    Canvas canvas(950, 905);
-    drawHeading(canvas, title, subtitle);
-    for (int y = 0; y < box.height; ++y)
-        for (int x = 0; x < box.width; ++x) {
-            const double sigma = image.at({kEdge * (1 - (2.0 * x + 1) / box.width),
-                                           kEdge * (1 - (2.0 * y + 1) / box.height)});
-            if (std::isnan(sigma)) continue;
-            canvas.paint(box.left + x, box.top + y, colourOf(sigma, range, darkToLight));
-        }
+    Canvas canvas(950, 905, title, subtitle);
+    canvas.paint(box, [&](int x, int y) {
+        const double sigma = image.at(
+            {kEdge * (1 - (2.0 * x + 1) / box.width), kEdge * (1 - (2.0 * y + 1) / box.height)});
+        return std::isnan(sigma) ? kWhite : colourOf(sigma, range, darkToLight);
+    });
     canvas.circle(panel.at(0, 0), box.width / 2.0 / kEdge, kInk, 3);
     canvas.text(panel.at(0.82, -0.82), "horizon");
     const double out = (1 + kEdge) / 2;
-    canvas.text(panel.at(0, out), "N", {.size = 18});
-    canvas.text(panel.at(out, 0), "E", {.size = 18});
-    canvas.text(panel.at(0, -out), "S", {.size = 18});
-    canvas.text(panel.at(-out, 0), "W", {.size = 18});
+    canvas.text(panel.at(0, out), "N", {.size = 23});
+    canvas.text(panel.at(out, 0), "E", {.size = 23});
+    canvas.text(panel.at(0, -out), "S", {.size = 23});
+    canvas.text(panel.at(-out, 0), "W", {.size = 23});
     for (const Peak& peak : peaks) markPeak(canvas, panel, peak);
     drawAxes(canvas, panel);
     drawColourBar(canvas, box, range, darkToLight);

@@ -17,6 +17,7 @@ cblas.h libopenblas-dev openblas-devel
 stb_image.h libstb-dev stb-devel
 nlohmann/json.hpp nlohmann-json3-dev json-devel
 zlib.h zlib1g-dev zlib-devel
+cairo/cairo.h libcairo2-dev cairo-devel
 CLI/CLI.hpp libcli11-dev cli11-devel
 dlpack/dlpack.h libdlpack-dev dlpack-devel
 doctest/doctest.h doctest-dev doctest-devel"

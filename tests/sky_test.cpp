@@ -3,7 +3,7 @@
 #include <numbers>
 #include <random>
 
-#include "commands/axis.h"
+#include "commands/chart.h"
 #include "io/npy.h"
 #include "io/picture.h"
 #include "samples.h"
@@ -90,6 +90,23 @@ std::array<int, 3> colourAt(const Picture& picture, int x, int y) {
 
 /// The colour map runs from dark violet to yellow, and its green rises all the way.
 int heatAt(const Picture& picture, int x, int y) { return colourAt(picture, x, y)[1]; }
+
+int darkPixelsIn(const Picture& picture, Box box) {
+    int dark = 0;
+    for (int y = box.top; y < box.bottom(); ++y)
+        for (int x = box.left; x < box.right(); ++x) dark += colourAt(picture, x, y)[0] < 150;
+    return dark;
+}
+
+/// What `correlate --plot` draws of a recording of this name.
+Picture plotOf(const Tensor<Cf32, 3>& x, const std::string& name) {
+    const TempFolder folder;
+    saveNpy(folder.path(name), x);
+    const Outcome outcome =
+        run("correlate " + shellWord(folder.path(name)) + " --plot " + folder.path("c.png"));
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    return loadPicture(folder.path("c.png"));
+}
 
 std::string labelsOf(const Axis& axis, int most) {
     std::string labels;
@@ -180,14 +197,9 @@ TEST_CASE("sky says which option is missing or does not fit") {
 }
 
 TEST_CASE("a correlation's picture shows each amplitude in its place, and NaN in grey") {
-    const TempFolder folder;
     const Tensor<Cf32, 3> x(1, 2, 3);
     for (const int f : {0, 1}) x(0, f, 0) = 1, x(0, f, 1) = Cf32(0, 3), x(0, f, 2) = NAN;
-    const std::string recording = folder.path("odd \xff%s\n\u00e9" + std::string(200, 'W'));
-    saveNpy(recording, x);
-    REQUIRE(run("correlate " + shellWord(recording) + " --plot " + folder.path("c.png")).status ==
-            0);
-    const Picture picture = loadPicture(folder.path("c.png"));
+    const Picture picture = plotOf(x, "odd \xff%s\n\u00e9" + std::string(200, 'W'));
     const auto amplitude = [&](int i, int j) {
         return heatAt(picture, 190 + 133 * j, 205 + 133 * i);
     };
@@ -200,6 +212,30 @@ TEST_CASE("a correlation's picture shows each amplitude in its place, and NaN in
     CHECK(phase(0, 0) == phase(1, 1));
     CHECK(phase(1, 0) != phase(0, 1));
     CHECK(phase(2, 0) == std::array{150, 150, 155});
+}
+
+TEST_CASE("a title shows any file's name, in bytes if it must, and stays inside the picture") {
+    const Tensor<Cf32, 3> x(1, 1, 1);
+    const auto inkOf = [&](const std::string& name) {
+        return darkPixelsIn(plotOf(x, name), {0, 0, 1360, 55});
+    };
+    CHECK(inkOf("\xff\n\xef\xbf\xbf\xe2") == inkOf(R"(\xff\x0a\xef\xbf\xbf\xe2)"));
+    CHECK(inkOf("\xff") > inkOf("x"));
+
+    const Picture picture = plotOf(x, std::string(250, 'W'));
+    CHECK(darkPixelsIn(picture, {1200, 0, 100, 55}) > 0);
+    CHECK(darkPixelsIn(picture, {1335, 0, 25, 55}) == 0);
+}
+
+TEST_CASE("a spectrum with more channels than pixels keeps one loud channel, and its gaps") {
+    const Tensor<Cf32, 3> x(1, 10900, 1);  // ten channels to a pixel, from 125 on
+    for (int f = 0; f < x.shape(1); ++f) x(0, f, 0) = f >= 8000 && f < 8100 ? NAN : 1;
+    x(0, 5005, 0) = 4;
+    const Picture picture = plotOf(x, "x.npy");
+    CHECK(darkPixelsIn(picture, {623, 670, 5, 30}) > 0);
+    CHECK(darkPixelsIn(picture, {630, 665, 500, 150}) == 0);
+    CHECK(darkPixelsIn(picture, {915, 665, 6, 200}) > 0);
+    CHECK(darkPixelsIn(picture, {927, 665, 6, 200}) == 0);
 }
 
 TEST_CASE("in the picture of the beams, only the one that hears something has a bar") {

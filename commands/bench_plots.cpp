@@ -1,11 +1,39 @@
-// The roofline of a matmul ladder. A kernel that does f operations for each byte that it asks for
-// can reach no more than f times its memory's bytes a second, and no more than the arithmetic's
-// peak: on logarithmic axes, a slope and then a flat roof.
+// The pictures of the benchmarks: `bench mlp --sweep`, and the rooflines of `bench lessons`.
 #include "commands/bench_lessons.h"
 #include "commands/chart.h"
+#include "commands/commands.h"
 #include "commands/terminal.h"
 
 namespace tensorf::inline linked::detail {
+
+void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& path) {
+    const std::vector<double> batches(sweep.batches.begin(), sweep.batches.end());
+    const auto linesOf = [&](const std::map<std::string, std::vector<double>>& values) {
+        std::vector<Series> lines;
+        lines.reserve(values.size());
+        for (const auto& [name, y] : values) lines.push_back({name, batches, y});
+        return lines;
+    };
+    double longest = 10;
+    for (const auto& [name, times] : sweep.times) longest = std::max(longest, times.back());
+
+    Canvas canvas(1200, 1120, "Time against batch", sweep.name + ", f32, " + gpu);
+    const Axis batch{"batch", 1, batches.back(), Scale::Log};
+    const Axis time{"microseconds", 1, std::pow(10, std::ceil(std::log10(longest))), Scale::Log};
+    drawLines(canvas, {{110, 140, 1040, 520}, "", batch, time}, linesOf(sweep.times));
+    drawLines(canvas,
+              {{110, 790, 1040, 250},
+               "The chain's time over ours, on our worst network",
+               batch,
+               {"ratio", 0, 4}},
+              linesOf(sweep.leastRatios));
+    canvas.save(path);
+}
+
+// ---- The roofline of a matmul ladder ----
+// A kernel that does f operations for each byte that it asks for can reach no more than f times
+// its memory's bytes a second, and no more than the arithmetic's peak: on logarithmic axes, a slope
+// and then a flat roof.
 
 namespace {
 
@@ -19,21 +47,21 @@ struct Label {
 
 /// Each label stands to the right of its target, or lower if another is in the way.
 void drawLabels(Canvas& canvas, std::vector<Label> labels) {
-    constexpr double kGap = 22, kHeight = 22, kSize = 13;
+    constexpr double kGap = 22, kHeight = 22, kSize = 16;
     struct Taken {
         double left, right, y;
     };
     std::vector<Taken> taken;
     std::ranges::stable_sort(labels, {}, [](const Label& label) { return label.target.y; });
     for (const auto& [target, words, colour] : labels) {
-        const double left = target.x + kGap, right = left + textWidth(words, kSize);
+        const double left = target.x + kGap, right = left + canvas.textWidth(words, kSize);
         double y = target.y;
         for (const Taken& other : taken)
             if (left < other.right + kGap && other.left - kGap < right)
                 y = std::max(y, other.y + kHeight);
         taken.push_back({left, right, y});
         canvas.fill({int(left - 2), int(y - 10), int(right - left + 5), 21}, kWhite, 0.7);
-        canvas.draw({{target, {left - 4, y}, 1}}, colour);
+        canvas.line({target, {left - 4, y}}, colour, 1);
         canvas.text({left, y}, words, {.size = kSize, .align = 0, .colour = colour});
     }
 }
@@ -76,13 +104,12 @@ void plotRoofline(const Climb& climb, const Roofs& measured, const std::string& 
         panelFor(points, rate(std::ranges::min(climb.peers, {}, &RungTime::microseconds)), roofs,
                  tera ? "TFLOP/s" : "GFLOP/s");
 
-    Canvas canvas(1280, 760);
-    drawHeading(canvas, title, climb.trial + ", " + machine);
+    Canvas canvas(1280, 760, title, climb.trial + ", " + machine);
     drawLines(canvas, panel, {});
     std::vector<Label> labels;
     const auto level = [&](double from, double height, const std::string& name, Colour colour) {
         const Point end = panel.at(panel.x.end, height);
-        canvas.draw({{panel.at(from, height), end, 2}}, colour);
+        canvas.line({panel.at(from, height), end}, colour, 2);
         labels.push_back({end, name + ": " + rounded(height), colour});
     };
     const double peak = roofs.arithmetic;
@@ -92,7 +119,7 @@ void plotRoofline(const Climb& climb, const Roofs& measured, const std::string& 
     for (const auto& [name, bytes] :
          {std::pair("first-level cache", roofs.cache), std::pair("main memory", roofs.memory)}) {
         const double start = panel.x.start, corner = peak / bytes;
-        canvas.draw({{panel.at(start, start * bytes), panel.at(corner, peak), 2}}, kInk);
+        canvas.line({panel.at(start, start * bytes), panel.at(corner, peak)}, kInk, 2);
         const double x = start * std::pow(corner / start, 0.08);  // near the foot of the slope
         labels.push_back({panel.at(x, x * bytes),
                           format("%s: %s %s", name, rounded(bytes).c_str(), tera ? "TB/s" : "GB/s"),
@@ -101,7 +128,7 @@ void plotRoofline(const Climb& climb, const Roofs& measured, const std::string& 
     for (std::size_t i = 0; i < steps.size(); ++i)
         labels.push_back({panel.at(points[i].x, points[i].y), steps[i].rung.title, kStep});
     drawLabels(canvas, labels);
-    for (const auto& [x, y] : points) canvas.draw({{panel.at(x, y), panel.at(x, y), 11}}, kStep);
+    for (const auto& [x, y] : points) canvas.line({panel.at(x, y)}, kStep, 11);
     canvas.save(path);
 }
 
