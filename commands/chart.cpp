@@ -354,3 +354,8 @@ Colour colourOf(double value, const Axis& range, ColourMap colours) {
 }
 
 }  // namespace tensorf::inline linked::detail
+
+// Cairo keeps its fonts to the end. Fontconfig holds them by offsets, not pointers, so a build with
+// the address sanitizer would take them for leaks.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libfontconfig.so"; }
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
