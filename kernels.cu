@@ -1,30 +1,45 @@
-// The GPU's side of ops.h: memory, the cuBLAS call, and the plain kernels.
+// The GPU's side of tensor.h and ops.h: its memory, the call of cuBLAS, and the plain kernels.
 //
 // A kernel is the body of a loop. Where the CPU runs `for (i = 0; i < n; ++i) body(i)`, the GPU
-// starts n threads, and each finds its own i. A launch only queues work on a stream and returns;
-// work on one stream runs in order. Read main.cpp next.
-#include "fast/cublas.cuh"
-#include "fast/cuda.cuh"
-#include "fast/gpu.h"
-#include "ops.h"
+// starts n threads, in blocks, and each finds its own i. A launch, kernel<<<blocks,
+// threads>>>(...), only queues work on a stream and returns; work on one stream runs in order. The
+// last function enters all of this in the tables. Read main.cpp next.
+#include <cublas_v2.h>
+#include <cuda_runtime.h>
+
+#include "models/mlp.h"
+
+/// Throws an Error that names the call, the file and the line, if a CUDA or cuBLAS call fails.
+#define CHECKED(call) require((call), #call, __LINE__)
 
 namespace tensorf::inline linked::detail::gpu {
+
+namespace {
+
+void require(cudaError_t status, const char* call, int line) {
+    if (status == cudaSuccess) return;
+    cudaGetLastError();  // forgets it, or the next check would find this error again
+    fail(__FILE__, ":", line, ": ", call, " failed: ", cudaGetErrorString(status));
+}
+
+void require(cublasStatus_t status, const char* call, int line) {
+    if (status != CUBLAS_STATUS_SUCCESS)
+        fail(__FILE__, ":", line, ": ", call, " failed: ", cublasGetStatusString(status));
+}
 
 // ---- Is there a GPU? ----
 
 const std::string& whyUnavailable() {
-    static const std::string kReason = []() -> std::string {
+    static const std::string& kReason = *new std::string([] {  // kept for destructors after main
         int count = 0, driver = 0;
         const cudaError_t status = cudaGetDeviceCount(&count);
         if (status == cudaSuccess && count > 0) return "";
         if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
             return "no NVIDIA driver is installed";
         return cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status);
-    }();
+    }());
     return kReason;
 }
-
-bool emulated() { return CUDART_VERSION == 0; }  // the emulator's <cuda_runtime.h> is no release
 
 int currentDevice() {
     static const int kCount = [] {
@@ -39,60 +54,108 @@ int currentDevice() {
 
 // ---- Memory ----
 
-Storage::Buffer allocate(Index bytes, Place place) {
+Buffer allocate(Index bytes, Place place) {
     void* memory = nullptr;
     if (place == Place::Pinned) {
         CHECKED(cudaMallocHost(&memory, bytes));
-        return {memory, [](void* freed) { CHECKED_CLEANUP(cudaFreeHost(freed)); }};
+        return {memory, cudaFreeHost};
     }
     CHECKED(cudaMalloc(&memory, bytes));
-    return {memory, [](void* freed) { CHECKED_CLEANUP(cudaFree(freed)); }};
-}
-
-/// CUDA tells from the two addresses which way the copy goes.
-void copy(void* to, const void* from, Index bytes, Stream stream) {
-    if (bytes > 0) CHECKED(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+    return {memory, cudaFree};
 }
 
 void setBytes(void* to, int value, Index bytes, Stream stream) {
     if (bytes > 0) CHECKED(cudaMemsetAsync(to, value, bytes, stream));
 }
 
+/// To the device, from it or within it: CUDA tells from the two addresses.
+void copy(void* to, const void* from, Index bytes, Stream stream) {
+    if (bytes > 0) CHECKED(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+}
+
 void wait(Stream stream) { CHECKED(cudaStreamSynchronize(stream)); }
 
-// ---- The matrix product ----
+}  // namespace
+
+// ---- cuBLAS ----
+
+/// The calling thread's handle, which takes milliseconds to make, set up for one call.
+cublasHandle_t cublasOn(Stream stream, std::span<std::byte> workspace) {
+    constexpr std::size_t kAlignment = 256, kLeastBytes = 16 << 10;  // of a workspace
+    struct Cublas {
+        std::shared_ptr<cublasContext> owner;
+        Stream stream = nullptr;
+        std::span<std::byte> workspace;
+    };
+    Cublas& cublas = perThread<Cublas>(currentDevice());
+    cublasHandle_t handle = cublas.owner.get();
+    if (handle == nullptr) {
+        CHECKED(cublasCreate(&handle));
+        cublas.owner = {handle, cublasDestroy};
+        // Otherwise it may round the parts of a long sum to a 16-bit output's type.
+        CHECKED(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+    }
+    void* start = workspace.data();
+    std::size_t bytes = workspace.size();
+    if (stream == cublas.stream && start == cublas.workspace.data() &&
+        bytes == cublas.workspace.size())
+        return handle;
+    CHECKED(cublasSetStream(handle, stream));  // this also forgets the last workspace
+    if (std::align(kAlignment, kLeastBytes, start, bytes) != nullptr)
+        CHECKED(cublasSetWorkspace(handle, start, bytes));
+    cublas.stream = stream, cublas.workspace = workspace;
+    return handle;
+}
 
 namespace {
 
-/// Threads with neighbouring numbers take neighbouring columns. The GPU runs 32 such threads, a
-/// warp, together, and fetches neighbouring addresses for them in one go.
+/// cuBLAS reads matrices by columns, so it sees each of ours transposed. Asking it for
+/// cᵀ = bᵀ·aᵀ, with b first, leaves our c = a·b in memory, and nothing is moved.
+bool cublasMatmul(Matrix left, Matrix right, Matrix out, const MatmulOptions& options) {
+    const std::optional<Gemm<float>> product = asGemm(left, right, out);
+    if (!product) return false;
+    const auto& [a, b, c, m, n, k] = *product;
+    const auto alpha = float(options.alpha), beta = float(options.beta);
+    const cublasComputeType_t compute = options.precision == Precision::F32 ? CUBLAS_COMPUTE_32F
+                                        : options.precision == Precision::TF32
+                                            ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                            : CUBLAS_COMPUTE_32F_FAST_16F;
+    CHECKED(cublasGemmEx(cublasOn(options.stream, options.workspace),
+                         b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                         a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, n, m, k, &alpha, b.data,
+                         CUDA_R_32F, b.leading, a.data, CUDA_R_32F, a.leading, &beta, c.data,
+                         CUDA_R_32F, c.leading, compute, CUBLAS_GEMM_DEFAULT));
+    return true;
+}
+
+// ---- The plain kernels ----
+
+constexpr int kThreads = 256;  // of a block
+constexpr int kWarp = 32;      // threads that run each instruction together
+
+/// Blocks for a thread to each item, up to a cap that already fills any GPU many times over.
+/// A kernel walks from firstItem() in steps of itemStep(), so that the cap loses none.
+unsigned blocksFor(Index items) { return std::min<Index>(ceilDiv(items, kThreads), 1 << 16); }
+
+__device__ Index firstItem() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ Index itemStep() { return Index{gridDim.x} * blockDim.x; }
+
+/// A launch returns no status, so CUDA is asked for it.
+#define LAUNCHED() (CHECKED(cudaGetLastError()), true)
+
+/// Threads with neighbouring numbers take neighbouring columns, because the GPU fetches
+/// neighbouring addresses for a warp in one go.
 __global__ void matmulKernel(Matrix a, Matrix b, Matrix c, MatmulOptions options) {
     const Index columns = c.shape[1];
     for (Index item = firstItem(); item < c.shape[0] * columns; item += itemStep())
         plain::matmulAt(a, b, c, options, item / columns, item % columns);
 }
 
-}  // namespace
-
-/// cuBLAS reads matrices by columns, so it sees each of ours transposed. Asking it for
-/// cᵀ = bᵀ·aᵀ, with b first, leaves our c = a·b in memory, and nothing is moved.
-void gemm(const Gemm<float>& product, const MatmulOptions& options) {
-    const auto& [a, b, c, m, n, k] = product;
-    const auto alpha = float(options.alpha), beta = float(options.beta);
-    CHECKED(cublasGemmEx(cublasOn(options.stream, options.workspace), operation(b.transposed),
-                         operation(a.transposed), n, m, k, &alpha, b.data, CUDA_R_32F, b.leading,
-                         a.data, CUDA_R_32F, a.leading, &beta, c.data, CUDA_R_32F, c.leading,
-                         computeType<float>(options.precision), CUBLAS_GEMM_DEFAULT));
+bool matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+    const unsigned blocks = blocksFor(c.shape[0] * c.shape[1]);
+    matmulKernel<<<blocks, kThreads, 0, options.stream>>>(a, b, c, options);
+    return LAUNCHED();
 }
-
-void matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
-    const Grid grid = threadPerItem(c.shape[0] * c.shape[1], options.stream);
-    CHECKED(launch(matmulKernel, grid, a, b, c, options));
-}
-
-// ---- The rest of a network ----
-
-namespace {
 
 __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activation activation) {
     const Index width = x.shape[1];
@@ -100,19 +163,32 @@ __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activatio
         plain::biasAndActivateAt(x, bias, y, activation, item / width, item % width);
 }
 
-/// Here an output depends on its whole row, so threads must cooperate: a warp takes a row.
-/// acrossWarp, in fast/cuda.cuh, combines one value from each of its lanes.
+bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream) {
+    const unsigned blocks = blocksFor(x.shape[0] * x.shape[1]);
+    biasAndActivateKernel<<<blocks, kThreads, 0, stream>>>(x, bias, y, activation);
+    return LAUNCHED();
+}
+
+/// Here threads cooperate: a warp takes a row. To combine one value from each of its 32 lanes, each
+/// lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
 __global__ void softmaxKernel(Matrix x, Matrix y) {
-    const Index lane = laneOfThread(), width = x.shape[1];
-    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize) {
+    constexpr unsigned kAllLanes = 0xffffffff;
+    const Index lane = threadIdx.x % kWarp, width = x.shape[1];
+    for (Index row = firstItem() / kWarp; row < x.shape[0]; row += itemStep() / kWarp) {
         float largest = -INFINITY, sum = 0;
-        for (Index i = lane; i < width; i += kWarpSize) largest = fmaxf(largest, x(row, i));
-        largest = acrossWarp(largest, [](float a, float b) { return fmaxf(a, b); });
-        for (Index i = lane; i < width; i += kWarpSize)
-            sum += y(row, i) = expf(x(row, i) - largest);
-        sum = acrossWarp(sum, [](float a, float b) { return a + b; });
-        for (Index i = lane; i < width; i += kWarpSize) y(row, i) /= sum;
+        for (Index i = lane; i < width; i += kWarp) largest = fmaxf(largest, x(row, i));
+        for (int away = kWarp / 2; away > 0; away /= 2)
+            largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, away));
+        for (Index i = lane; i < width; i += kWarp) sum += y(row, i) = expf(x(row, i) - largest);
+        for (int away = kWarp / 2; away > 0; away /= 2)
+            sum += __shfl_xor_sync(kAllLanes, sum, away);
+        for (Index i = lane; i < width; i += kWarp) y(row, i) /= sum;
     }
+}
+
+bool softmax(Matrix x, Matrix y, Stream stream) {
+    softmaxKernel<<<blocksFor(x.shape[0] * kWarp), kThreads, 0, stream>>>(x, y);
+    return LAUNCHED();
 }
 
 __global__ void argmaxKernel(Matrix x, View<Index, 1> labels) {
@@ -120,24 +196,10 @@ __global__ void argmaxKernel(Matrix x, View<Index, 1> labels) {
         labels(row) = plain::argmaxOf(x, row);
 }
 
-}  // namespace
-
-void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream) {
-    const Grid grid = threadPerItem(x.shape[0] * x.shape[1], stream);
-    CHECKED(launch(biasAndActivateKernel, grid, x, bias, y, activation));
+bool argmax(Matrix x, View<Index, 1> labels, Stream stream) {
+    argmaxKernel<<<blocksFor(x.shape[0]), kThreads, 0, stream>>>(x, labels);
+    return LAUNCHED();
 }
-
-void softmax(Matrix x, Matrix y, Stream stream) {
-    CHECKED(launch(softmaxKernel, threadPerItem(x.shape[0] * kWarpSize, stream), x, y));
-}
-
-void argmax(Matrix x, View<Index, 1> labels, Stream stream) {
-    CHECKED(launch(argmaxKernel, threadPerItem(x.shape[0], stream), x, labels));
-}
-
-// ---- The radio telescope ----
-
-namespace {
 
 /// A thread for each (channel, i, j). Those above the diagonal, nearly half, have nothing to do.
 template <class T>
@@ -149,6 +211,15 @@ __global__ void correlateKernel(Samples<T> x, Results c) {
     }
 }
 
+bool correlate(const AnySamples& samples, const Results& c, Stream stream) {
+    const auto launch = [&]<class T>(Samples<T> x) {
+        const unsigned blocks = blocksFor(x.shape[1] * x.shape[2] * x.shape[2]);
+        correlateKernel<T><<<blocks, kThreads, 0, stream>>>(x, c);
+    };
+    std::visit(launch, samples);
+    return LAUNCHED();
+}
+
 /// A thread for each (channel, beam, time).
 template <class T>
 __global__ void beamformKernel(Weights w, Samples<T> x, Results y) {
@@ -157,22 +228,28 @@ __global__ void beamformKernel(Weights w, Samples<T> x, Results y) {
         plain::beamformAt(w, x, y, item / times / w.beams, item / times % w.beams, item % times);
 }
 
+bool beamform(const Weights& w, const AnySamples& samples, const Results& y, Stream stream) {
+    const auto launch = [&]<class T>(Samples<T> x) {
+        const unsigned blocks = blocksFor(x.shape[1] * w.beams * x.shape[0]);
+        beamformKernel<T><<<blocks, kThreads, 0, stream>>>(w, x, y);
+    };
+    std::visit(launch, samples);
+    return LAUNCHED();
+}
+
 }  // namespace
 
-void correlate(const AnySamples& samples, const Results& c, Stream stream) {
-    const auto run = [&]<class T>(Samples<T> x) {
-        const Grid grid = threadPerItem(x.shape[1] * x.shape[2] * x.shape[2], stream);
-        CHECKED(launch(correlateKernel<T>, grid, x, c));
-    };
-    std::visit(run, samples);
+// ---- Plugging in ----
+
+bool addPlainKernels() {
+    gpuMemoryEntries = {whyUnavailable, currentDevice, allocate, setBytes, copy, wait};
+    table(true).vendor.matmul = cublasMatmul;
+    Entries& row = table(true).plain;
+    row.matmul = matmul, row.biasAndActivate = biasAndActivate, row.softmax = softmax;
+    row.argmax = argmax, row.correlate = correlate, row.beamform = beamform;
+    return true;
 }
 
-void beamform(const Weights& w, const AnySamples& samples, const Results& y, Stream stream) {
-    const auto run = [&]<class T>(Samples<T> x) {
-        const Grid grid = threadPerItem(x.shape[1] * w.beams * x.shape[0], stream);
-        CHECKED(launch(beamformKernel<T>, grid, w, x, y));
-    };
-    std::visit(run, samples);
-}
+[[maybe_unused]] static const bool kAdded = addPlainKernels();
 
 }  // namespace tensorf::inline linked::detail::gpu

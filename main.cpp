@@ -1,146 +1,435 @@
-// The demo, told top to bottom: pictures become digits, and antennas' noise becomes a sky.
-// With a command on the command line, main hands over to commands/ instead.
+// The demo, top to bottom: pictures become digits, and antennas' noise becomes a sky and beams.
+//
+//     g++ -std=c++20 -I. main.cpp -lopenblas && ./a.out
+//     nvcc -std=c++20 --expt-relaxed-constexpr -I. main.cpp kernels.cu -lopenblas -lcublas &&
+//     ./a.out
+//
+// Every answer comes from a plain loop of ops.h, so an edit there shows here. Each workload also
+// runs through the vendor's library, and through a tuned kernel if one is linked; all must agree.
+#include <chrono>
 #include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numbers>
+#include <random>
+#include <valarray>
 
-#include "commands/commands.h"
-#include "commands/simulation.h"
-#include "commands/sky.h"
-#include "commands/terminal.h"
-#include "commands/timing.h"
-#include "io/model.h"
+#include "models/mlp.h"
+
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_ONLY_PNG
+#include <stb/stb_image.h>
+
+using namespace tensorf;
+using namespace tensorf::detail;
+namespace fs = std::filesystem;
+
+/// One more entry: from a photo to the digit in it, (28, 28). While it is empty, the demo reads
+/// pictures that have that size already.
+Tensorf<2> (*findDigitInPhoto)(const std::string& path) = nullptr;
 
 namespace {
 
-using namespace tensorf;
-using detail::format;
+// ---- Three ways to each answer ----
 
-/// Runs the network into y, and returns the microseconds that one pass takes.
-double timeForward(const Mlp& net, const Tensorf<2>& x, const Tensorf<2>& y, Kernel kernel) {
-    const auto pass = [&] {
-        net.forward(x, y, {.kernel = kernel});
-        y.copyToCpu();  // on a GPU, this is also what waits for the result
-    };
-    return detail::race({detail::onWallClock("", pass)}, 0.05).front().microseconds;
+using Values = std::vector<float>;
+using Work = std::function<void()>;
+
+Place place = Place::Cpu;  // of all the demo's operands
+bool timed = true;
+struct Times {
+    const char* operation;
+    double plain = 0, vendor = 0, tuned = 0;  // microseconds
+};
+std::vector<Times> allTimes;
+
+template <class T, int N>
+Tensor<T, N> copyTo(Place side, const Tensor<T, N>& tensor) {
+    const Tensor<T, N> copy(tensor.shape(), side);
+    copy.copyFrom(tensor);
+    return copy;
 }
 
-bool readDigits(const detail::Settings& settings, bool onGpu) {
-    detail::Model model = detail::loadChosenModel(settings);
-    Mlp& net = model.net;
+template <class T, int N>
+Values valuesOf(const Tensor<T, N>& tensor) {
+    const Tensor<T, N> onCpu = copyTo(Place::Cpu, tensor);
+    return {reinterpret_cast<float*>(onCpu.data()),
+            reinterpret_cast<float*>(onCpu.data() + onCpu.size())};
+}
 
-    // One row of 784 pixels for each picture.
-    const auto pictures = detail::samplePictures();
-    const Index batch = std::ssize(pictures);
-    const Tensorf<2> x(batch, net.inputs());
-    for (Index row = 0; row < batch; ++row) x.slice(row).copyFrom(readDigit(pictures[row], model));
+/// Sums in another order round differently, so equal means close.
+void requireEqual(const char* operation, const Values& plain, const Values& other,
+                  const char* source) {
+    float largest = 0;
+    for (const float value : other) largest = std::max(largest, std::abs(value));
+    for (std::size_t i = 0; i < plain.size(); ++i)
+        if (!(std::abs(plain[i] - other[i]) <= 1e-4f * largest))
+            fail(operation, ": output ", i, " is ", plain[i], " by the plain loop, but ", other[i],
+                 " by ", source);
+}
 
-    // An operation runs where its inputs are, so this line is all that the GPU needs.
-    if (onGpu && x.copyToDevice()) net.copyToDevice();
+/// The quickest of as many runs as fit in 20 ms. A GPU must be waited for.
+double microsecondsOf(const Work& work) {
+    using Clock = std::chrono::steady_clock;
+    std::chrono::duration<double, std::micro> best(INFINITY);
+    for (const auto end = Clock::now() + std::chrono::milliseconds(20); Clock::now() < end;) {
+        const auto start = Clock::now();
+        work();
+        if (place == Place::Device) gpuMemory().wait(nullptr);
+        best = std::min<decltype(best)>(best, Clock::now() - start);
+    }
+    return best.count();
+}
 
-    // Layer by layer is the code in models/mlp.h and ops.h, and the answers below come from it.
-    const Tensorf<2> scores(batch, net.outputs()), fusedScores(batch, net.outputs());
-    const double layersTime = timeForward(net, x, scores, Kernel::Layers);
-    const double fusedTime = timeForward(net, x, fusedScores, Kernel::Fused);
-    x.copyToCpu();
+/// Runs a workload three ways, by taking rows out of the table. The plain loop goes last, so its
+/// answer stays in the output. `read` gives the values that are compared.
+template <class Entry, class Output>
+void race(const char* operation, Entry Entries::*entry, const Output& output, const Work& work,
+          const Work& byVendor, Values (*read)(const Output&) = valuesOf) {
+    Table& rows = table(place == Place::Device);
+    const Table all = rows;
+    const auto run = [&](const Table& allowed, const Work& way, double& microseconds) {
+        rows = allowed;
+        output.zero();
+        way();
+        if (timed) microseconds = microsecondsOf(way);
+        rows = all;
+        return read(output);
+    };
+    Times& times = allTimes.emplace_back(Times{operation});
+    const Values tuned = all.tuned.*entry ? run(all, work, times.tuned) : Values();
+    const Values vendor = run({.vendor = all.vendor, .plain = all.plain}, byVendor, times.vendor);
+    const Values plain = run({.plain = all.plain}, work, times.plain);
+    requireEqual(operation, plain, vendor, place == Place::Device ? "cuBLAS" : "BLAS");
+    if (!tuned.empty()) requireEqual(operation, plain, tuned, "the tuned kernel");
+}
 
-    const Tensorf<2> probabilities(scores.shape());
-    const Tensor<Index, 1> labels(batch);
+char shade(double share) { return " .:-=+*#%@"[int(std::clamp(share, 0.0, 0.99) * 10)]; }
+std::string bar(double share) { return std::string(std::lround(20 * share), '#'); }
+
+// ---- Digits ----
+
+/// A safetensors file is │ 8 bytes: the header's length │ the header, in JSON │ the values │.
+/// A vector comes back as a matrix of one row.
+std::map<std::string, Tensorf<2>> readTensors(const fs::path& path) try {
+    std::ifstream file;
+    file.exceptions(std::ios::failbit);
+    file.open(path, std::ios::binary);
+    Index length = 0;
+    file.read(reinterpret_cast<char*>(&length), sizeof length);
+    std::string header(std::clamp<Index>(length, 0, 1 << 20), ' ');
+    file.read(header.data(), std::ssize(header));
+
+    std::map<std::string, Tensorf<2>> tensors;
+    const auto entries = nlohmann::json::parse(header);
+    for (const auto& [name, entry] : entries.items()) {
+        if (name == "__metadata__") continue;
+        if (entry.at("dtype") != "F32") fail(name, " is not of floats");
+        const auto& shape = entry.at("shape");
+        const Tensorf<2> values(shape.size() == 2 ? Index(shape.front()) : 1, Index(shape.back()));
+        file.seekg(8 + length + Index(entry.at("data_offsets").at(0)));
+        file.read(reinterpret_cast<char*>(values.data()), values.size() * Index{sizeof(float)});
+        tensors[name] = values;
+    }
+    return tensors;
+} catch (const std::exception& error) {
+    fail(path.string(), ": the weights are missing or damaged (", error.what(), ")");
+}
+
+/// From 0 for paper to 255 for ink.
+Tensorf<2> readSmallPicture(const std::string& path) {
+    int width = 0, height = 0, channels = 0;
+    const std::shared_ptr<stbi_uc> grey(stbi_load(path.c_str(), &width, &height, &channels, 1),
+                                        stbi_image_free);
+    if (!grey || width != 28 || height != 28) fail(path, ": not a PNG of 28 x 28 pixels");
+    const Tensorf<2> pixels(28, 28);
+    std::copy_n(grey.get(), pixels.size(), pixels.data());
+    return pixels;
+}
+
+/// x (batch, 784): a row of pixels for each picture. Returns the probabilities and the labels.
+std::pair<Tensorf<2>, Tensor<Index, 1>> classify(const fs::path& weights, const Tensorf<2>& x) {
+    const auto tensors = readTensors(weights);
+    const auto layer = [&](const std::string& name, Activation activation) {
+        return Layer{tensors.at(name + ".weight"), tensors.at(name + ".bias").slice(0), activation};
+    };
+    Mlp net({layer("layers.0", Activation::Relu), layer("layers.1", Activation::Relu),
+             layer("layers.2", Activation::None)});
+    if (place == Place::Device) net.copyToDevice();
+
+    // The first layer's product, which is most of the work.
+    const Tensorf<2> w = copyTo(place, tensors.at("layers.0.weight")),
+                     hidden({x.shape(0), w.shape(0)}, place);
+    const Work multiply = [&] { matmul(x, w.transpose(), hidden); };
+    race("matmul", &Entries::matmul, hidden, multiply, multiply);
+
+    // The training stored a few inputs with their outputs, which try what follows the product.
+    const Tensorf<2>&examples = tensors.at("check.inputs"), found(examples.shape(0), net.outputs());
+    net.forward(examples, found, {.kernel = Kernel::Layers});
+    requireEqual("affine's bias and activation", valuesOf(found),
+                 valuesOf(tensors.at("check.outputs")), "the training");
+
+    const Tensorf<2> scores({x.shape(0), net.outputs()}, place), probabilities(scores.shape());
+    const Work forward = [&] {
+        net.forward(x, scores,
+                    {.kernel = table(x.onDevice()).tuned.network ? Kernel::Fused : Kernel::Layers});
+    };
+    race("forward", &Entries::network, scores, forward, forward);
+
+    const Tensor<Index, 1> labels(x.shape(0));
     softmax(scores, probabilities);
     argmax(scores, labels);
+    scores.copyToCpu(), probabilities.copyToCpu(), labels.copyToCpu();
 
-    const Index shown = std::min<Index>(3, batch - 1);
-    std::cout << "What the network sees in " << pictures[shown].filename().string() << ":\n"
-              << detail::drawDigit(x.slice(shown), probabilities.slice(shown));
+    // These two have no second kernel, so the standard library checks them.
+    for (Index row = 0; row < x.shape(0); ++row) {
+        const std::valarray<float> score(&scores(row, 0), net.outputs());
+        const std::valarray<float> share = std::exp(score) / std::exp(score).sum();
+        requireEqual("softmax", valuesOf(probabilities.slice(row)), {begin(share), end(share)},
+                     "its formula");
+        requireEqual("argmax", {float(labels[row])},
+                     {float(std::ranges::max_element(score) - begin(score))}, "max_element");
+    }
+    return {probabilities, labels};
+}
+
+/// Each picture's name starts with its digit. Returns whether all are read so.
+bool readDigits(const fs::path& models) {
+    std::vector<fs::path> pictures;
+    for (const fs::path& path :
+         fs::directory_iterator(models / (findDigitInPhoto ? "samples" : "samples/28x28")))
+        if (path.extension() == ".png" || path.extension() == ".jpg") pictures.push_back(path);
+    if (pictures.empty()) fail(models.string(), ": the sample pictures are missing");
+    std::sort(pictures.begin(), pictures.end());
+
+    const Index batch = std::ssize(pictures), shown = std::min<Index>(3, batch - 1);
+    const Tensorf<3> ink(batch, 28, 28);
+    for (Index i = 0; i < batch; ++i)
+        ink.slice(i).copyFrom(
+            (findDigitInPhoto ? findDigitInPhoto : readSmallPicture)(pictures[i]));
+    for (float& pixel : std::span(ink.data(), ink.size())) pixel /= 255;
+
+    // An operation runs where its inputs are, so this copy is all that the GPU needs.
+    const auto [probabilities, labels] =
+        classify(models / "digits.safetensors", copyTo(place, ink.reshape(batch, -1)));
+
+    std::printf("What the network sees in %s:\n", pictures[shown].filename().c_str());
+    for (int line = 0; line < 14; ++line) {  // a character is twice as tall as it is wide
+        std::string cells;
+        for (int i = 0; i < 28; ++i)
+            cells += shade((ink(shown, 2 * line, i) + ink(shown, 2 * line + 1, i)) / 2);
+        std::printf("  |%s|", cells.c_str());
+        if (const int digit = line - 2; digit >= 0 && digit < 10)
+            std::printf("  %d %-20s %5.1f %%", digit, bar(probabilities(shown, digit)).c_str(),
+                        100 * probabilities(shown, digit));
+        std::printf("\n");
+    }
     bool allRight = true;
-    for (Index row = 0; row < batch; ++row) {
-        const std::string name = pictures[row].filename();
-        const bool right = name[0] == '0' + labels[row];
-        std::cout << format("  %-28s %d %-5s", name.c_str(), int(labels[row]),
-                            right ? "ok" : "WRONG")
-                  << (row % 2 == 1 || row + 1 == batch ? "\n" : "");
+    for (Index i = 0; i < batch; ++i) {
+        const std::string name = pictures[i].filename();
+        const bool right = name[0] == '0' + labels[i];
+        std::printf("  %-28s %d %-5s%s", name.c_str(), int(labels[i]), right ? "ok" : "WRONG",
+                    i % 2 == 1 || i + 1 == batch ? "\n" : "");
         allRight = allRight && right;
     }
-
-    float difference = 0;
-    for (Index row = 0; row < batch; ++row)
-        for (Index i = 0; i < net.outputs(); ++i) {
-            const float gap = std::abs(scores(row, i) - fusedScores(row, i));
-            if (gap > difference || std::isnan(gap)) difference = gap;
-        }
-    if (onGpu && detail::gpu::emulated())
-        std::cout << format("\n%d pictures on the emulated GPU.\n", int(batch));
-    else
-        std::cout
-            << format("\n%d pictures on the %s: %.1f us layer by layer, %.1f us fused (%.1fx).\n",
-                      int(batch), onGpu ? "GPU" : "CPU", layersTime, fusedTime,
-                      layersTime / fusedTime)
-            << format("The two differ by at most %.1e in any output.\n", difference);
     return allRight;
 }
 
-/// The mean power that the array hears from each direction. A beam is the sum of the antennas,
-/// each turned in phase so that a wave from its direction adds up.
-std::vector<double> listen(const detail::Telescope& telescope, const Tensor<Ci8, 3>& x,
-                           const std::vector<detail::Direction>& directions) {
-    const auto [times, channels, inputs] = x.shape();
+// ---- The sky ----
+
+constexpr Index kAntennas = 32, kTimes = 64;  // few, so that an emulated GPU needs only seconds
+constexpr double kTurn = 2 * std::numbers::pi;
+
+/// A place in the sky, in tenths of the way from straight up to the horizon.
+struct Direction {
+    double east, north;
+    bool operator==(const Direction&) const = default;
+};
+constexpr std::array<Direction, 3> kSources{{{3.5, 5}, {-4.5, 1}, {1.5, -5}}};
+
+std::string listed(std::span<const Direction> places) {
+    std::ostringstream list;
+    list << std::showpos << std::fixed << std::setprecision(2);
+    for (const Direction& s : places)
+        list << (&s == places.data() ? "(" : " (") << s.east / 10 << ", " << s.north / 10 << ')';
+    return list.str();
+}
+
+/// A wave from one side reaches some antennas sooner. This is the turn of phase that undoes that.
+Cf32 weight(Direction from, Index antenna) {
+    constexpr double kRadius = 3.2;  // of the array, in wavelengths
+    // Antennas stand like a sunflower's seeds, since rows would show each source several times.
+    const auto i = double(antenna);
+    const Cf64 at =
+        std::polar(kRadius * std::sqrt((i + 0.5) / kAntennas), kTurn * std::numbers::phi * i);
+    return Cf32(std::polar(1.0, -kTurn * (from.east * at.real() + from.north * at.imag()) / 10));
+}
+
+/// (times, 1 channel, antennas). A source is noise that every antenna hears, each at its own phase,
+/// under louder noise of the antenna's own.
+Tensor<Ci8, 3> observe() {
+    std::mt19937 random(1);
+    const auto hiss = [&](int most) {
+        return Cf32{float(int(random() % (2 * most + 1)) - most),
+                    float(int(random() % (2 * most + 1)) - most)};
+    };
+    const Tensor<Ci8, 3> x(kTimes, 1, kAntennas);
+    for (Index time = 0; time < kTimes; ++time) {
+        const std::array waves{hiss(15), hiss(15), hiss(15)};
+        for (Index i = 0; i < kAntennas; ++i) {
+            Cf32 volts = hiss(30);
+            for (int s = 0; s < 3; ++s) volts += waves[s] * std::conj(weight(kSources[s], i));
+            x(time, 0, i) = {std::int8_t(volts.real()), std::int8_t(volts.imag())};
+        }
+    }
+    return x;
+}
+
+/// The vendor's way to both radio operations: out (1, m, n) = a (m, k) · b (k, n) for complex
+/// numbers, as one matmul of reals. An element of a is (re  im), and one of b becomes (re  im; -im
+/// re).
+template <class A, class B>
+Work byMatmul(const A& a, const B& b, Index k, const Tensor<Cf32, 3>& out) {
+    const auto [one, m, n] = out.shape();
+    const Tensorf<2> left(m, 2 * k), right(2 * k, 2 * n);
+    for (Index p = 0; p < k; ++p) {
+        for (Index i = 0; i < m; ++i)
+            left(i, 2 * p) = a(i, p).real(), left(i, 2 * p + 1) = a(i, p).imag();
+        for (Index j = 0; j < n; ++j) {
+            right(2 * p, 2 * j) = right(2 * p + 1, 2 * j + 1) = b(p, j).real();
+            right(2 * p, 2 * j + 1) = b(p, j).imag(), right(2 * p + 1, 2 * j) = -b(p, j).imag();
+        }
+    }
+    return [first = copyTo(place, left), second = copyTo(place, right),
+            parts = Tensorf<2>::wrap(reinterpret_cast<float*>(out.data()), {m, 2 * n}, place)] {
+        matmul(first, second, parts);
+    };
+}
+
+/// Summed over time, the antennas' own noise cancels, and c(0, i, j) keeps what i and j share.
+Tensor<Cf32, 3> correlateAntennas(const Tensor<Ci8, 3>& samples) {
+    const Tensor<Ci8, 3> x = copyTo(place, samples);
+    const Tensor<Cf32, 3> c({1, kAntennas, kAntennas}, place);
+    const auto volts = [&](Index time, Index i) {
+        return Cf32(samples(time, 0, i).re, samples(time, 0, i).im);
+    };
+    const auto lowerTriangle = +[](const Tensor<Cf32, 3>& whole) {
+        const Tensor<Cf32, 2> lower = copyTo(Place::Cpu, whole).slice(0);
+        for (Index i = 0; i < kAntennas; ++i) lower.slice(i).range(0, i + 1, kAntennas).zero();
+        return valuesOf(lower);
+    };
+    race(
+        "correlate", &Entries::correlate, c, [&] { correlate(x, c); },
+        byMatmul([&](Index i, Index time) { return std::conj(volts(time, i)); }, volts, kTimes, c),
+        lowerTriangle);
+    return copyTo(Place::Cpu, c);
+}
+
+/// The phases of the correlations tell where the shared noise came from.
+double brightness(const Tensor<Cf32, 3>& c, Direction towards) {
+    std::array<Cf32, kAntennas> w;
+    double sum = 0;
+    for (Index i = 0; i < kAntennas; ++i) {
+        w[i] = weight(towards, i);
+        for (Index j = 0; j < i; ++j) sum += std::real(std::conj(w[i]) * c(0, i, j) * w[j]);
+    }
+    return sum;
+}
+
+/// The power from each direction. A beam is the sum of the antennas, each turned by its weight.
+std::vector<double> listen(const Tensor<Ci8, 3>& samples,
+                           const std::vector<Direction>& directions) {
     const Index beams = std::ssize(directions);
-    const Tensor<Cf32, 3> w(beams, channels, inputs), y(channels, beams, times);
+    const Tensor<Cf32, 3> w(beams, 1, kAntennas), y({1, beams, kTimes}, place);
     for (Index b = 0; b < beams; ++b)
-        for (Index f = 0; f < channels; ++f)
-            for (Index i = 0; i < inputs; ++i) w(b, f, i) = telescope.weight(directions[b], f, i);
+        for (Index i = 0; i < kAntennas; ++i) w(b, 0, i) = weight(directions[b], i);
+    const Work byVendor = byMatmul(
+        [&](Index b, Index i) { return w(b, 0, i); },
+        [&](Index i, Index time) { return Cf32(samples(time, 0, i).re, samples(time, 0, i).im); },
+        kAntennas, y);
+    const Tensor<Ci8, 3> x = copyTo(place, samples);
+    if (place == Place::Device) w.copyToDevice();
+    race(
+        "beamform", &Entries::beamform, y, [&] { beamform(w, x, y); }, byVendor);
 
-    if (x.onDevice()) w.copyToDevice();
-    beamform(w, x, y);
     y.copyToCpu();
-
     std::vector<double> power(beams);
-    for (Index f = 0; f < channels; ++f)
-        for (Index b = 0; b < beams; ++b)
-            for (Index time = 0; time < times; ++time)
-                power[b] += std::norm(y(f, b, time)) / double(channels * times);
+    for (Index b = 0; b < beams; ++b)
+        for (Index time = 0; time < kTimes; ++time) power[b] += std::norm(y(0, b, time));
     return power;
 }
 
-bool findSources(bool onGpu) {
-    // Each antenna hears three faint sources, under louder noise of its own.
-    const detail::Simulation sky = detail::simulateSky();
-    const Tensor<Ci8, 3>& x = sky.samples;
-    const auto [times, channels, inputs] = x.shape();
-    const Tensor<Cf64, 3> c(channels, inputs, inputs);
-    if (onGpu && x.copyToDevice()) c.copyToDevice();
+/// Returns whether the three brightest peaks are the sources.
+bool findSources() {
+    const Tensor<Ci8, 3> x = observe();
+    const Tensor<Cf32, 3> c = correlateAntennas(x);
 
-    // Summed over time, the antennas' own noise cancels, and c(f, i, j) keeps what i and j share.
-    // Its phase tells where that came from.
-    correlate(x, c);
-    c.copyToCpu();
-    const detail::SkyImage image = detail::imageSky(c, sky.telescope);
-    const std::vector<detail::Peak> found = detail::findPeaks(image);
+    // The correlator sees the whole sky, here in 19 lines. The beamformer listens to chosen places:
+    // the brightest of each line.
+    const Tensor<double, 2> sky(19, 41);
+    std::vector<Direction> brightest;
+    const auto at = [](Index line, Index column) {
+        return Direction{double(20 - column) / 2, double(9 - line)};
+    };
+    for (Index line = 0; line < 19; ++line) {
+        for (Index column = 0; column < 41; ++column) {
+            const Direction s = at(line, column);
+            sky(line, column) = std::hypot(s.east, s.north) <= 10 ? brightness(c, s) : -INFINITY;
+        }
+        const std::span pixels(&sky(line, 0), 41);
+        brightest.push_back(at(line, std::ranges::max_element(pixels) - pixels.begin()));
+    }
+    const std::vector<double> power = listen(x, brightest);
 
-    // The correlator sees the whole sky at once. The beamformer listens to chosen places.
-    const std::vector<detail::Direction> sweep = sky.sweep();
-    const std::vector<double> power = listen(sky.telescope, x, sweep);
-
-    std::cout << format("\nThe sky over %d antennas, by the correlator.   ", int(inputs))
-              << "A beam at (east, north), and its power.\n"
-              << detail::drawSky(image, sweep, power) << "Sources planted at "
-              << detail::listed(sky.sources) << '\n'
-              << "      and found at " << detail::listed(found) << '\n';
-    return sky.isFoundIn(found) && sky.isHeardIn(power);
-}
-
-int demo(const detail::Settings& settings) {
-    // Starting a GPU takes longer than this whole demo, so it runs there only on request.
-    const bool onGpu = settings.device == detail::Device::Cuda;
-    const bool digitsRight = readDigits(settings, onGpu), skyRight = findSources(onGpu);
-    return digitsRight && skyRight ? 0 : 1;
+    std::printf(
+        "\nThe sky over %d antennas, by the correlator.   A beam at (east, north), and its "
+        "power.\n",
+        int(kAntennas));
+    const double peak = *std::max_element(sky.data(), sky.data() + sky.size()),
+                 loudest = std::ranges::max(power);
+    std::vector<Direction> found;
+    for (Index line = 0; line < 19; ++line) {
+        std::string cells;
+        for (const double pixel : std::span(&sky(line, 0), 41))
+            cells += std::isinf(pixel) ? ' ' : shade(std::max(pixel / peak, 0.1));
+        std::printf("  %c%s%c  %s %s\n", line == 9 ? 'E' : ' ', cells.c_str(),
+                    line == 9 ? 'W' : ' ', listed({&brightest[line], 1}).c_str(),
+                    bar(power[line] / loudest).c_str());
+        if (line > 0 && line < 18 &&
+            power[line] > std::max({power[line - 1], power[line + 1], loudest / 2}))
+            found.push_back(brightest[line]);
+    }
+    std::printf("Sources planted at %s\n      and found at %s\n", listed(kSources).c_str(),
+                listed(found).c_str());
+    return std::ranges::equal(found, kSources);
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-    const int status = detail::runCommandLine(argc, argv, demo);
-    if (!std::cout.flush()) detail::fail("cannot write the results to standard output");
-    return status;
+/// Returns the exit status. An emulated GPU has no times worth printing.
+int demo(const std::string& models, bool onGpu, bool withTimes) {
+    place = onGpu ? Place::Device : Place::Cpu, timed = withTimes;
+    const bool digitsRight = readDigits(models), skyRight = findSources();
+
+    std::printf("\nOn the %s, every way gives the plain loop's answer.\n", !onGpu ? "CPU"
+                                                                           : timed
+                                                                               ? "GPU"
+                                                                               : "emulated GPU");
+    if (timed) {
+        std::printf("  microseconds  plain loop %11s       tuned\n", onGpu ? "cuBLAS" : "BLAS");
+        for (const auto& [operation, plain, vendor, tuned] : allTimes)
+            std::printf(
+                tuned > 0 ? "  %-12s%12.1f%12.1f%12.1f\n" : "  %-12s%12.1f%12.1f           -\n",
+                operation, plain, vendor, tuned);
+    }
+    return digitsRight && skyRight ? 0 : 1;
+}
+
+/// Weak, so that a program with a command line can link this file and bring a main of its own.
+[[gnu::weak]] int main() try {
+    return demo("models", hasGpu(), true);
 } catch (const std::exception& error) {
-    detail::complain(error.what());
+    std::cerr << "tensorf: " << error.what() << '\n';
     return 1;
 }

@@ -2,29 +2,33 @@
 //
 // A tensor is a small handle: a shape, strides, and a share in a Storage. Element (i, j) lies
 // at data() + i·stride(0) + j·stride(1), so a slice or a transpose is only another handle.
-// Read options.h next.
+//
+// This is the first of five files that are a whole engine. It has the memory, the tensor, and then
+// the arithmetic of strides, which can wait for a second reading. Read ops.h next.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <iomanip>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <span>
 #include <sstream>
-#include <stdexcept>
 #include <string>
-#include <type_traits>
+#include <vector>
 
 struct CUstream_st;  // what a cudaStream_t points to: naming it needs no CUDA header
 
+// Users write tensorf::Tensor. The inner name only keeps apart two builds in one program.
 namespace tensorf::inline linked {
 
 using Index = std::int64_t;
-using Stream = CUstream_st*;
+using Stream = CUstream_st*;  // a queue of work for the GPU; null is the default one
 
 /// Where a tensor starts. Pinned is CPU memory that the GPU can reach without the CPU's help.
 enum class Place { Cpu, Pinned, Device };
@@ -37,8 +41,6 @@ public:
 
 namespace detail {
 
-using Sizes = std::span<const Index>;
-
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
     std::ostringstream message;
@@ -46,13 +48,61 @@ template <class... Parts>
     throw Error(message.str());
 }
 
+using Sizes = std::span<const Index>;
+
+/// "(64, 784)"
+inline std::string text(Sizes sizes) {
+    std::string result = "(";
+    for (const Index size : sizes) result.append(result == "(" ? "" : ", ") += std::to_string(size);
+    return result + ")";
+}
+
 constexpr Index ceilDiv(Index count, Index step) { return (count + step - 1) / step; }
 constexpr Index roundUp(Index count, Index step) { return ceilDiv(count, step) * step; }
 
-/// The memory behind a tensor and its views. It may hold a buffer on each side, but only one
-/// of them has the current values. The functions are in fast/storage.cpp.
+// ---- Memory ----
+
+using Buffer = std::shared_ptr<void>;  // remembers how it must be freed
+
+/// The GPU's memory. Only nvcc can compile the calls, so kernels.cu fills them in, and in a program
+/// without that file they stay empty. Copies are queued on the stream.
+struct GpuMemory {
+    const std::string& (*whyUnavailable)();  // empty if the machine has a GPU
+    int (*currentDevice)();                  // which of them cudaSetDevice chose
+    Buffer (*allocate)(Index bytes, Place place);
+    void (*setBytes)(void* to, int value, Index bytes, Stream stream);
+    void (*copy)(void* to, const void* from, Index bytes, Stream stream);
+    void (*wait)(Stream stream);
+};
+inline GpuMemory gpuMemoryEntries{};
+
+inline bool hasGpu() {
+    return gpuMemoryEntries.whyUnavailable != nullptr && gpuMemoryEntries.whyUnavailable().empty();
+}
+
+inline std::string whyNoGpu() {
+    const auto ask = gpuMemoryEntries.whyUnavailable;
+    return ask != nullptr ? ask() : "this build has no CUDA";
+}
+
+inline const GpuMemory& gpuMemory() {
+    if (!hasGpu()) fail("cannot use the GPU: ", whyNoGpu());
+    return gpuMemoryEntries;
+}
+
+inline Buffer newBuffer(Index bytes, Place place) {
+    constexpr std::align_val_t kCacheLine{64};  // also the width of the widest vector load
+    if (place == Place::Device && !hasGpu()) fail("cannot make a tensor on the GPU: ", whyNoGpu());
+    // Without a GPU there is nothing to pin memory for, and the same program should still run.
+    if (place != Place::Cpu && hasGpu()) return gpuMemory().allocate(bytes, place);
+    void* memory = ::operator new(bytes, kCacheLine, std::nothrow);
+    if (memory == nullptr) fail("not enough memory for a tensor of ", bytes, " bytes");
+    return {memory, [](void* freed) { ::operator delete(freed, kCacheLine); }};
+}
+
+/// The memory behind a tensor and its views. It may hold a buffer on each side, but only one of
+/// them has the current values.
 struct Storage {
-    using Buffer = std::shared_ptr<void>;  // remembers how it must be freed
     Buffer host, device;
     Index bytes = 0;
     bool onDevice = false;
@@ -61,10 +111,42 @@ struct Storage {
     int gpuNumber = -1;         // which GPU holds `device`, if that is known
     std::atomic<int> lent = 0;  // to other libraries, which would not notice a move
 
-    Storage(Index size, Place place);  // zeros, aligned to 64 bytes: a cache line
-    Storage(const void* memory, Place place, bool isConst);
+    Storage(Index size, Place place) : bytes(size), onDevice(place == Place::Device) {
+        (onDevice ? device : host) = newBuffer(bytes, place);
+        if (onDevice) {
+            gpuNumber = gpuMemory().currentDevice();
+            gpuMemory().setBytes(data(), 0, bytes, nullptr);
+            gpuMemory().wait(nullptr);  // the caller may go on in another stream
+        } else if (bytes > 0) {
+            std::memset(data(), 0, bytes);
+        }
+    }
+
+    Storage(const void* memory, Place place, bool isConst)
+        : onDevice(place == Place::Device), wrapped(true), readOnly(isConst) {
+        (onDevice ? device : host) = Buffer(Buffer(), const_cast<void*>(memory));  // has no owner
+    }
+
     void* data() const { return (onDevice ? device : host).get(); }
-    bool moveTo(bool toDevice, bool keepValues);
+
+    bool moveTo(bool toDevice, bool keepValues) {
+        if (toDevice == onDevice) return true;
+        if (wrapped || lent > 0)
+            fail(toDevice ? "copyToDevice: " : "copyToCpu: ",
+                 wrapped ? "wrapped memory" : "another library holds this tensor, so it",
+                 " cannot change side; make a tensor there and call its copyFrom");
+        if (!hasGpu()) return false;
+        const int current = gpuMemory().currentDevice();
+        if (toDevice && gpuNumber != current) device.reset(), gpuNumber = current;
+        Buffer& other = toDevice ? device : host;
+        if (!other) other = newBuffer(bytes, toDevice ? Place::Device : Place::Cpu);
+        if (keepValues) {
+            gpuMemory().copy(other.get(), data(), bytes, nullptr);
+            gpuMemory().wait(nullptr);
+        }
+        onDevice = toDevice;
+        return true;
+    }
 };
 
 /// A tensor with its type and rank forgotten, for the work that needs neither.
@@ -75,16 +157,17 @@ struct Strided {
     Sizes shape, strides;
 };
 
-// The arithmetic of shapes and strides, in fast/strided.cpp.
-std::string text(Sizes sizes);  // "(64, 784)"
-Index rowMajorStrides(Sizes shape, Index elementBytes, std::span<Index> strides);
-void reshapeStrides(const Strided& from, std::span<Index> shape, std::span<Index> strides);
-bool isContiguous(const Strided& tensor);
-void copyElements(const Strided& to, const Strided& from, Stream stream);
-void fillElements(const Strided& to, const void* value, Stream stream);
-void print(std::ostream& out, const Strided& tensor, void (*printOne)(std::ostream&, const void*));
+// These follow the tensor, at the end of this file.
+inline Index elementCount(Sizes shape);
+inline Index rowMajorStrides(Sizes shape, Index elementBytes, std::span<Index> strides);
+inline void reshapeStrides(const Strided& from, std::span<Index> shape, std::span<Index> strides);
+inline bool isContiguous(const Strided& tensor);
+inline void requireWritable(const char* operation, const char* name, const Strided& tensor);
+inline void copyElements(const Strided& to, const Strided& from, Stream stream);
 
 }  // namespace detail
+
+// ---- The tensor ----
 
 template <class T, int N>
 class Tensor {
@@ -135,11 +218,7 @@ public:
     const Shape& strides() const { return strides_; }
     Index shape(int axis) const { return shape_[checked(axis)]; }
     Index stride(int axis) const { return strides_[checked(axis)]; }
-    Index size() const {
-        Index count = 1;
-        for (const Index length : shape_) count *= length;
-        return count;
-    }
+    Index size() const { return detail::elementCount(shape_); }
 
     /// The first element, on the side where the values are now.
     T* data() const { return static_cast<T*>(storage_->data()) + offset_; }
@@ -208,6 +287,10 @@ public:
 
     // ---- Copies. Without a stream they are finished on return; with one, only queued ----
 
+    /// Moves the whole storage, with every view of it. Returns false if there is no GPU.
+    bool copyToDevice() const { return storage_->moveTo(true, true); }
+    void copyToCpu() const { storage_->moveTo(false, true); }
+
     /// A contiguous copy with a storage of its own, on the same side.
     Tensor clone() const {
         Tensor result(shape_, onDevice() ? Place::Device : Place::Cpu);
@@ -217,28 +300,30 @@ public:
 
     /// Copies the elements of a view of the same shape, from either side to either side.
     void copyFrom(const Tensor& source, Stream stream = nullptr) const {
+        detail::requireWritable("copyFrom", "the destination", strided(*this));
+        if (source.shape_ != shape_)
+            detail::fail("copyFrom: the destination is ", detail::text(shape_),
+                         ", but the source is ", detail::text(source.shape_));
         detail::copyElements(strided(*this), strided(source), stream);
     }
 
-    void fill(const T& value, Stream stream = nullptr) const {
-        detail::fillElements(strided(*this), &value, stream);
+    void fill(T value, Stream stream = nullptr) const {
+        detail::requireWritable("fill", "the tensor", strided(*this));
+        if (!onDevice() && detail::isContiguous(strided(*this)))
+            std::fill_n(data(), size(), value);
+        else  // with strides of 0, every element of a view is the same one
+            copyFrom(wrap(&value, shape_, Shape{}), stream);
     }
 
     void zero(Stream stream = nullptr) const { fill(T{}, stream); }
 
-    /// Moves the whole storage, with every view of it. Returns false if there is no GPU.
-    bool copyToDevice() const { return storage_->moveTo(true, true); }
-    void copyToCpu() const { storage_->moveTo(false, true); }
-
     /// Prints the shape and the values, leaving out the middle of a large tensor.
     void show(std::ostream& out = std::cout) const {
-        detail::print(out, strided(*this), [](std::ostream& to, const void* element) {
-            const T& value = *static_cast<const T*>(element);
-            if constexpr (std::is_integral_v<T>)
-                to << +value;  // the + makes an int8_t a number, not a character
-            else
-                to << value;
-        });
+        Tensor onCpu = *this;
+        if (onDevice()) (onCpu = Tensor(shape_)).copyFrom(*this);
+        out << "Tensor " << detail::text(shape_) << (onDevice() ? " on the GPU\n" : "\n");
+        size() == 0 ? void(out << "[]") : onCpu.print(out, size() > 1000, 1);
+        out << '\n';
     }
 
 private:
@@ -259,6 +344,25 @@ private:
         if (axis < 0 || axis >= N)
             detail::fail("the shape ", detail::text(shape_), " has no axis ", axis);
         return axis;
+    }
+
+    void print(std::ostream& out, bool shorten, int indent) const {
+        constexpr Index kEdge = 3;  // entries kept at each end of a shortened axis
+        const std::string gap = N == 1 ? " " : std::string("\n").append(indent, ' ');
+        for (Index i = 0; i < shape_[0]; ++i) {
+            out << (i == 0 ? "[" : gap);
+            if (shorten && i == kEdge && shape_[0] > 2 * kEdge) {
+                out << "..." << gap;
+                i = shape_[0] - kEdge;
+            }
+            if constexpr (N > 1)
+                slice(i).print(out, shorten, indent + 1);
+            else if constexpr (std::is_integral_v<T>)
+                out << std::setw(10) << +(*this)[i];  // + makes an int8_t a number, not a character
+            else
+                out << std::setw(10) << (*this)[i];
+        }
+        out << ']';
     }
 
     std::shared_ptr<detail::Storage> storage_;
@@ -294,6 +398,187 @@ using Matrix = View<float, 2>;
 template <class T, int N>
 View<T, N> view(const Tensor<T, N>& tensor) {
     return {tensor.data(), tensor.shape(), tensor.strides()};
+}
+
+template <class T>
+constexpr View<T, 2> transposed(View<T, 2> a) {
+    return {a.data, {a.shape[1], a.shape[0]}, {a.stride[1], a.stride[0]}};
+}
+
+// ---- The arithmetic of strides ----
+
+inline Index elementCount(Sizes shape) {
+    Index count = 1;
+    for (const Index length : shape) count *= length;
+    return count;
+}
+
+/// Fills in the strides of a new tensor and returns its size in bytes.
+inline Index rowMajorStrides(Sizes shape, Index elementBytes, std::span<Index> strides) {
+    Index bytes = elementBytes;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+        if (shape[axis] < 0) fail("the shape ", text(shape), " has a negative size");
+        strides[axis] = bytes / elementBytes;
+        if (__builtin_mul_overflow(bytes, std::max<Index>(shape[axis], 1), &bytes))
+            fail("the shape ", text(shape), " is too large: its size in bytes overflows 64 bits");
+    }
+    return elementCount(shape) * elementBytes;
+}
+
+inline bool isContiguous(const Strided& tensor) {
+    Index expected = 1;
+    for (std::size_t axis = tensor.shape.size(); axis-- > 0; expected *= tensor.shape[axis])
+        if (tensor.shape[axis] != 1 && tensor.strides[axis] != expected) return false;
+    return true;
+}
+
+/// Replaces a -1 in the shape by whatever makes `count` elements.
+inline void inferSize(std::span<Index> shape, Index count) {
+    const auto open = std::find(shape.begin(), shape.end(), -1);
+    if (open == shape.end()) return;
+    Index rest = count;
+    for (auto size = shape.begin(); size != shape.end(); ++size) {
+        if (size == open) continue;
+        if (*size <= 0 || rest % *size != 0) return;
+        rest /= *size;
+    }
+    *open = rest;
+}
+
+inline void reshapeStrides(const Strided& from, std::span<Index> shape, std::span<Index> strides) {
+    const Index count = elementCount(from.shape);
+    inferSize(shape, count);
+    if (*std::min_element(shape.begin(), shape.end()) < 0 ||
+        rowMajorStrides(shape, from.elementBytes, strides) != count * from.elementBytes)
+        fail("reshape: the ", count, " elements of ", text(from.shape), " do not make ",
+             text(shape));
+    if (count == 0) return;
+
+    // From the last axis up: old axes join into a run of evenly spaced elements, and new axes
+    // are cut from the run. A new axis that would straddle two runs has no single stride.
+    std::size_t old = from.shape.size();
+    Index run = 1, step = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+        while (run % shape[axis] != 0) {
+            if (from.shape[--old] == 1) continue;
+            if (run == 1) step = from.strides[old];
+            if (from.strides[old] != run * step)
+                fail("reshape: a view of ", text(from.shape), " with the strides ",
+                     text(from.strides), " cannot become ", text(shape),
+                     " without a copy; call clone() first");
+            run *= from.shape[old];
+        }
+        strides[axis] = step;
+        step *= shape[axis];
+        run /= shape[axis];
+    }
+}
+
+/// The address of a view's lowest byte, and how far beyond it the highest lies.
+inline std::pair<Index, Index> extent(const Strided& tensor) {
+    Index lowest = reinterpret_cast<std::intptr_t>(tensor.data), reach = tensor.elementBytes - 1;
+    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+        const Index along = (tensor.shape[axis] - 1) * tensor.strides[axis] * tensor.elementBytes;
+        lowest += std::min<Index>(along, 0), reach += std::abs(along);
+    }
+    return {lowest, reach};
+}
+
+/// Whether two views have a byte in common. Column ranges of one matrix interleave, yet do not.
+/// They do if a walk up from a's lowest byte can meet a walk down from b's highest.
+inline bool overlap(const Strided& a, const Strided& b) {
+    if (a.storage != b.storage && !a.storage->wrapped && !b.storage->wrapped) return false;
+    if (elementCount(a.shape) == 0 || elementCount(b.shape) == 0) return false;
+    const auto [lowA, reachA] = extent(a);
+    const auto [lowB, reachB] = extent(b);
+    if (lowA + reachA < lowB || lowB + reachB < lowA) return false;
+
+    // For each size of step, in bytes, how often the two walks may take it.
+    std::map<Index, Index> steps{{1, a.elementBytes + b.elementBytes - 2}};
+    for (const Strided& t : {a, b})
+        for (std::size_t axis = 0; axis < t.shape.size(); ++axis)
+            steps[std::abs(t.strides[axis]) * t.elementBytes] += t.shape[axis] - 1;
+    int budget = 1'000'000;  // ends the search for contrived views, with the safe answer
+    const auto canWalk = [&](const auto& self, auto step, Index distance, Index reach) -> bool {
+        if (distance == 0 || --budget < 0) return true;
+        const auto [size, most] = *step;
+        const Index rest = reach - size * most;  // what all the smaller steps add up to
+        for (Index taken = std::min(most, distance / size);
+             taken >= 0 && distance - taken * size <= rest; --taken)
+            if (self(self, std::next(step), distance - taken * size, rest)) return true;
+        return false;
+    };
+    return canWalk(canWalk, steps.rbegin(), lowB + reachB - lowA, reachA + reachB);
+}
+
+/// No two elements meet if each stride is longer than all the shorter ones reach together.
+inline void requireWritable(const char* operation, const char* name, const Strided& tensor) {
+    const auto& [storage, data, elementBytes, shape, strides] = tensor;
+    if (storage->readOnly)
+        fail(operation, ": ", name, " ", text(shape),
+             " wraps const memory, so it cannot be written");
+    if (!storage->wrapped || elementCount(shape) == 0) return;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        Index reach = 0;
+        for (std::size_t other = 0; other < shape.size(); ++other)
+            if (other != axis && std::abs(strides[other]) <= std::abs(strides[axis]))
+                reach += (shape[other] - 1) * std::abs(strides[other]);
+        if (shape[axis] > 1 && std::abs(strides[axis]) <= reach)
+            fail(operation, ": ", name, " ", text(shape), " has the strides ", text(strides),
+                 ", so several of its elements may share one address");
+    }
+}
+
+/// Along one axis, on the CPU. With the size known at compile time, each memcpy is one move.
+template <Index kBytes>
+void copyLine(const Strided& to, const Strided& from) {
+    const Index toStep = to.strides[0] * kBytes, fromStep = from.strides[0] * kBytes;
+    for (Index i = 0, count = to.shape[0]; i < count; ++i)
+        std::memcpy(to.data + i * toStep, from.data + i * fromStep, kBytes);
+}
+
+/// Takes two views apart, axis by axis, until the parts are contiguous.
+inline void copyParts(const Strided& to, const Strided& from, bool onCpu, Stream stream) {
+    const Index size = to.elementBytes;
+    const auto slice = [&](const Strided& t, Index i) -> Strided {
+        return {t.storage, t.data + i * t.strides[0] * size, size, t.shape.subspan(1),
+                t.strides.subspan(1)};
+    };
+    if (isContiguous(to) && isContiguous(from)) {
+        const Index bytes = elementCount(to.shape) * size;
+        onCpu ? void(std::memcpy(to.data, from.data, bytes))
+              : gpuMemory().copy(to.data, from.data, bytes, stream);
+    } else if (onCpu && to.shape.size() == 1 && (size == 2 || size == 4 || size == 8)) {
+        (size == 2 ? copyLine<2> : size == 4 ? copyLine<4> : copyLine<8>)(to, from);
+    } else {
+        for (Index i = 0; i < to.shape[0]; ++i)
+            copyParts(slice(to, i), slice(from, i), onCpu, stream);
+    }
+}
+
+/// Many small copies are slow on a GPU, so a kernel that takes any strides may plug in here.
+inline bool (*tunedGpuCopy)(const Strided& to, const Strided& from, Stream stream) = nullptr;
+
+inline void copyElements(const Strided& to, const Strided& from, Stream stream) {
+    if (elementCount(to.shape) == 0) return;
+    const bool toDevice = to.storage->onDevice, fromDevice = from.storage->onDevice;
+    const bool onCpu = !toDevice && !fromDevice, whole = isContiguous(to) && isContiguous(from);
+    const bool overlaps = toDevice == fromDevice && overlap(to, from);
+    if (!onCpu && !whole && !overlaps && tunedGpuCopy && tunedGpuCopy(to, from, stream)) {
+        // One kernel has done it.
+    } else if (overlaps || (toDevice != fromDevice && !whole)) {  // through a contiguous copy
+        std::vector<Index> strides(to.shape.size());
+        Storage room(rowMajorStrides(to.shape, to.elementBytes, strides),
+                     (isContiguous(from) ? toDevice : fromDevice) ? Place::Device : Place::Cpu);
+        const Strided between{&room, static_cast<std::byte*>(room.data()), to.elementBytes,
+                              to.shape, strides};
+        if (!onCpu) gpuMemory().wait(stream);
+        copyElements(between, from, nullptr);
+        copyElements(to, between, nullptr);
+    } else {
+        copyParts(to, from, onCpu, stream);
+    }
+    if (!onCpu && stream == nullptr) gpuMemory().wait(nullptr);
 }
 
 }  // namespace detail

@@ -4,7 +4,8 @@
 #include <filesystem>
 
 #include "bench/matmul.h"
-#include "fast/inspection.h"
+#include "emulator/inspection.h"
+#include "fast/blas.h"
 #include "fast/threads.h"
 
 namespace tensorf::inline linked::detail {
@@ -64,7 +65,7 @@ void useThreads(int threads) { setThreadCount(threads), setBlasThreads(threads);
 void callAfresh(const Trial& trial, const Trial::Call& call) {
     trial.output.zero();
     call();
-    if (trial.output.onDevice()) gpu::wait(nullptr);
+    if (trial.output.onDevice()) gpuMemory().wait(nullptr);
 }
 
 void requireRight(const KernelEntry& kernel, const Trial& trial, const Tensorf<2>& right) {

@@ -1,7 +1,6 @@
 // The cases that the ladders run: a product, a network and a correlation.
 #include "bench/ladder.h"
 #include "bench/matmul.h"
-#include "commands/kernel_network.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -30,8 +29,8 @@ Trial product(Index m, Index n, Index k, Place place) {
     const Tensorf<2> c({m, n}, place);
     Trial trial{m == n && n == k ? cubed(m) : "(m, n, k) = " + text(std::array{m, n, k}),
                 2 * double(m * n * k), c, [=](const KernelEntry& kernel) -> Trial::Call {
-                    return [=, function = std::get<MatmulFunction>(kernel.function)] {
-                        function(a.data(), b.data(), c.data(), m, n, k);
+                    return [=, entry = std::get<MatmulEntry>(kernel.function)] {
+                        requireTaken(entry(view(a), view(b), view(c), {}));
                     };
                 }};
     if (place == Place::Device)
@@ -44,15 +43,14 @@ Trial product(Index m, Index n, Index k, Place place) {
 std::vector<Trial> networks(const Digits& digits, const std::vector<Index>& batches, Place place) {
     const Tensorf<2> pool(digits.pool.shape(), place);
     pool.copyFrom(digits.pool);
-    std::vector<Layer> layers = digits.net.layers();
-    for (Layer& layer : layers) layer = laidOutFor(MlpFunction{}, layer, place);
+    const std::vector<Layer> layers = copiesOf(digits.net.layers(), place, 4);
     const double operations = Workload{"", digits.net, pool}.operationsPerRow();
 
     std::vector<Trial> trials;
     for (const Index batch : batches) {
         const Tensorf<2> y({batch, digits.net.outputs()}, place);
         const auto prepare = [=](const KernelEntry& kernel) -> Trial::Call {
-            const Forward forward = std::get<MlpFunction>(kernel.function)(viewsOf(layers));
+            const Forward forward = prepared(std::get<MlpEntry>(kernel.function), viewsOf(layers));
             return [forward, layers, pool, y, x = view(pool), out = view(y),
                     rows = Rotation{batch}]() mutable {
                 forward(contiguous(&x(rows.next(), 0), rows.batch, x.shape[1]), out);
@@ -79,8 +77,8 @@ Trial correlation(Index inputs, Index times, Index channels, Place place) {
     name << "ci8, N " << inputs << ", T " << times << ", F " << channels;
     return {name.str(), 4 * double(inputs * (inputs + 1) * times * channels), parts,
             [=](const KernelEntry& kernel) -> Trial::Call {
-                return [=, function = std::get<CorrelateFunction>(kernel.function)] {
-                    function(view(x), c);
+                return [=, entry = std::get<CorrelateEntry>(kernel.function)] {
+                    requireTaken(entry(view(x), c, nullptr));
                 };
             }};
 }
@@ -89,12 +87,12 @@ Trial correlation(Index inputs, Index times, Index channels, Place place) {
 
 std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digits) {
     const Place place = ladder.side == Side::Gpu ? Place::Device : Place::Cpu;
-    if (ladder.does<MlpFunction>())
+    if (ladder.does<MlpEntry>())
         return networks(*digits, small ? std::vector<Index>{4} : std::vector<Index>{1, 64, 1024},
                         place);
-    if (ladder.does<CorrelateFunction>() && small) return {correlation(64, 64, 1, place)};
+    if (ladder.does<CorrelateEntry>() && small) return {correlation(64, 64, 1, place)};
     // Many inputs, and so few that a row of pairs is one warp.
-    if (ladder.does<CorrelateFunction>())
+    if (ladder.does<CorrelateEntry>())
         return {correlation(512, 4096, 16, place), correlation(32, 4096, 512, place)};
     const Index side = place == Place::Device ? 4096 : 1024;
     return {small ? product(256, 128, 64, place) : product(side, side, side, place)};

@@ -6,6 +6,7 @@
 #include "fast/blas.h"
 #include "fast/simd.h"
 #include "fast/threads.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

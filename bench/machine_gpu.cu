@@ -38,7 +38,7 @@ void describeGpu(Bench& bench) {
     if (std::ranges::any_of(bench.machine, [](const auto& fact) { return fact.first == "gpu"; }))
         return;
     cudaDeviceProp properties{};
-    CHECKED(cudaGetDeviceProperties(&properties, gpu::currentDevice()));
+    CHECKED(cudaGetDeviceProperties(&properties, gpuMemory().currentDevice()));
     bench.machine.insert(bench.machine.end(), {{"gpu", properties.name},
                                                {"cublaslt", std::to_string(cublasLtGetVersion())}});
 }
@@ -64,7 +64,7 @@ Roofs roofsOfGpu(double seconds) {
         const auto* pieces = reinterpret_cast<const float4*>(from.data());
         CHECKED(gpu::launch(rereadKernel, grid, pieces, kCachedPieces, to.data()));
     };
-    const auto copy = [&] { gpu::copy(to.data(), from.data(), kBeyondCaches / 2, nullptr); };
+    const auto copy = [&] { gpuMemory().copy(to.data(), from.data(), kBeyondCaches / 2, nullptr); };
     const double steps = double(blocks) * kRoofThreads * kRoofSteps;
     return {rate(steps * 2 * kRoofSums, multiply), rate(steps * sizeof(float4), reread),
             rate(kBeyondCaches, copy)};  // a copy reads one half and writes the other

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "bench/bench.h"
-#include "engine.h"
+#include "library/engine.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,6 +1,6 @@
 // matmul on the CPU, against calling the BLAS directly.
 #include "bench/matmul.h"
-#include "fast/blas_header.h"
+#include "fast/blas.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -38,7 +38,7 @@ struct Direct {
         return {std::move(name), [call = std::move(call), this](Index calls) {
                     return secondsOf([&] {
                         for (Index i = 0; i < calls; ++i) call();
-                        wait(stream);
+                        gpuMemory().wait(stream);
                     });
                 }};
     }
@@ -48,7 +48,7 @@ struct Direct {
         return {std::move(name), [call = std::move(call), this](Index calls) {
                     constexpr Index kBurst = 100;
                     double seconds = 0;
-                    for (Index left = calls; left > 0; left -= kBurst, wait(stream))
+                    for (Index left = calls; left > 0; left -= kBurst, gpuMemory().wait(stream))
                         seconds += onWallClock("", call).time(std::min(left, kBurst));
                     return seconds;
                 }};
@@ -68,10 +68,10 @@ void square(Bench& bench, const Direct& direct, const std::string& type, Precisi
     };
     const auto peer = [&] { direct.multiply(a.data(), b.data(), c.data(), side, precision); };
     const std::string name = "gpu matmul " + type + ", " + cubed(side);
-    ours(), wait(direct.stream);
+    ours(), gpuMemory().wait(direct.stream);
     const Tensor<T, 2> product = c.clone();
     c.zero();
-    peer(), wait(direct.stream);
+    peer(), gpuMemory().wait(direct.stream);
     requireAgreement(name, product, c);
 
     Comparison result(name, race({onDeviceClock("tensorf", direct.stream, ours),

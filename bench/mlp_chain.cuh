@@ -99,7 +99,7 @@ struct DeviceWorkload {
         const Tensor<T, 2> y = results.range(0, 0, batch);
         y.zero(stream);
         forward(pool.range(0, 0, batch), y);
-        wait(stream);
+        gpuMemory().wait(stream);
         const double error = errorOf(name, y);
         // Sixteen rows keep the alignment that the peer planned for.
         Rotation rows{.batch = roundUp(batch, 16), .rows = pool.shape(0)};

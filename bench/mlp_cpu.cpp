@@ -1,6 +1,6 @@
 // The MLP on the CPU, against a chain of BLAS calls and against ONNX Runtime.
 #include "bench/mlp.h"
-#include "fast/blas_header.h"
+#include "fast/blas.h"
 #include "fast/threads.h"
 
 namespace tensorf::inline linked::detail {

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "bench/mlp_chain.cuh"
-#include "matmul.h"
-#include "models/transfer.h"
+#include "fast/matmul.h"
+#include "fast/transfer.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -27,7 +27,7 @@ std::vector<Timing> raceFromHost(const Entrants& entrants, const Workload& workl
         const auto pass = [&, enqueue](Index row) {
             std::memcpy(x.data(), &workload.pool(row, 0), x.size() * sizeof(float));
             enqueue();
-            wait(stream);
+            gpuMemory().wait(stream);
         };
         y.zero();
         pass(0);

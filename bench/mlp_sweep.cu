@@ -1,6 +1,6 @@
 // The MLP at many batch sizes: where the GPU starts to pay, and whether the chain ever wins.
 #include "bench/mlp_chain.cuh"
-#include "models/transfer.h"
+#include "fast/transfer.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -33,7 +33,7 @@ std::vector<Timing> raceWithTransfers(const DeviceWorkload<float>& work,
                         in.copyFrom(x, work.stream);
                         chain(in, out);
                         y.copyFrom(out, work.stream);
-                        wait(work.stream);
+                        gpuMemory().wait(work.stream);
                     }),
         onWallClock("one CPU core", [&] { work.net.forward(x, y); })};
     for (const Contestant& contestant : contestants) {

@@ -13,8 +13,8 @@
 #define STB_IMAGE_STATIC
 #define STBI_ONLY_JPEG
 #define STB_IMAGE_WRITE_IMPLEMENTATION
-#include <stb_image.h>
-#include <stb_image_write.h>
+#include <stb/stb_image.h>
+#include <stb/stb_image_write.h>
 
 #include "bench/bench.h"
 #include "io/file.h"

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "bench/bench.h"
-#include "fast/blas_header.h"
+#include "fast/blas.h"
 #include "fast/simd.h"
 #include "ops.h"
 

@@ -45,7 +45,7 @@ void fillWithNoise(const Tensor<Ci8, 3>& bytes, const Tensor<Cf32, 3>& floats) {
     CHECKED(launch(noiseKernel, threadPerItem(count, nullptr),
                    bytes.size() > 0 ? &bytes.data()->re : nullptr,
                    floats.size() > 0 ? reinterpret_cast<float*>(floats.data()) : nullptr, count));
-    wait(nullptr);
+    gpuMemory().wait(nullptr);
 }
 
 __global__ void readKernel(const uint4* from, Index count, unsigned* rare) {
@@ -121,7 +121,7 @@ Tensor<T, 3> lastChannel(const Tensor<T, 3>& x) {
 template <class Out, class T>
 Tensor<Out, 3> plainCorrelation(const Tensor<T, 3>& x) {
     const Tensor<Out, 3> c({1, x.shape(2), x.shape(2)}, Place::Device);
-    gpu::correlate(complexView(lastChannel(x)), resultsIn(c, {}), nullptr);
+    table(true).plain.correlate(complexView(lastChannel(x)), resultsIn(c, {}), nullptr);
     return c;
 }
 

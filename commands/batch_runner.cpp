@@ -4,7 +4,9 @@
 #include "commands/kernel_choice.h"
 #include "commands/terminal.h"
 #include "commands/timing.h"
-#include "models/transfer.h"
+#include "fast/debug.h"
+#include "fast/transfer.h"
+#include "io/file.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -25,12 +27,17 @@ BatchRunner::BatchRunner(Mlp& net, const Settings& settings, Index mostRows)
       settings_(settings),
       inputs_(batchRows(net, mostRows), net.inputs()),
       outputs_(inputs_.shape(0), net.outputs()) {
-    if (const KernelEntry* kernel = chosenKernel(settings))
-        onKernel_.emplace(*kernel, net, inputs_.shape(0), settings.forward.checkFinite);
+    const KernelEntry* kernel = chosenKernel(settings);
+    if (kernel == nullptr) return;
+    const std::vector<Layer> layers = net.layers();
+    if (std::ranges::count(layers, LayerType::Linear, &Layer::type) == 0)
+        fail("--kernel ", kernel->name, ": the model has no linear layer for it to run");
+    useKernel(*kernel);  // only now, so that the model's own check has tried the model alone
+    net = naming(kernel->name, [&] { return Mlp(layers); });
 }
 
 void BatchRunner::mentionKernel() const {
-    if (onKernel_) complain("the kernel is " + settings_.kernel);
+    if (onKernel()) complain("the kernel is " + settings_.kernel);
 }
 
 Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
@@ -39,6 +46,7 @@ Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
         if (rowsDone_ == 0) chooseDevice(x, share);
         seconds_ += forward(x);
     } catch (const Error& error) {
+        if (onKernel()) fail(settings_.kernel, ": ", error.what());
         if (rowsDone_ == 0) throw;
         fail("in the batch that starts at row ", rowsDone_, ": ", error.what());
     }
@@ -50,7 +58,7 @@ Tensorf<2> BatchRunner::run(Index begin, Index end, double share) {
 }
 
 std::string BatchRunner::adviceOnOverflow() const {
-    if (!onKernel_) return inHalves() ? kHalvesEnd : "--check-finite names the layer";
+    if (!onKernel()) return inHalves() ? kHalvesEnd : "--check-finite names the layer";
     if (inHalves()) return settings_.kernel + " multiplies in f16, which ends at 65,504";
     return "--check-finite names the layer, and `tensorf check " + settings_.kernel +
            "` tries the kernel";
@@ -58,9 +66,9 @@ std::string BatchRunner::adviceOnOverflow() const {
 
 void BatchRunner::chooseDevice(const Tensorf<2>& x, double share) {
     const Index rows = share > 0 ? Index(double(x.shape(0)) / share) : 0;
-    onGpu_ = chooseGpu(settings_, net_, x, rows) && (onKernel_ || net_.copyToDevice());
+    onGpu_ = chooseGpu(settings_, net_, x, rows) && net_.copyToDevice();
     if (!onGpu_) return;
-    if (inHalves() && !onKernel_) {
+    if (inHalves() && !onKernel()) {
         halfInputs_ = Tensor<F16, 2>(inputs_.shape(), Place::Pinned);
         halfOutputs_ = Tensor<F16, 2>(outputs_.shape(), Place::Pinned);
     }
@@ -70,9 +78,9 @@ void BatchRunner::chooseDevice(const Tensorf<2>& x, double share) {
 double BatchRunner::forward(const Tensorf<2>& x) {
     const Index rows = x.shape(0);
     const Tensorf<2> y = outputs_.range(0, 0, rows);
-    if (onKernel_) return secondsOf([&] { onKernel_->forward(x, y); });
     if (!onGpu_) return secondsOf([&] { net_.forward(x, y, settings_.forward); });
-    if (!inHalves()) return secondsOf([&] { forwardViaDevice(net_, x, y, settings_.forward); });
+    if (!inHalves() || onKernel())
+        return secondsOf([&] { forwardViaDevice(net_, x, y, settings_.forward); });
 
     const Tensor<F16, 2> in = halfInputs_.range(0, 0, rows), out = halfOutputs_.range(0, 0, rows);
     convertRows(view(in), view(x));

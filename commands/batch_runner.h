@@ -1,8 +1,8 @@
 // Running a model's batches on the device that the settings choose, for run, eval and classify.
 #pragma once
 
-#include "commands/kernel_network.h"
 #include "commands/settings.h"
+#include "fast/half.h"
 #include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
@@ -30,13 +30,13 @@ private:
     void chooseDevice(const Tensorf<2>& x, double share);
     double forward(const Tensorf<2>& x);  // returns the seconds
     bool inHalves() const { return onGpu_ && settings_.forward.precision == Precision::F16; }
+    bool onKernel() const { return !settings_.kernel.empty(); }
     std::string adviceOnOverflow() const;
 
     Mlp& net_;
     const Settings& settings_;
     Tensorf<2> inputs_, outputs_;
     Tensor<F16, 2> halfInputs_, halfOutputs_;
-    std::optional<KernelNetwork> onKernel_;  // in place of the engine, for --kernel NAME
     bool onGpu_ = false;
     Index rowsDone_ = 0;
     double seconds_ = 0;

@@ -97,9 +97,6 @@ private:
 
 void beamformChunk(const Pipeline& pipeline, const Chunk& chunk, const Tensor<Cf32, 3>& w,
                    const Tensor<Cf32, 3>& y) {
-    if (const KernelEntry* kernel = pipeline.kernel())
-        return std::get<BeamformFunction>(kernel->function)(
-            complexView(w), view(pipeline.samples<Ci8>(chunk)), resultsIn(y, {}));
     withSampleType(pipeline.sampleType(), [&]<class T>(T) {
         beamform(w, pipeline.samples<T>(chunk), y, {.stream = chunk.stream});
     });

@@ -13,6 +13,7 @@
 #include "fast/threads.h"
 #include "io/idx.h"
 #include "io/model.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -96,7 +97,7 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
         if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
     }
-    if (settings.device != Device::Cpu && gpu::available() && !gpu::emulated()) {
+    if (settings.device != Device::Cpu && hasGpu() && !gpu::emulated()) {
         if (products) benchMatmulOnGpu(bench);
         if (mlp) benchMlpOnGpu(bench, networks);
         if (wanted("correlate")) benchCorrelateOnGpu(bench);
@@ -120,8 +121,7 @@ std::string whyWrong(const BenchRequest& request, const Settings& settings) {
 int bench(const BenchRequest& request, const Settings& settings) {
     if (const std::string wrong = whyWrong(request, settings); !wrong.empty())
         return complain("bench: " + wrong), kWrongCall;
-    if (!request.sweep.empty() &&
-        (!gpu::available() || gpu::emulated() || settings.device == Device::Cpu))
+    if (!request.sweep.empty() && (!hasGpu() || gpu::emulated() || settings.device == Device::Cpu))
         fail("bench: --sweep needs a real GPU");
     checkOutputs("", request.sweep, {request.images, settings.model});
 

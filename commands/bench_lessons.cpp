@@ -1,7 +1,11 @@
 // Chooses ladders, has them timed or counted, and puts the results into their pages.
 #include "commands/bench_lessons.h"
 
+#include <filesystem>
+#include <set>
+
 #include "commands/commands.h"
+#include "commands/demo.h"
 #include "commands/kernel_choice.h"
 #include "commands/output.h"
 #include "commands/pixels.h"
@@ -38,7 +42,7 @@ Ladder besidePeer(const KernelEntry& kernel, const Settings& settings) {
         if (ladder.side == kernel.side) pair.rungs = {own, ladder.peer()};
     }
     // The correlator has no ladder on the CPU, but it has a peer there.
-    if (kernel.side == Side::Cpu && std::holds_alternative<CorrelateFunction>(kernel.function))
+    if (kernel.side == Side::Cpu && std::holds_alternative<CorrelateEntry>(kernel.function))
         pair.rungs = {own, {kernelsSelectedBy("correlate-cpu-simd").at(0), "the engine"}};
     return pair;
 }
@@ -104,7 +108,7 @@ std::string timesOf(const Ladder& ladder, const std::vector<Climb>& climbs,
                (ladder.side == Side::Gpu ? "; calls back to back, without a graph.\n"
                                          : "; one thread, unless a row says otherwise.\n");
     };
-    if (ladder.does<MlpFunction>())
+    if (ladder.does<MlpEntry>())
         return networkTable(climbs) + caption("the shipped network on " + digits->name);
     std::string tables;
     for (const Climb& climb : climbs)
@@ -117,10 +121,10 @@ std::string timesOf(const Ladder& ladder, const std::vector<Climb>& climbs,
 
 std::vector<Ladder> chosenLadders(const Settings& settings) {
     if (!settings.kernel.empty()) return laddersForKernel(settings);
-    const bool onGpu = settings.device != Device::Cpu && gpu::available();
+    const bool onGpu = settings.device != Device::Cpu && hasGpu();
     const bool onCpu = settings.device != Device::Cuda && !(onGpu && gpu::emulated());
     if (settings.device == Device::Auto && !onGpu)
-        complain("leaving out the GPU's ladders: " + gpu::whyUnavailable());
+        complain("leaving out the GPU's ladders: " + whyNoGpu());
     std::vector<Ladder> ladders = allLadders(threadCount());
     std::erase_if(ladders,
                   [&](const Ladder& ladder) { return ladder.side == Side::Gpu ? !onGpu : !onCpu; });
@@ -129,13 +133,19 @@ std::vector<Ladder> chosenLadders(const Settings& settings) {
 
 Digits sampleDigits(const Model& model) {
     std::vector<Tensorf<1>> digits;
-    for (const std::filesystem::path& path : samplePictures())
-        digits.push_back(readDigit(path, model));
+    const std::string folder = shippedPath("models/samples");
+    std::set<std::filesystem::path> pictures;
+    std::error_code missing;
+    for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, missing))
+        if (path.extension() == ".png" || path.extension() == ".jpg") pictures.insert(path);
+    if (pictures.empty()) fail(folder, ": the sample pictures are missing");
     // Whole pixels, as in MNIST: which of them are zero must not depend on a processor's rounding.
     const auto [scale, offset] = chosenPixels(model);
-    for (const Tensorf<1>& digit : digits)
+    for (const std::filesystem::path& path : pictures) {
+        const Tensorf<1> digit = digits.emplace_back(digitIn(path).reshape(-1));
         for (float& value : std::span(digit.data(), digit.size()))
-            value = std::round((value - offset) / scale) * scale + offset;
+            value = std::round(value) * scale + offset;
+    }
     const Tensorf<2> pool(kPoolRows, model.net.inputs());
     for (Index row = 0; row < kPoolRows; ++row)
         pool.slice(row).copyFrom(digits[row % digits.size()]);
@@ -150,7 +160,7 @@ void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::st
         if (!folder.empty())
             slots.emplace_back(folder, ladder,
                                "times " + ladder.folder + " " + wordFor(ladder.side));
-        if (ladder.does<MlpFunction>() && !digits) digits = std::make_unique<Digits>(loadDigits());
+        if (ladder.does<MlpEntry>() && !digits) digits = std::make_unique<Digits>(loadDigits());
     }
     if (std::ranges::count(ladders, Side::Cpu, &Ladder::side) > 0) prepareCpu(bench, 1);
     if (std::ranges::count(ladders, Side::Gpu, &Ladder::side) > 0) describeGpu(bench);
@@ -165,7 +175,7 @@ void timeLessons(Bench& bench, const std::vector<Ladder>& ladders, const std::st
 
         const std::string machine = machineOf(bench, ladder.side);
         slots[i].fill(timesOf(ladder, climbs, machine, digits.get()));
-        if (ladder.does<MatmulFunction>())
+        if (ladder.does<MatmulEntry>())
             plotRoofline(climbs[0], (onGpu ? roofsOfGpu : roofsOfCore)(bench.seconds / 2),
                          onGpu ? "Matmul on the GPU" : "Matmul on the CPU, under one core's roofs",
                          machine, folder + "/roofline_" + wordFor(ladder.side) + ".png");
@@ -190,7 +200,7 @@ void countLessons(const std::vector<Ladder>& ladders, const std::string& folder,
         const std::string table = countsTable(steps);
         const std::string caption =
             "\nThe emulator's counts for one call: " + trial.name +
-            (ladder.does<MlpFunction>() ? ", the shipped network on " + digits.name : "") + ".\n";
+            (ladder.does<MlpEntry>() ? ", the shipped network on " + digits.name : "") + ".\n";
         std::cout << (i > 0 ? "\n" : "") << asColumns(table) << caption << std::flush;
         if (!slots.empty()) slots[i].fill(table + caption);
     }

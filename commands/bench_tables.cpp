@@ -71,9 +71,7 @@ std::string networkTable(const std::vector<Climb>& batches) {
 
 std::string timesTable(const Ladder& ladder, const Climb& climb) {
     const bool onGpu = ladder.side == Side::Gpu;
-    const std::string unit = !ladder.does<MatmulFunction>() ? "TOP/s"
-                             : onGpu                        ? "TFLOP/s"
-                                                            : "GFLOP/s";
+    const std::string unit = !ladder.does<MatmulEntry>() ? "TOP/s" : onGpu ? "TFLOP/s" : "GFLOP/s";
     std::string table = headingOf({"ms", unit, "over the step before", "share of the peer"});
     double before = 0;
     for (const auto& [rung, time, peerTime] : everyone(climb)) {

@@ -2,6 +2,7 @@
 #include "commands/batch_runner.h"
 #include "commands/classes.h"
 #include "commands/commands.h"
+#include "commands/demo.h"
 #include "commands/pixels.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
@@ -14,6 +15,13 @@ constexpr Index kPixels = Index{28} * 28;
 
 /// Whether the outputs are probabilities already, of which a second softmax would make others.
 bool endsInSoftmax(const Mlp& net) { return net.layers().back().type == LayerType::Softmax; }
+
+/// The digit in a picture file as the network's input: (784), scaled as the model says.
+Tensorf<1> readDigit(const std::string& path, const Model& model) {
+    const Tensorf<1> input = digitIn(path).reshape(-1);
+    scalePixels(std::span(input.data(), input.size()), chosenPixels(model));
+    return input;
+}
 
 }  // namespace
 

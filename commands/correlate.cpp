@@ -5,6 +5,7 @@
 #include "commands/plots.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
+#include "fast/exact_sums.h"
 #include "io/npy_header.h"
 #include "ops.h"
 
@@ -54,9 +55,6 @@ Sums sumUp(Pipeline& pipeline, int copies, const Settings& settings) {
     });
     const auto add = [&](const Chunk& chunk) {
         const RadioOptions adding{.beta = 1, .stream = chunk.stream};
-        if (const KernelEntry* kernel = pipeline.kernel())
-            return std::get<CorrelateFunction>(kernel->function)(view(pipeline.samples<Ci8>(chunk)),
-                                                                 resultsIn(sums.exact, adding));
         withSampleType(pipeline.sampleType(), [&]<class T>(T) {
             if constexpr (std::is_same_v<T, Cf32>)
                 correlate(pipeline.samples<T>(chunk), sums.floats, adding);

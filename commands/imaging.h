@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/array.h"
-#include "samples.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

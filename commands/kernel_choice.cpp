@@ -16,10 +16,9 @@ bool isOneOf(const KernelEntry* kernel) {
 }
 
 Kernels thoseFor(Work work, Kernels kernels) {
-    const auto fits = work == Work::Correlate ? isOneOf<CorrelateFunction>
-                      : work == Work::Beamform
-                          ? isOneOf<BeamformFunction>
-                          : isOneOf<MatmulFunction, LayerFunction, MlpFunction>;
+    const auto fits = work == Work::Correlate  ? isOneOf<CorrelateEntry>
+                      : work == Work::Beamform ? isOneOf<BeamformEntry>
+                                               : isOneOf<MatmulEntry, LayerEntry, MlpEntry>;
     std::erase_if(kernels, std::not_fn(fits));
     return kernels;
 }
@@ -103,12 +102,13 @@ bool settleKernel(Settings& settings, Work work, bool precisionIsGiven) {
     settings.kernel = kernel->name;
     settings.device = kernel->side == Side::Gpu ? Device::Cuda : Device::Cpu;
     settings.forward.precision = kernel->traits.precision;
+    settings.forward.kernel = Kernel::Fused;  // the table will have no other
     return true;
 }
 
 std::string whyCannotRun(const KernelEntry& kernel) {
-    if (kernel.side == Side::Gpu && !gpu::available())
-        return gpu::whyUnavailable() + "; `make CUDA=emulated` runs it on the CPU";
+    if (kernel.side == Side::Gpu && !hasGpu())
+        return whyNoGpu() + "; `make CUDA=emulated` runs it on the CPU";
     return kernel.traits.whyUnavailable != nullptr ? kernel.traits.whyUnavailable() : "";
 }
 

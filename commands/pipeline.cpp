@@ -24,7 +24,7 @@ bool gpuPays(double samples, double bytes, double productsPerSample) {
     const double onCpu =
         samples * (productsPerSample + kUnpacking) / (kProductsPerSecond * threadCount());
     const double onGpu = kGpuStartSeconds + std::max(bytes / kBytesPerSecond, onCpu / kGpuOverCpu);
-    return onGpu < onCpu && !gpu::emulated() && gpu::available();  // even asking starts CUDA
+    return onGpu < onCpu && !gpu::emulated() && hasGpu();  // even asking starts CUDA
 }
 
 /// In place, and so from the end.
@@ -38,7 +38,8 @@ void widenToCi8(std::byte* buffer, Index count) {
 }  // namespace
 
 Pipeline::Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings)
-    : recording_(openRecording(path)), kernel_(chosenKernel(settings)) {
+    : recording_(openRecording(path)), widens_(!settings.kernel.empty()) {
+    if (const KernelEntry* kernel = chosenKernel(settings)) useKernel(*kernel);
     if (sampleBytes(recording_.type) > sampleBytes(sampleType()))
         fail(path, ": its samples are ", sampleName(recording_.type), ", but ", settings.kernel,
              " takes only ci8 and ci4; leave out --kernel");
@@ -121,22 +122,22 @@ void Pipeline::runOnCpu(const Step& start, const Step& finish) const {
 void Pipeline::runOnGpu(const Step& start, const Step& finish) const {
     const std::array pinned{newBuffer(Place::Pinned), newBuffer(Place::Pinned)};
     const std::array onDevice{newBuffer(Place::Device), newBuffer(Place::Device)};
-    const std::array streams{gpu::sharedStream(), gpu::sharedStream()};  // they end first
+    const std::array streams{gpu::entries().sharedStream(),
+                             gpu::entries().sharedStream()};  // they end first
     std::optional<Chunk> running;
     for (Index first = 0; first < facts_.times; first += chunkTimes_) {
         // This slot is free: its last chunk was awaited and finished in the round before.
         const int slot = int(first / chunkTimes_ % 2);
-        const Chunk chunk{first, read(first, pinned[slot].data()), slot,
-                          kernel_ != nullptr ? nullptr : streams[slot].get(),
+        const Chunk chunk{first, read(first, pinned[slot].data()), slot, streams[slot].get(),
                           onDevice[slot].data()};
-        gpu::copy(onDevice[slot].data(), pinned[slot].data(), chunk.times * bytesPerTime(),
-                  chunk.stream);
-        if (running) gpu::wait(running->stream);
+        gpuMemory().copy(onDevice[slot].data(), pinned[slot].data(), chunk.times * bytesPerTime(),
+                         chunk.stream);
+        if (running) gpuMemory().wait(running->stream);
         start(chunk);
         if (running) finish(*running);
         running = chunk;
     }
-    gpu::wait(running->stream);
+    gpuMemory().wait(running->stream);
     finish(*running);
 }
 

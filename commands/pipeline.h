@@ -5,15 +5,11 @@
 //     CPU      read 0 | read 1 | finish 0, read 2 | finish 1, read 3 | ...
 //     slot 0            copy 0, kernel 0          | copy 2 ... kernel 2
 //     slot 1                   | copy 1 ... kernel 1                 | copy 3 ...
-//
-// A kernel of the registry launches on the null stream, which waits for neither of those. With one,
-// both slots use the null stream too, and only the reading overlaps the GPU's work.
 #pragma once
 
 #include <functional>
 
 #include "commands/radio.h"
-#include "fast/registry.h"
 #include "io/recording.h"
 
 namespace tensorf::inline linked::detail {
@@ -22,7 +18,7 @@ namespace tensorf::inline linked::detail {
 struct Chunk {
     Index firstTime, times;
     int slot;       // 0 or 1; on the CPU always 0
-    Stream stream;  // null on the CPU, and for a kernel of the registry
+    Stream stream;  // null on the CPU
     const std::byte* samples;
 };
 
@@ -35,10 +31,9 @@ public:
 
     const Recording& recording() const { return recording_; }
     const RadioRun& facts() const { return facts_; }
-    const KernelEntry* kernel() const { return kernel_; }  // null: the engine's operation
 
     /// Of a chunk. The registry's kernels take Ci8, so Ci4 is widened for them.
-    SampleType sampleType() const { return kernel_ != nullptr ? SampleType::Ci8 : recording_.type; }
+    SampleType sampleType() const { return widens_ ? SampleType::Ci8 : recording_.type; }
     Index bytesPerTime() const;
 
     struct Needs {
@@ -72,7 +67,7 @@ private:
     void runOnGpu(const Step& start, const Step& finish) const;
 
     Recording recording_;
-    const KernelEntry* kernel_;
+    bool widens_;
     RadioRun facts_;
     Index chunkTimes_ = 1;
 };

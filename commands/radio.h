@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "commands/settings.h"
-#include "samples.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -5,6 +5,8 @@
 
 #include "commands/terminal.h"
 #include "commands/timing.h"
+#include "fast/blas.h"
+#include "fast/gpu.h"
 #include "fast/threads.h"
 #include "io/model.h"
 
@@ -33,8 +35,8 @@ Model loadChosenModel(const Settings& settings) {
 }
 
 void applySettings(const Settings& settings) {
-    if (settings.device == Device::Cuda && !gpu::available())
-        fail("--device cuda: ", gpu::whyUnavailable(), "; use --device cpu");
+    if (settings.device == Device::Cuda && !hasGpu())
+        fail("--device cuda: ", whyNoGpu(), "; use --device cpu");
     if (settings.device == Device::Cuda && gpu::emulated())
         complain("the GPU is emulated on the CPU, so no time is given for it");
     if (settings.threads == 0) return;
@@ -55,7 +57,7 @@ bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sampl
         secondsOf([&] { net.forward(x, y, settings.forward); }) * double(rows) / double(x.shape(0));
     const double bytes = double(rows) * double(net.inputs() + net.outputs()) * sizeof(float);
     const double onGpu = kGpuStartSeconds + bytes / kBytesPerSecond + onCpu / kGpuOverCpu;
-    return onGpu < onCpu && gpu::available();  // in this order: even asking starts CUDA
+    return onGpu < onCpu && hasGpu();  // in this order: even asking starts CUDA
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -5,11 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "options.h"
-
-namespace tensorf::inline linked {
-class Mlp;
-}
+#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
 

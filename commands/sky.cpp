@@ -2,12 +2,13 @@
 #include "commands/sky.h"
 
 #include <filesystem>
+#include <numbers>
+#include <random>
 
 #include "commands/commands.h"
 #include "commands/kernel_choice.h"
 #include "commands/plots.h"
 #include "commands/results.h"
-#include "commands/simulation.h"
 #include "commands/terminal.h"
 #include "io/recording.h"
 #include "ops.h"
@@ -15,6 +16,113 @@
 namespace tensorf::inline linked::detail {
 
 namespace {
+
+// ---- A made-up telescope under a made-up sky ----
+
+// Few, so that the emulated GPU gets through them in seconds.
+constexpr Index kAntennas = 32, kChannels = 2, kTimes = 32;
+
+constexpr double kRadius = 16;  // metres: the array is about 6 wavelengths across
+constexpr double kSourceVolts = 9, kNoiseVolts = 18;
+constexpr double kTolerance = 0.03;  // a fifth of a beam's width
+
+std::int8_t digitised(float volts) {
+    return std::int8_t(std::lround(std::clamp(volts, -128.f, 127.f)));
+}
+
+struct Simulation {
+    Telescope telescope;
+    std::vector<Direction> sources;  // from north to south
+    Tensor<Ci8, 3> samples;          // (times, channels, inputs)
+
+    /// Whether there is a peak at each source, and no other.
+    bool isFoundIn(const std::vector<Peak>& peaks) const;
+};
+
+Simulation simulateSky() {
+    // The standard fixes this generator's numbers, but not those of its distributions.
+    std::mt19937 random(1);
+    const auto uniform = [&] { return (double(random()) + 0.5) / 0x1p32; };
+    const auto hiss = [&](double volts) {
+        const double size = volts * std::sqrt(-2 * std::log(uniform()));  // makes it Gaussian
+        return Cf32(std::polar(size, 2 * std::numbers::pi * uniform()));
+    };
+
+    // Antennas stand like a sunflower's seeds, since rows would show each source several times.
+    Telescope telescope{{}, 60e6, 1e6};
+    for (Index i = 0; i < kAntennas; ++i) {
+        const double angle = 2 * std::numbers::pi * std::numbers::phi * double(i);
+        const Cf64 place = std::polar(kRadius * std::sqrt((double(i) + 0.5) / kAntennas), angle);
+        telescope.inputs.push_back({place.real(), place.imag(), 0, 500e-9 * uniform()});
+    }
+
+    // A source is noise too, but every antenna hears the same noise, each at its own phase.
+    const std::vector<Direction> sources{{0.35, 0.5}, {-0.45, 0.1}, {0.15, -0.5}};
+    const Tensor<Ci8, 3> x(kTimes, kChannels, kAntennas);
+    for (Index time = 0; time < kTimes; ++time)
+        for (Index f = 0; f < kChannels; ++f) {
+            std::vector<Cf32> heard(kAntennas);
+            for (const Direction source : sources) {
+                const Cf32 wave = hiss(kSourceVolts);
+                for (Index i = 0; i < kAntennas; ++i)
+                    heard[i] += wave * std::conj(telescope.weight(source, f, i));
+            }
+            for (Index i = 0; i < kAntennas; ++i) {
+                const Cf32 volts = heard[i] + hiss(kNoiseVolts);
+                x(time, f, i) = {digitised(volts.real()), digitised(volts.imag())};
+            }
+        }
+    return {telescope, sources, x};
+}
+
+bool Simulation::isFoundIn(const std::vector<Peak>& peaks) const {
+    for (const Direction source : sources) {
+        const auto isThere = [&](Peak peak) {
+            return std::hypot(peak.l - source.l, peak.m - source.m) < kTolerance;
+        };
+        if (std::none_of(peaks.begin(), peaks.end(), isThere)) return false;
+    }
+    return peaks.size() == sources.size();
+}
+
+// ---- The sky in a terminal ----
+
+/// In 19 lines of ASCII, from m = 0.9 to -0.9.
+std::string drawSky(const SkyImage& image) {
+    constexpr std::string_view kShades = ".:-=+*#%@";
+    constexpr int kHalf = 10;  // in lines; a character is half as wide as it is tall
+    const double brightest = findPeaks(image).front().sigma;
+    std::string drawing;
+    for (int north = kHalf - 1; north > -kHalf; --north) {
+        std::string line = north == 0 ? "  E" : "   ";
+        for (int east = 2 * kHalf; east >= -2 * kHalf; --east) {
+            const double sigma = image.at({east / (2.0 * kHalf), north / double(kHalf)});
+            const double share = sigma > 0 ? std::min(sigma / brightest, 0.999) : 0;
+            line += std::isnan(sigma) ? ' ' : kShades[std::size_t(share * kShades.size())];
+        }
+        line += north == 0 ? "W" : " ";
+        drawing += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+    }
+    return drawing;
+}
+
+/// "(+0.35, +0.50) (-0.45, +0.10)", from north to south.
+std::string listed(std::vector<Direction> places) {
+    std::sort(places.begin(), places.end(), [](Direction a, Direction b) { return a.m > b.m; });
+    std::string list;
+    for (const Direction place : places)
+        list += format("%s(%+.2f, %+.2f)", list.empty() ? "" : " ", place.l, place.m);
+    return list;
+}
+
+std::string listed(const std::vector<Peak>& peaks) {
+    std::vector<Direction> places;
+    places.reserve(peaks.size());
+    for (const Peak& peak : peaks) places.push_back({peak.l, peak.m});
+    return listed(places);
+}
+
+// ---- The command ----
 
 constexpr double kNoiseSigma = 5;  // among thousands of beams, chance alone lifts one to about 4
 
@@ -89,10 +197,8 @@ int simulatedSky(const SkyRequest& request, const Settings& settings) {
     const Tensor<Ci8, 3>& x = simulation.samples;
     const Tensor<Cf64, 3> c(x.shape(1), x.shape(2), x.shape(2));
     if (settings.device == Device::Cuda && x.copyToDevice()) c.copyToDevice();
-    if (const KernelEntry* kernel = chosenKernel(settings))
-        std::get<CorrelateFunction>(kernel->function)(view(x), resultsIn(c, {}));
-    else
-        correlate(x, c);
+    if (const KernelEntry* kernel = chosenKernel(settings)) useKernel(*kernel);
+    correlate(x, c);
     c.copyToCpu();
 
     const SkyImage image = imageSky(c, simulation.telescope);

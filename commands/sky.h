@@ -1,4 +1,4 @@
-// tensorf sky: what it is asked, what it finds, and how a terminal shows it.
+// tensorf sky: what it is asked, and what it finds.
 #pragma once
 
 #include <optional>
@@ -30,14 +30,5 @@ struct SkyResult {
 
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
 int sky(const SkyRequest& request, const Settings& settings);
-
-/// The sky in 19 lines of ASCII, from m = 0.9 to -0.9. Beside each line stands a bar for the beam
-/// of `sweep` that points there, if there is one.
-std::string drawSky(const SkyImage& image, const std::vector<Direction>& sweep = {},
-                    const std::vector<double>& power = {});
-
-/// "(+0.35, +0.50) (-0.45, +0.10)", from north to south.
-std::string listed(std::vector<Direction> places);
-std::string listed(const std::vector<Peak>& peaks);
 
 }  // namespace tensorf::inline linked::detail

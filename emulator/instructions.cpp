@@ -14,7 +14,7 @@
 #include "emulator/checks.h"
 #include "emulator/report.h"
 #include "emulator/scheduler.h"
-#include "half.h"
+#include "fast/half.h"
 
 namespace tensorf::inline linked::detail::gpu {
 

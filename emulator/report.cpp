@@ -1,4 +1,4 @@
-// The functions of emulator/report.h and fast/inspection.h.
+// The functions of emulator/report.h and emulator/inspection.h.
 #include "emulator/report.h"
 
 #include <iomanip>
@@ -80,7 +80,9 @@ void handInTraffic(const std::vector<Traffic>& rows) {
 
 bool inspecting() { return inspection != nullptr; }
 
-Findings inspect(const std::function<void()>& work) {
+namespace {
+
+Findings inspectEmulated(const std::function<void()>& work) {
     Findings findings;
     struct Scope {
         Findings* outer;
@@ -95,10 +97,11 @@ Findings inspect(const std::function<void()>& work) {
     return findings;
 }
 
-std::string trafficTable(const std::vector<Traffic>& traffic, std::size_t mostRows) {
+std::string tableOf(const std::vector<Traffic>& traffic) {
+    constexpr std::size_t kMostRows = 12;
     std::vector<Traffic> rows = traffic;
     std::ranges::stable_sort(rows, std::greater(), &Traffic::cost);
-    rows.resize(std::min(rows.size(), mostRows));
+    rows.resize(std::min(rows.size(), kMostRows));
     std::ranges::stable_sort(rows, {}, &Traffic::where);
     std::size_t width = 0;
     for (const Traffic& row : rows) width = std::max(width, placeOf(row.where).size());
@@ -124,5 +127,9 @@ std::string trafficTable(const std::vector<Traffic>& traffic, std::size_t mostRo
     }
     return table.str();
 }
+
+const bool kAdded = (inspect = inspectEmulated, trafficTable = tableOf, true);
+
+}  // namespace
 
 }  // namespace tensorf::inline linked::detail::emulator

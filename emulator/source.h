@@ -6,7 +6,7 @@
 #include <sstream>
 #include <vector>
 
-#include "fast/inspection.h"
+#include "emulator/inspection.h"
 
 namespace tensorf::inline linked::detail::emulator {
 

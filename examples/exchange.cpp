@@ -2,7 +2,7 @@
 // exchange.py calls it on NumPy arrays and on PyTorch's CUDA tensors.
 #include <cstdio>
 
-#include "engine.h"
+#include "library/engine.h"
 
 /// Returns a·b, computed where a and b are, in the given stream; or null and a message.
 /// The caller keeps a and b, and owns the result.

@@ -3,7 +3,7 @@
 //     h[t] = relu(x[t]·Wxᵀ + h[t-1]·Whᵀ + bias)
 //
 // `build/rnn tests/fixtures/rnn` runs it, on the GPU if there is one. rnn.py wrote those files.
-#include "engine.h"
+#include "library/engine.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 // multiplies it by their weights. Filling the planes costs as much as a few beams do.
 // Along inputs, for few beams: a vector holds consecutive inputs, just as they lie in memory, and
 // each output is a dot product.
+#include "fast/cpu.h"
 #include "fast/cpu_planes.h"
-#include "fast/radio.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -232,8 +232,9 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
 
 }  // namespace
 
-void tunedBeamform(const Weights& w, const AnySamples& x, const Results& y) {
+bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream /*stream*/) {
     std::visit([&](const auto& samples) { beamformByJobs(w, samples, y); }, x);
+    return true;
 }
 
 }  // namespace tensorf::inline linked::detail

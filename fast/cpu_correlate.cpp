@@ -5,8 +5,8 @@
 // The four products are summed apart and combined at the end, so no sample is negated and -128 is
 // safe. Integers need only three, as Gauss saw: (a.re + a.im)·(b.re + b.im) is the sum of all four.
 // A run of times is summed in registers, in a type that is fast, and the runs in one that is wide.
+#include "fast/cpu.h"
 #include "fast/cpu_planes.h"
-#include "fast/radio.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -207,8 +207,9 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
 
 }  // namespace
 
-void tunedCorrelate(const AnySamples& x, const Results& c) {
+bool tunedCorrelate(const AnySamples& x, const Results& c, Stream /*stream*/) {
     std::visit([&](const auto& samples) { correlateByPatches(samples, c); }, x);
+    return true;
 }
 
 }  // namespace tensorf::inline linked::detail

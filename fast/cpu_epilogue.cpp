@@ -1,11 +1,75 @@
-// The vector forms of `activate` (options.h) and `rowLayerAt` (fast/layer_view.h).
+// The vector forms of `activate` (ops.h) and `rowLayerAt` (fast/row_layers.h). All are built on one
+// exp, which only ever sees x <= 0 and so cannot overflow. docs/library.md gives their errors. A
+// NaN stays a NaN in each.
 #include "fast/cpu_epilogue.h"
 
-#include "fast/cpu_math.h"
+#include "fast/simd.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
+
+Vec inEveryLane(float x) { return x - Vec{}; }
+Vec minusAbs(Vec x) { return Vec(Lanes<std::uint32_t>(x) | 0x80000000U); }
+
+/// c[0] + c[1]·x + c[2]·x² + ..., by Horner's rule.
+template <std::size_t kCount>
+[[gnu::always_inline]] inline Vec polynomial(Vec x, const float (&c)[kCount]) {
+    Vec sum = inEveryLane(c[kCount - 1]);
+#pragma GCC unroll 8
+    for (std::size_t i = kCount - 1; i > 0; --i) sum = multiplyAdd(sum, x, inEveryLane(c[i - 1]));
+    return sum;
+}
+
+/// eˣ = power·(1 + rest). Kept apart, the two also give eˣ - 1 without cancellation.
+struct Exponential {
+    Vec power, rest;
+
+    /// With x = n·ln 2 + r, the power is 2ⁿ, and r is small enough for a short polynomial.
+    [[gnu::always_inline]] explicit Exponential(Vec x) {
+        constexpr float kLog2E = 1.44269504f, kLeast = -87;  // below it, eˣ counts as zero
+        constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;  // n·high is exact
+        constexpr float kRounder = 0x1.8p23f + 127;  // leaves n + 127 in the sum's lowest bits
+        // A least-squares fit of (eʳ - 1 - r) / r² for |r| <= ln 2 / 2.
+        constexpr float kFit[]{0.5f, 0.166665405f, 0.0416663513f, 0.00836682785f, 0.00139412156f};
+        const auto tiny = x < kLeast;
+        x = tiny ? Vec{} : x;
+        const Vec rounded = multiplyAdd(kLog2E, x, inEveryLane(kRounder)), n = rounded - kRounder;
+        const Vec r = multiplySubtract(kLn2Low, n, multiplySubtract(kLn2High, n, x));
+        power = tiny ? Vec{} : Vec(Lanes<std::uint32_t>(rounded) << 23);  // into the exponent
+        rest = multiplyAdd(r * r, polynomial(r, kFit), r);
+    }
+
+    Vec value() const { return multiplyAdd(power, rest, power); }
+    Vec minusOne() const { return multiplyAdd(power, rest, power - 1); }
+};
+
+[[gnu::always_inline]] inline Vec sigmoidOf(Vec x) {
+    const Vec e = Exponential(minusAbs(x)).value();
+    return (x < 0 ? e : inEveryLane(1)) / (1 + e);
+}
+
+Vec tanhOf(Vec x) {
+    const Vec e = Exponential(2 * minusAbs(x)).minusOne(), ofNegative = e / (2 + e);
+    return x <= 0 ? ofNegative : -ofNegative;
+}
+
+Vec eluOf(Vec x, float alpha) { return x < 0 ? alpha * Exponential(minusAbs(x)).minusOne() : x; }
+
+/// (1 + tanh u) / 2 is the sigmoid of 2u.
+Vec geluTanhOf(Vec x) {
+    constexpr float kTwiceU[]{2 * 0.797884561f, 2 * 0.797884561f * 0.044715f};
+    return x * sigmoidOf(x * polynomial(x * x, kTwiceU));
+}
+
+/// The normal distribution's tail is exp(-x²/2) times something smooth in t = 1 / (1 + 0.3·|x|).
+Vec geluOf(Vec x) {
+    constexpr float kFit[]{0.119620203f,   0.120904113f, 0.098911391f,  0.132069265f,
+                           -0.0606613722f, 0.214277172f, -0.161981341f, 0.0368605879f};
+    const Vec t = 1 / multiplySubtract(0.3f, minusAbs(x), inEveryLane(1));
+    const Vec tail = Exponential(-0.5f * x * x).value() * t * polynomial(t, kFit);
+    return x * (x < 0 ? tail : 1 - tail);
+}
 
 template <class Function>
 void replaceEach(Matrix rows, const Function& function) {

@@ -2,7 +2,7 @@
 // Every row must have room for its width rounded up to a vector; that padding is overwritten.
 #pragma once
 
-#include "fast/layer_view.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

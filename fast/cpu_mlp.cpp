@@ -4,18 +4,65 @@
 //  - A small group of rows goes through all the layers, so hidden values never leave the cache,
 //    and the bias and a ReLU are applied in registers.
 //  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them.
-#include "fast/cpu_mlp.h"
+#include <bit>
 
-#include "fast/blas.h"
+#include "fast/cpu.h"
 #include "fast/cpu_dense.h"
 #include "fast/cpu_epilogue.h"
 #include "fast/cpu_pack.h"
-#include "fast/cpu_sparse.h"
 #include "fast/threads.h"
+#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
+
+struct PackedLayer {
+    LayerView view;      // of the two below; a linear layer's weight has only its shape
+    Tensorf<1> weights;  // blocks (cpu_dense.h), in the order in which they are used
+    Tensorf<1> bias;     // padded with zeros to whole vectors, as the blocks are
+};
+
+// ---- A block of rows that are mostly zeros, as a digit's pixels and a ReLU's outputs are ----
+//
+// A zero input adds nothing, so its weights need not even be loaded. A mask has a bit for each
+// input that is not zero, and the loop jumps from one set bit to the next.
+
+using Mask = std::uint64_t;
+
+Mask nonZeroMask(const float* x, Index depth) {
+    Mask mask = 0;
+    Index k = 0;
+#pragma GCC unroll 8
+    for (; k + kLanes <= depth; k += kLanes) mask |= nonZeroLanes(load(x + k)) << k;
+    for (; k < depth; ++k) mask |= Mask{x[k] != 0} << k;
+    return mask;
+}
+
+template <int kVectors>
+void sparseRows(const Block block, Index rows, const Mask* masks) {
+    const bool onlyAdds = block.start == block.y && !block.relu;
+    for (Index row = 0; row < rows; ++row) {
+        if (masks[row] == 0 && onlyAdds) continue;  // such as the blank top of a picture
+        const float* x = block.x + row * block.xStride;
+        Vec sums[kVectors] = {};
+        for (Mask left = masks[row]; left != 0; left &= left - 1) {  // clears the lowest set bit
+            const Index k = std::countr_zero(left);
+            const float* weights = block.weights + k * kVectors * kLanes;
+#pragma GCC unroll 8
+            for (Index v = 0; v < kVectors; ++v)
+                sums[v] = multiplyAdd(x[k], load(weights + v * kLanes), sums[v]);
+        }
+        finishRow(block, row, 0, sums);
+    }
+}
+
+void sparseBlock(const Block& block, Index rows, const Mask* masks) {
+    withConstant<kPanelVectors>(block.vectors,
+                                [&]<int kVectors>() { sparseRows<kVectors>(block, rows, masks); });
+}
+
+// ---- A layer ----
 
 /// Enough rows to repay fetching the weights, and few enough for their values to stay in cache.
 constexpr Index kGroupRows = 96;
@@ -94,7 +141,24 @@ void packBlocks(Matrix weight, float* packed) {
         }
 }
 
-}  // namespace
+// ---- The network ----
+
+class PackedMlp {
+public:
+    void append(const LayerView& layer);
+    bool forward(const Pass& pass) const;
+
+private:
+    struct Split {
+        int threads;
+        Index groupRows;
+    };
+    Split split(Index batch) const;
+    void forwardGroup(Matrix x, Matrix y, float* scratch) const;
+
+    std::vector<PackedLayer> layers_;
+    Index rowSize_ = 0, weightCount_ = 0;  // the first: floats for a row of any layer
+};
 
 void PackedMlp::append(const LayerView& layer) {
     const Index inputs = layer.inputs(), width = roundUp(layer.outputs(), kLanes);
@@ -119,11 +183,6 @@ PackedMlp::Split PackedMlp::split(Index batch) const {
     return {int(threads), std::min(kGroupRows, batch / threads)};
 }
 
-Index PackedMlp::scratchSize(Index batch) const {
-    const auto [threads, groupRows] = split(batch);
-    return 2 * groupRows * threads * rowSize_;
-}
-
 void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
     const Index rows = x.shape[0];
     float *next = scratch, *spare = scratch + rows * rowSize_;
@@ -146,15 +205,41 @@ void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
     copyMatrix(y, x);
 }
 
-void PackedMlp::forward(Matrix x, Matrix y, Vector scratch) const {
+bool PackedMlp::forward(const Pass& pass) const {
+    const auto* rows = std::get_if<InAndOut<float>>(&pass.rows);
+    if (rows == nullptr) return false;
+    const Matrix x = rows->x, y = rows->y;
     const Index batch = x.shape[0];
+    // One row through more than 4 MB of weights is bound by memory, which BLAS reads faster, and
+    // on every core.
+    if (pass.options.kernel == Kernel::Auto && batch == 1 && weightCount_ > 1 << 20) return false;
+
+    // Each thread has two rows for each of its group's: never more than a Workspace holds.
     const Split plan = split(batch);
+    const Index perThreadFloats = 2 * plan.groupRows * rowSize_;
+    float* scratch = pass.workspace.data();
+    if (pass.workspace.empty()) {
+        Tensorf<1>& own = perThread<Workspace>(-1).memory;
+        if (own.size() < plan.threads * perThreadFloats)
+            own = Tensorf<1>(plan.threads * perThreadFloats);
+        scratch = own.data();
+    }
     parallelFor(ceilDiv(batch, plan.groupRows), plan.threads, [&](Index group, Index thread) {
         const Index first = group * plan.groupRows;
         forwardGroup(part(x, first, 0, plan.groupRows, x.shape[1]),
                      part(y, first, 0, plan.groupRows, y.shape[1]),
-                     &scratch(2 * plan.groupRows * thread * rowSize_));
+                     scratch + thread * perThreadFloats);
     });
+    return true;
+}
+
+}  // namespace
+
+bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel) {
+    const auto net = std::make_shared<PackedMlp>();
+    for (const LayerView& layer : layers) net->append(layer);
+    *kernel = [net](const Pass& pass) { return net->forward(pass); };
+    return true;
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -12,10 +12,10 @@
 #include <bit>
 #include <tuple>
 
-#include "fast/per_thread.h"
 #include "fast/simd.h"
 #include "fast/threads.h"
-#include "samples.h"
+#include "models/mlp.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "fast/half.h"
 #include "fast/scratch.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -46,28 +47,7 @@ struct Scalar {
     }
 };
 
-/// The calling thread's handle, which takes milliseconds to make, set up for one call.
-inline cublasHandle_t cublasOn(Stream stream, std::span<std::byte> workspace) {
-    constexpr std::size_t kLeastWorkspace = 16 << 10;  // with less, a call may fail
-    struct Cublas {
-        Owned<cublasHandle_t, cublasDestroy> owned;
-        Stream stream = nullptr;
-        std::span<std::byte> workspace;
-    };
-    Cublas& cublas = perThreadAndDevice<Cublas>();
-    if (cublas.owned == nullptr) {
-        CHECKED(cublasCreate(&cublas.owned.handle));
-        // Otherwise it may round the parts of a long sum to a 16-bit output's type.
-        CHECKED(cublasSetMathMode(cublas.owned, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-    }
-    if (stream == cublas.stream && workspace.data() == cublas.workspace.data() &&
-        workspace.size() == cublas.workspace.size())
-        return cublas.owned;
-    CHECKED(cublasSetStream(cublas.owned, stream));  // this also forgets the last workspace
-    if (const std::span usable = alignedPart(workspace); usable.size() >= kLeastWorkspace)
-        CHECKED(cublasSetWorkspace(cublas.owned, usable.data(), usable.size()));
-    cublas.stream = stream, cublas.workspace = workspace;
-    return cublas.owned;
-}
+/// kernels.cu has the calling thread's handle.
+cublasHandle_t cublasOn(Stream stream, std::span<std::byte> workspace);
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "fast/blas.h"
 #include "fast/cublas.cuh"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail::gpu {
 

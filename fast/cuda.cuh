@@ -7,8 +7,7 @@
 #include <fast/instructions.cuh>  // by the include path, where the emulator puts its twin first
 #include <utility>
 
-#include "fast/gpu.h"
-#include "fast/per_thread.h"
+#include "fast/row_layers.h"
 
 /// Throws an Error that names the call, the file and the line, if a CUDA or cuBLAS call fails.
 #define CHECKED(call) ::tensorf::detail::gpu::check((call), #call, __FILE__, __LINE__)
@@ -56,15 +55,9 @@ struct Owned {
     operator Handle() const { return handle; }
 };
 
-/// The calling thread's own T for its current GPU.
-template <class T>
-T& perThreadAndDevice() {
-    return perThread<T>(currentDevice());
-}
-
 inline int attributeOfGpu(cudaDeviceAttr attribute) {
     int value = 0;
-    CHECKED(cudaDeviceGetAttribute(&value, attribute, currentDevice()));
+    CHECKED(cudaDeviceGetAttribute(&value, attribute, gpuMemory().currentDevice()));
     return value;
 }
 
@@ -163,7 +156,7 @@ __device__ float acrossWarp(float value, Combine combine) {
     return value;
 }
 
-/// A warp as the team of rowLayerAt (fast/layer_view.h), which can call only what is constexpr.
+/// A warp as the team of rowLayerAt (fast/row_layers.h), which can call only what is constexpr.
 struct WholeWarp {
     using Sum = float;
     Index first, step = kWarpSize;

@@ -1,7 +1,7 @@
 // A layer in one cuBLASLt call. Describing it and choosing an algorithm take longer than a small
 // layer does, so each thread remembers them for the shapes that it used last.
 #include "fast/cublaslt.cuh"
-#include "fast/gpu.h"
+#include "fast/gpu_kernels.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -74,7 +74,7 @@ bool runOnLt(const Products<T>& layer, MatmulOptions options) {
     if (layer.bias.stride[0] != 1 || alignmentOf(bias) < 16) {
         bias = static_cast<T*>(copied.emplace(layer.bias.shape[0] * sizeof(T), options).data());
         const std::array<Index, 1> contiguous{1};
-        copyStrided(
+        copyOnDevice(
             {nullptr, reinterpret_cast<std::byte*>(bias), sizeof(T), layer.bias.shape, contiguous},
             {nullptr, reinterpret_cast<std::byte*>(layer.bias.data), sizeof(T), layer.bias.shape,
              layer.bias.stride},

@@ -1,6 +1,6 @@
 // Copying and filling views on the GPU, whatever their rank, strides and element type.
 #include "fast/cuda.cuh"
-#include "fast/gpu.h"
+#include "fast/gpu_kernels.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -67,25 +67,73 @@ __global__ void fillKernel(std::byte* to, const __grid_constant__ Element value,
     copyWords(to, value.bytes, walk);
 }
 
-}  // namespace
+/// In bytes.
+struct Rows {
+    Index width, count, toStep, fromStep;
+};
 
-void copyRows(void* to, const void* from, const Rows& rows, Stream stream) {
-    CHECKED(cudaMemcpy2DAsync(to, rows.toStep, from, rows.fromStep, rows.width, rows.count,
-                              cudaMemcpyDefault, stream));
+/// The two views as rows of contiguous bytes, evenly spaced, if they are that.
+std::optional<Rows> asRows(const Strided& to, const Strided& from) {
+    Rows rows{.width = to.elementBytes, .count = 1, .toStep = 0, .fromStep = 0};
+    for (std::size_t axis = to.shape.size(); axis-- > 0;) {
+        if (to.shape[axis] == 1) continue;
+        const Index toStep = to.strides[axis] * to.elementBytes,
+                    fromStep = from.strides[axis] * to.elementBytes;
+        if (rows.count == 1 && toStep == rows.width && fromStep == rows.width) {
+            rows.width *= to.shape[axis];
+            continue;
+        }
+        if (rows.count == 1) rows.toStep = toStep, rows.fromStep = fromStep;
+        if (toStep != rows.count * rows.toStep || fromStep != rows.count * rows.fromStep ||
+            std::min(rows.toStep, rows.fromStep) < rows.width ||
+            std::max(rows.toStep, rows.fromStep) > INT_MAX)
+            return std::nullopt;
+        rows.count *= to.shape[axis];
+    }
+    return rows;
 }
 
-void copyStrided(const Strided& to, const Strided& from, Stream stream) {
+bool fill(const Strided& to, const std::byte* element, Stream stream) {
+    Element value{};
+    if (to.elementBytes > Index{sizeof value}) return false;
+    std::copy_n(element, to.elementBytes, value.bytes);
+    if (isContiguous(to) &&
+        std::count(element, element + to.elementBytes, *element) == to.elementBytes) {
+        gpuMemory().setBytes(to.data, int(*element), elementCount(to.shape) * to.elementBytes,
+                             stream);
+    } else {
+        const Walk walk(to, nullptr, {});
+        CHECKED(launch(fillKernel, threadPerItem(walk.words, stream), to.data, value, walk));
+    }
+    return true;
+}
+
+void requireCurrentGpu(const Strided& tensor) {
+    const int number = tensor.storage->gpuNumber, current = gpuMemory().currentDevice();
+    if (tensor.storage->onDevice && number >= 0 && number != current)
+        fail("a view of ", text(tensor.shape), " with gaps is on GPU ", number,
+             ", but the current one is ", current, "; call cudaSetDevice first");
+}
+
+}  // namespace
+
+void copyOnDevice(const Strided& to, const Strided& from, Stream stream) {
     const Walk walk(to, from.data, from.strides);
     CHECKED(launch(copyKernel, threadPerItem(walk.words, stream), to.data, from.data, walk));
 }
 
-void fillStrided(const Strided& to, std::span<const std::byte> element, Stream stream) {
-    Element value{};
-    if (element.size() > sizeof value)
-        fail("fill: on the GPU an element may have ", sizeof value, " bytes at most");
-    std::copy(element.begin(), element.end(), value.bytes);
-    const Walk walk(to, nullptr, {});
-    CHECKED(launch(fillKernel, threadPerItem(walk.words, stream), to.data, value, walk));
+bool copyStrided(const Strided& to, const Strided& from, Stream stream) {
+    const bool toDevice = to.storage->onDevice, fromDevice = from.storage->onDevice;
+    const bool oneValue = std::ranges::count(from.strides, 0) == std::ssize(from.strides);
+    if (toDevice && (fromDevice || oneValue)) {
+        requireCurrentGpu(to), requireCurrentGpu(from);
+        return fromDevice ? (copyOnDevice(to, from, stream), true) : fill(to, from.data, stream);
+    }
+    const std::optional<Rows> rows = asRows(to, from);  // only those can cross between the sides
+    if (rows)
+        CHECKED(cudaMemcpy2DAsync(to.data, rows->toStep, from.data, rows->fromStep, rows->width,
+                                  rows->count, cudaMemcpyDefault, stream));
+    return rows.has_value();
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

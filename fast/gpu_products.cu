@@ -5,7 +5,7 @@
 //     a broadcast, or the cyclic form)      kernel writes, so that the CPU need not wait
 //     BLAS cannot take the strides          a plain kernel
 #include "fast/cublas.cuh"
-#include "fast/gpu.h"
+#include "fast/gpu_kernels.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -115,7 +115,8 @@ bool runOnCublas(const Products<T>& all, MatmulOptions options) {
 
 template <class T>
 void run(const Products<T>& all, const MatmulOptions& options) {
-    if (all.hasEpilogue() && fusedAffine(all, options)) return;
+    if constexpr (!kEmulated)
+        if (all.hasEpilogue() && fusedAffine(all, options)) return;
     // Between a product and an epilogue in a second pass, F16 could overflow.
     const bool mayUseCublas = !all.hasEpilogue() || !std::is_same_v<T, F16>;
     if (!mayUseCublas || !runOnCublas(all, options))

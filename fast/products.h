@@ -1,14 +1,12 @@
-// A batch of matrix products, as the back ends of matmul.h see it.
+// A batch of matrix products, as the back ends of fast/matmul.h see it.
 #pragma once
 
 #include <climits>
 #include <optional>
 #include <variant>
 
-#include "fast/blas.h"
-#include "fast/operands.h"
-#include "half.h"
-#include "options.h"
+#include "fast/half.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -79,27 +77,6 @@ using AnyProducts = std::variant<Products<float>, Products<double>, Products<F16
 /// Checks that the shapes make a batch of products, and describes it.
 Batch batchOf(const Strided& a, const Strided& b, const Strided& c, bool cyclic);
 
-/// Throws if a (..., m, k) or b (..., k, n) is too large for BLAS's 32-bit integers.
-void requireBlasSizes(const char* operation, Sizes a, Sizes b);
-
 void cpuProducts(const AnyProducts& products, const MatmulOptions& options);
-
-/// Checks the operands of affine, and returns whether they are on the GPU.
-template <class T>
-bool prepareAffine(const Tensor<T, 2>& x, const Tensor<T, 2>& w, const Tensor<T, 1>& bias,
-                   const Tensor<T, 2>& y, const AffineOptions& options) {
-    if (x.shape(1) != w.shape(1))
-        fail("affine: x is ", text(x.shape()), " and w is ", text(w.shape()),
-             ", but they must be (batch, inputs) and (outputs, inputs)");
-    requireShape("affine", "bias", bias, {w.shape(0)});
-    requireShape("affine", "y", y, {x.shape(0), w.shape(0)});
-    requireBlasSizes("affine", x.shape(), w.shape());
-    return prepareOperands("affine", {{"x", x}, {"w", w}, {"bias", bias}}, {"y", y},
-                           outputUse(options.beta));
-}
-
-inline MatmulOptions productOptions(const AffineOptions& options) {
-    return {options.alpha, options.beta, options.precision, options.stream, options.workspace};
-}
 
 }  // namespace tensorf::inline linked::detail

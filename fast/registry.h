@@ -2,26 +2,22 @@
 //
 //     const Registered kEntry("my-matmul", Side::Gpu, myMatmul);
 //
-// and any program that links the file can find it. docs/check.md is the manual.
+// and so becomes an entry for the table of ops.h. `tensorf check` tries that entry, `bench` times
+// it, and --kernel puts it into the table. docs/check.md is the manual.
 #pragma once
 
-#include <functional>
-#include <string>
-#include <variant>
-#include <vector>
-
 #include "fast/gpu.h"
-#include "fast/layer_view.h"
-#include "options.h"
-#include "samples.h"
-#include "tensor.h"
+#include "fast/row_layers.h"
 
 namespace tensorf::inline linked::detail {
 
 /// Where a kernel's operands lie. A function for the GPU launches on the null stream.
 enum class Side { Cpu, Gpu };
 
-// ---- The kinds of work, told apart by their signatures. ops.h defines each. No size is 0 ----
+// ---- The kinds of work, told apart by their signatures. ops.h defines each ----
+//
+// These promise more than the table does, so that a kernel can be short: no size is 0, operands are
+// contiguous and aligned, and there are no options.
 
 /// c (m, n) = a (m, k) · b (k, n), each contiguous and row-major.
 using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index m, Index n,
@@ -53,6 +49,27 @@ inline Matrix contiguous(const float* data, Index rows, Index columns) {
     return {const_cast<float*>(data), {rows, columns}, {columns, 1}};
 }
 
+// ---- The same kinds, as the table has them ----
+
+using MatmulEntry = decltype(Entries::matmul);
+using LayerEntry = decltype(Entries::affine);
+using MlpEntry = decltype(Entries::network);
+using SoftmaxEntry = decltype(Entries::softmax);
+using ArgmaxEntry = decltype(Entries::argmax);
+using CorrelateEntry = decltype(Entries::correlate);
+using BeamformEntry = decltype(Entries::beamform);
+using AnyEntry = std::variant<MatmulEntry, LayerEntry, MlpEntry, SoftmaxEntry, ArgmaxEntry,
+                              CorrelateEntry, BeamformEntry>;
+
+/// The entry copies operands that do not lie as promised, and declines what the function cannot do.
+AnyEntry entryFor(KernelFunction function, Side side);
+
+/// Whoever names a kernel must not get another's work, so here to decline is an error.
+void requireTaken(bool taken);
+
+/// A network in one call of the entry's kernel, or an Error.
+Forward prepared(const MlpEntry& entry, std::span<const LayerView> layers);
+
 // ---- The list ----
 
 struct KernelTraits {
@@ -63,49 +80,34 @@ struct KernelTraits {
 
 /// The whyUnavailable of a kernel that uses fast/instructions.cuh.
 inline std::string whyNoTensorCores() {
-    return gpu::hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
+    return gpu::entries().hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
 }
 
 struct KernelEntry {
     std::string name;
     Side side;
-    KernelFunction function;
+    AnyEntry function;
     KernelTraits traits{};
     std::string file{};  // as the compiler was given it
 };
+
+/// Makes it the only tuned kernel of its side. Networks that are made afterwards use it.
+void useKernel(const KernelEntry& kernel);
 
 /// Keeps a kernel in the list for as long as it lives.
 class Registered {
 public:
     Registered(const char* name, Side side, KernelFunction function, KernelTraits traits = {},
-               const char* file = __builtin_FILE())
-        : entry_{name, side, function, traits, file} {
-        const auto later = std::find_if(list().begin(), list().end(), [&](const auto* other) {
-            return other->name > entry_.name;
-        });
-        list().insert(later, &entry_);
-    }
+               const char* file = __builtin_FILE());
+    Registered(KernelEntry entry);
     Registered(const Registered&) = delete;
-    ~Registered() { std::erase(list(), &entry_); }
+    ~Registered();
 
     /// In the order of their names. A name used twice is an error here and not in the constructor,
     /// which runs before main, where nothing could catch it.
-    static const std::vector<const KernelEntry*>& all() {
-        const std::vector<const KernelEntry*>& entries = list();
-        for (std::size_t i = 1; i < entries.size(); ++i)
-            if (entries[i - 1]->name == entries[i]->name)
-                fail("two kernels are named ", entries[i]->name, ", in ", entries[i - 1]->file,
-                     " and in ", entries[i]->file, "; rename one");
-        return entries;
-    }
+    static const std::vector<const KernelEntry*>& all();
 
 private:
-    /// Made at its first use, because files' objects are constructed in no particular order.
-    static std::vector<const KernelEntry*>& list() {
-        static std::vector<const KernelEntry*> entries;
-        return entries;
-    }
-
     KernelEntry entry_;
 };
 

@@ -4,8 +4,15 @@
 #include <bit>
 
 #include "fast/cuda.cuh"
+#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail::gpu {
+
+/// The calling thread's own T for its current GPU.
+template <class T>
+T& perThreadAndDevice() {
+    return perThread<T>(gpuMemory().currentDevice());
+}
 
 /// What cuBLAS wants of a workspace, and likes of a matrix.
 constexpr std::size_t kCublasAlignment = 256;
@@ -55,7 +62,7 @@ private:
         cudaMemPoolProps properties{};
         properties.allocType = cudaMemAllocationTypePinned;
         properties.location.type = cudaMemLocationTypeDevice;
-        properties.location.id = currentDevice();
+        properties.location.id = gpuMemory().currentDevice();
         CHECKED(cudaMemPoolCreate(&pool.handle, &properties));
         std::uint64_t kept = 512 << 20;
         CHECKED(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));

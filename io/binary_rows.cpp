@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "fast/operands.h"
 #include "io/file.h"
 #include "io/idx.h"
 #include "io/rows.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

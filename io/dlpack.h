@@ -55,9 +55,9 @@ template <class T, int N>
     const Storage& storage = *strided(tensor).storage;
     if (storage.readOnly) fail("toDlpack: the tensor wraps const memory, which DLPack cannot say");
     const DLDevice device =
-        !storage.onDevice
-            ? DLDevice{kDLCPU, 0}
-            : DLDevice{kDLCUDA, storage.gpuNumber >= 0 ? storage.gpuNumber : gpu::currentDevice()};
+        !storage.onDevice ? DLDevice{kDLCPU, 0}
+                          : DLDevice{kDLCUDA, storage.gpuNumber >= 0 ? storage.gpuNumber
+                                                                     : gpuMemory().currentDevice()};
     const auto code = std::find(kDlpackKinds.begin(), kDlpackKinds.end(), numberType<T>().kind) -
                       kDlpackKinds.begin();
 
@@ -97,7 +97,7 @@ Tensor<T, N> fromDlpack(DLManagedTensor* managed) {
     Tensor<T, N> tensor = Tensor<T, N>::wrap(static_cast<T*>(data), shape, strides, place);
     Storage& storage = *strided(tensor).storage;
     if (source.device.device_type == kDLCUDA) storage.gpuNumber = source.device.device_id;
-    (storage.onDevice ? storage.device : storage.host) = Storage::Buffer(data, [managed](void*) {
+    (storage.onDevice ? storage.device : storage.host) = Buffer(data, [managed](void*) {
         if (managed->deleter != nullptr) managed->deleter(managed);
     });
     return tensor;

@@ -1,7 +1,7 @@
 // The functions of io/idx.h.
 #include "io/idx.h"
 
-#include "fast/operands.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

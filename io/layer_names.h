@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "options.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <limits>
 
-#include "fast/operands.h"
 #include "io/file.h"
 #include "io/npy_header.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

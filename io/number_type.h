@@ -4,7 +4,7 @@
 #include <complex>
 #include <string>
 
-#include "half.h"
+#include "fast/half.h"
 
 namespace tensorf::inline linked::detail {
 

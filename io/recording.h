@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "samples.h"
+#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 

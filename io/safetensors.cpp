@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "half.h"
+#include "fast/half.h"
 #include "io/json.h"
 #include "io/quotes.h"
 

@@ -57,4 +57,4 @@ void* allocateZeros(std::size_t size) {
 #define STBI_NEON  // stb finds SSE2 by itself, but not NEON
 #endif
 
-#include <stb_image.h>
+#include <stb/stb_image.h>

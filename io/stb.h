@@ -1,7 +1,7 @@
 // What we add to stb_image. See picture.cpp for its use.
 #pragma once
 
-#include <stb_image.h>
+#include <stb/stb_image.h>
 
 #include <cstddef>
 

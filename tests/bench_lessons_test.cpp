@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "fast/inspection.h"
+#include "emulator/inspection.h"
 #include "fast/registry.h"
 #include "tests/support.h"
 
@@ -150,7 +150,7 @@ TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
         c({kM, kN}, Place::Device);
     Index steps = 0;
     for (const KernelEntry* kernel : Registered::all()) {
-        const auto* product = std::get_if<MatmulFunction>(&kernel->function);
+        const auto* product = std::get_if<MatmulEntry>(&kernel->function);
         if (product == nullptr || kernel->side != Side::Gpu || kernel->traits.flopsPerByte == 0)
             continue;
         CAPTURE(kernel->name);
@@ -159,7 +159,9 @@ TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
         // end.
         const bool packs = kernel->traits.precision != Precision::F32;
         const auto bytesAt = [&](Index k) {
-            const auto call = [&] { (*product)(a.data(), b.data(), c.data(), kM, kN, k); };
+            const auto call = [&] {
+                (*product)(contiguous(a.data(), kM, k), contiguous(b.data(), k, kN), view(c), {});
+            };
             double bytes = 0;
             for (const emulator::Traffic& line : emulator::inspect(call).traffic)
                 if (line.what == "global load" && (!packs || line.least == 16 * line.requests))
@@ -182,7 +184,7 @@ TEST_CASE("skipping zeros on the CPU skips no NaN") {
     weight.fill(2), bias.fill(1);
     x(0, 1) = NAN, x(1, 3) = 5;
     const LayerView layer{view(weight), view(bias), Activation::Relu};
-    std::get<MlpFunction>((*entry)->function)({&layer, 1})(view(x), view(y));
+    prepared(std::get<MlpEntry>((*entry)->function), {&layer, 1})(view(x), view(y));
     CHECK(std::isnan(y(0, 2)));
     CHECK(y(1, 2) == 11);
 }

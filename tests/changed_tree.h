@@ -22,9 +22,7 @@ public:
                 case $entry in build* | data) ;; *) cp -a "$entry" "$copy" ;; esac
             done
             mkdir "$copy/build" && cd "$TENSORF_BUILD"
-            cp -a objects *-options $(ls -d standard* 2>/dev/null) "$copy/build"
-            (cd "$copy" && pwd -P >build/folder-options)
-            touch -r folder-options "$copy/build/folder-options")");
+            cp -a objects *-options "$copy/build")");
         REQUIRE_MESSAGE(copied.status == 0, copied.err);
     }
 

@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 Verdict verdictOf(KernelFunction function, Precision precision = Precision::F32) {
-    return checkKernel({"planted", Side::Cpu, function, {precision}}, 0);
+    return checkKernel({"planted", Side::Cpu, entryFor(function, Side::Cpu), {precision}}, 0);
 }
 
 /// The verdict as text: the case that failed, then a line for each problem.
@@ -221,7 +221,8 @@ TEST_CASE("the map shows each kind of error in its place, and shrinks a large ou
 
 TEST_CASE("the seed decides the inputs") {
     const auto firstInput = [](unsigned seed) {
-        const KernelEntry tell{"tell", Side::Cpu, [](Matrix x, Matrix) { fail(x(0, 0)); }};
+        const KernelEntry tell{"tell", Side::Cpu,
+                               entryFor([](Matrix x, Matrix) { fail(x(0, 0)); }, Side::Cpu)};
         return checkKernel(tell, seed).problems.at(0).message;
     };
     CHECK(firstInput(1) == firstInput(1));
@@ -231,7 +232,7 @@ TEST_CASE("the seed decides the inputs") {
 TEST_CASE("a kernel that cannot run here is skipped, not called and not passed") {
     const KernelEntry entry{"never",
                             Side::Cpu,
-                            [](Matrix, Matrix) { fail("called"); },
+                            entryFor([](Matrix, Matrix) { fail("called"); }, Side::Cpu),
                             {.whyUnavailable = [] { return std::string("no such unit"); }}};
     const Verdict verdict = checkKernel(entry, 0);
     CHECK(verdict.whySkipped == "no such unit");
@@ -296,7 +297,7 @@ TEST_CASE("a kernel that was asked for and skipped is no success") {
     CHECK(outcome.status == 1);
     CHECK(Json::parse(outcome.out).at(0).at("passed").is_null());
     CHECK_CONTAINS(outcome.err, "softmax-gpu-plain was asked for");
-    if (!gpu::available()) CHECK_CONTAINS(runCheck("softmax-gpu-plain").out, "make CUDA=emulated");
+    if (!hasGpu()) CHECK_CONTAINS(runCheck("softmax-gpu-plain").out, "make CUDA=emulated");
 }
 
 TEST_CASE("a wrong kernel gets status 1, with its case, first error and map as text or JSON") {

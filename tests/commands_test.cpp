@@ -39,17 +39,18 @@ bool isEmulated(Place place) { return place == Place::Device && detail::gpu::emu
 
 }  // namespace
 
-TEST_ON_BOTH_SIDES("the demo reads every sample, times both kernels and finds the sources") {
+TEST_ON_BOTH_SIDES("the demo reads every sample, times each way and finds the sources") {
     const Outcome demo = run(device(place));
     CHECK_MESSAGE(demo.status == 0, demo.out, demo.err);
     CHECK(!contains(demo.out, "WRONG"));
+    CHECK_CONTAINS(demo.out, "9_table_edge.jpg");
     const std::string gpu = isEmulated(place) ? "emulated GPU" : "GPU";
-    CHECK_CONTAINS(demo.out, "10 pictures on the " + (place == Place::Device ? gpu : "CPU"));
-    CHECK(contains(demo.out, "us fused") == !isEmulated(place));
+    CHECK_CONTAINS(demo.out, "On the " + (place == Place::Device ? gpu : "CPU"));
+    CHECK(contains(demo.out, "tuned\n  matmul ") == !isEmulated(place));
     CHECK(contains(demo.err, "emulated") == isEmulated(place));
     CHECK_CONTAINS(demo.out, "planted at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
-    CHECK_CONTAINS(demo.out, "and found at (+0.3");
-    CHECK_CONTAINS(demo.out, "(-0.45, +0.10) ####################\n");  // the loudest beam
+    CHECK_CONTAINS(demo.out, "  found at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
+    CHECK_CONTAINS(demo.out, "(+0.35, +0.50) ####################\n");  // the loudest beam
 }
 
 TEST_ON_BOTH_SIDES("classify gives a label and probabilities, and one bad file stops no other") {

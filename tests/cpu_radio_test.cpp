@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "fast/threads.h"
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/radio_properties.h"
 #include "tests/support.h"
 

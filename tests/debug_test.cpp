@@ -1,4 +1,4 @@
-#include "engine.h"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 

@@ -1,6 +1,6 @@
 #include "io/dlpack.h"
 
-#include "engine.h"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 

@@ -1,7 +1,7 @@
 // Runs one of the GPU's fused kernels, whichever the engine would choose.
 #pragma once
 
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 
@@ -19,11 +19,16 @@ Tensor<To, 2> converted(const Tensor<From, 2>& from) {
 
 struct OnGpu {
     std::vector<Layer> layers;
-    std::shared_ptr<const detail::gpu::Network> network;
+    mutable std::array<detail::Fused, 4> kernels{};
 
     explicit OnGpu(const std::vector<Layer>& source)
-        : layers(detail::copiesOf(source, Place::Device)),
-          network(detail::gpu::prepareNetwork(detail::viewsOf(source), detail::viewsOf(layers))) {}
+        : layers(detail::copiesOf(source, Place::Device, 4)) {}
+
+    bool run(FusedKernel kernel, const detail::Pass& pass) const {
+        detail::Fused& fused = kernels[int(kernel)];
+        if (!fused) fused = detail::gpu::entries().fusedBy(kernel, detail::viewsOf(layers));
+        return fused(pass);
+    }
 
     /// Nothing if the kernel declines. With an offset, rows are neither aligned nor contiguous.
     template <class T>
@@ -37,10 +42,8 @@ struct OnGpu {
         const auto from = in.range(1, offset, offset + inputs),
                    to = out.range(0, 0, batch).range(1, offset, offset + outputs);
         from.copyFrom(converted<T>(x));
-        if (!detail::gpu::runFused(
-                *network,
-                {detail::gpu::InAndOut<T>{detail::view(from), detail::view(to)}, precision},
-                kernel))
+        if (!run(kernel, {detail::InAndOut<T>{detail::view(from), detail::view(to)},
+                          {.precision = precision}}))
             return std::nullopt;
         Tensorf<2> y = converted<float>(to);
         to.fill(kNan);

@@ -1,4 +1,4 @@
-#include "half.h"
+#include "fast/half.h"
 
 #include <cmath>
 

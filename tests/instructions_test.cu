@@ -6,8 +6,8 @@
 #include <numeric>
 #include <random>
 
-#include "engine.h"
 #include "fast/cuda.cuh"
+#include "library/engine.h"
 #include "tests/support.h"
 
 using namespace tensorf::detail::gpu;
@@ -174,8 +174,8 @@ __global__ void copyKernel(const int* from, int* to) {
 
 bool needSm80() {
     if (!needGpu()) return false;
-    if (!hasTensorCores()) skip("needs a GPU and a build for sm_80 or later");
-    return hasTensorCores();
+    if (!entries().hasTensorCores()) skip("needs a GPU and a build for sm_80 or later");
+    return entries().hasTensorCores();
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ std::vector<KernelEntry> kernelsOn(Place place) {
     return kernels;
 }
 
-constexpr auto networkKernelsOn = kernelsOn<MatmulFunction, LayerFunction, MlpFunction>;
+constexpr auto networkKernelsOn = kernelsOn<MatmulEntry, LayerEntry, MlpEntry>;
 
 std::string between(const std::string& text, const std::string& before, const std::string& after) {
     const std::size_t begin = text.find(before);
@@ -141,7 +141,7 @@ TEST_ON_BOTH_SIDES("every correlator gives the engine's very bits, for ci8 and c
         const std::string correlate =
             "correlate " + recording + " --channels 1:4 --dtype complex128";
         desk.printed(correlate + " -o engine --device cpu");
-        for (const KernelEntry& kernel : kernelsOn<CorrelateFunction>(place)) {
+        for (const KernelEntry& kernel : kernelsOn<CorrelateEntry>(place)) {
             INFO(kernel.name, " on ", recording);
             const std::string json =
                 desk.printed(correlate + " -o found --json --chunk 5 --kernel " + kernel.name);
@@ -156,7 +156,7 @@ TEST_ON_BOTH_SIDES("beamform and sky take a kernel too") {
     const Desk desk;
     const std::string beamform = "beamform ci4 --weights w";
     desk.printed(beamform + " -o engine --device cpu");
-    for (const KernelEntry& kernel : kernelsOn<BeamformFunction>(place)) {
+    for (const KernelEntry& kernel : kernelsOn<BeamformEntry>(place)) {
         desk.printed(beamform + " -o found --chunk 5 --kernel " + kernel.name);
         CHECK(desk.difference<Cf32, 3>("engine", "found") < 1e-6);
     }
@@ -172,7 +172,7 @@ TEST_CASE("a kernel that does not fit the call is refused, and none takes its pl
     CHECK_CONTAINS(unknown, "'matmul-gpu-missing' is neither a kernel nor a linked file");
     CHECK_CONTAINS(unknown, "\n    matmul-cpu-ordered\n");
     CHECK(!contains(unknown, "correlate-cpu-plain"));
-    CHECK(contains(unknown, "CUDA=emulated") == contains(gpu::whyUnavailable(), "has no CUDA"));
+    CHECK(contains(unknown, "CUDA=emulated") == contains(whyNoGpu(), "has no CUDA"));
 
     CHECK_CONTAINS(desk.refusal(run + "softmax-cpu-plain", 2), "is for other work");
     CHECK_CONTAINS(desk.refusal("correlate ci8 --kernel fused", 2), "\n    correlate-cpu-simd\n");
@@ -185,7 +185,7 @@ TEST_CASE("a kernel that does not fit the call is refused, and none takes its pl
     CHECK_CONTAINS(desk.refusal(run + "layer-gpu-plain --precision f16", 2), "multiplies in f32");
     CHECK_CONTAINS(desk.refusal("correlate ci16 --kernel correlate-cpu-plain", 1),
                    "ci16: its samples are ci16, but correlate-cpu-plain takes only ci8 and ci4");
-    if (!gpu::available() || gpu::emulated())
+    if (!hasGpu() || gpu::emulated())
         CHECK_CONTAINS(desk.refusal(run + "mlp-gpu-wgmma", 1), "emulated");
 
     desk.write("scale",
@@ -229,11 +229,13 @@ TEST_CASE("the kernel that is named does the work, and a wrong one gives wrong r
     CHECK_CONTAINS(run("beamform ci4 --weights w --kernel idle-beamformer").out, "     0  0\n");
     CHECK(run("sky --kernel idle-correlator").status == 1);
 
-    // Over two batches, a network is prepared once.
-    desk.write("many", npyFile("|i1", "4097, 5", std::string(4097 * 5, 1)));
-    const std::string twoBatches = run("run model many -o y.npy --kernel idle-mlp").err;
-    CHECK(twoBatches ==
-          "run of 2, run of 2, run of 1, run of 1, tensorf: the kernel is idle-mlp\n");
+    // Over two batches, a network of linear layers is prepared once. Others go layer by layer.
+    desk.write("many", npyFile("|i1", "4097, 784", std::string(4097 * 784, 1)));
+    CHECK(run("run " + shellWord(sourcePath("models/digits.safetensors")) +
+              " many -o y.npy --kernel idle-mlp")
+              .err == "run of 3, tensorf: the kernel is idle-mlp\n");
+    CHECK_CONTAINS(run("run model rows -o y.npy --kernel idle-mlp").err,
+                   "run of 1, run of 1, run of 1, run of 1, run of 1, run of 1, tensorf");
 
     const std::string three = shellWord(sourcePath("models/samples/3_ruled_paper.jpg"));
     CHECK_CONTAINS(run("classify --json --kernel matmul-cpu-simd " + three).out, R"("label":3,)");
@@ -243,7 +245,7 @@ TEST_CASE("the kernel that is named does the work, and a wrong one gives wrong r
     CHECK(spoiled.status == 1);
     CHECK_CONTAINS(spoiled.err, "`tensorf check nan-mlp`");
     CHECK_CONTAINS(run("run model rows --kernel nan-mlp --check-finite").err,
-                   "nan-mlp: the output of layer 2 is not finite at (0, 0)");
+                   "nan-mlp: forward: the output of layer 2 is not finite at (0, 0)");
 }
 
 TEST_CASE("the recipe's new kernel is found by the build, checked, run on digits and timed") {

@@ -1,6 +1,6 @@
 // The activations and the layers that are not linear, on every path.
 #include "fast/cpu_epilogue.h"
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fast/gpu.h"
+#include "library/engine.h"
 #include "tests/support.h"
 
 namespace {
@@ -88,8 +89,8 @@ void checkContains(std::string_view text, std::string_view part, const char* fil
 void skip(const std::string& reason) { skipReason = reason; }
 
 bool needGpu() {
-    if (!detail::gpu::available()) skip("no GPU: " + detail::gpu::whyUnavailable());
-    return detail::gpu::available();
+    if (!detail::hasGpu()) skip("no GPU: " + detail::whyNoGpu());
+    return detail::hasGpu();
 }
 
 std::optional<std::string> needData(const std::string& name) {

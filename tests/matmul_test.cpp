@@ -1,10 +1,10 @@
-#include "matmul.h"
+#include "library/engine.h"
 
 #include <thread>
 
-#include "debug.h"
+#include "fast/debug.h"
 #include "fast/threads.h"
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/products.h"
 #include "tests/support.h"
 

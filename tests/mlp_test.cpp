@@ -1,4 +1,4 @@
-#include "models/mlp.h"
+#include "library/engine.h"
 
 #include <thread>
 

@@ -1,5 +1,4 @@
-#include "matmul.h"
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 

@@ -1,7 +1,7 @@
 // correlate and beamform: their properties, and the cases on which other correlators have failed.
 #include <sys/mman.h>
 
-#include "models/mlp.h"
+#include "library/engine.h"
 #include "tests/radio_properties.h"
 #include "tests/support.h"
 
@@ -50,8 +50,8 @@ std::string tryPlainKernels(Place place) {
     const Tensor<Cf32, 3> w = tensorOf<Cf32>(weights, place), c({2, 7, 7}, place),
                           y({2, 3, 19}, place);
     if (place == Place::Device) {
-        gpu::correlate(complexView(x), resultsIn(c, {}), nullptr);
-        gpu::beamform(complexView(w), complexView(x), resultsIn(y, {}), nullptr);
+        table(true).plain.correlate(complexView(x), resultsIn(c, {}), nullptr);
+        table(true).plain.beamform(complexView(w), complexView(x), resultsIn(y, {}), nullptr);
     } else {
         plain::correlate(complexView(x), resultsIn(c, {}));
         plain::beamform(complexView(w), complexView(x), resultsIn(y, {}));

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "samples.h"
+#include "ops.h"
 #include "tests/support.h"
 
 /// The sample that every test recording holds at a place, for parts of so many bits. It takes all

@@ -6,7 +6,7 @@
 #include "commands/chart.h"
 #include "io/npy.h"
 #include "io/picture.h"
-#include "samples.h"
+#include "ops.h"
 #include "tests/support.h"
 
 using namespace tensorf::detail;

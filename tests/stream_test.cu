@@ -1,8 +1,8 @@
 // What needs CUDA's own calls to test: streams and graphs.
 #include <numeric>
 
-#include "engine.h"
 #include "fast/stream.cuh"
+#include "library/engine.h"
 #include "tests/reference.h"
 #include "tests/support.h"
 
@@ -27,7 +27,7 @@ TEST_CASE("copies, a forward pass and a softmax can be replayed from a graph [GP
         });
         in.copyFrom(random.tensor(5, 40));
         replay();
-        detail::gpu::wait(stream);
+        detail::gpuMemory().wait(stream);
         CHECK(network(layers, in).mismatch(out) == "");
         const Tensorf<2> probabilities = on(Place::Cpu, y);
         CHECK(std::accumulate(probabilities.data(), probabilities.data() + 50, 0.0) ==
@@ -41,7 +41,7 @@ namespace {
 std::pair<int, int> kernelsAndAllocations(Stream stream, const std::function<void()>& enqueue) {
     using namespace detail::gpu;
     enqueue();
-    wait(stream);
+    gpuMemory().wait(stream);
     Owned<cudaGraph_t, cudaGraphDestroy> graph;
     CHECKED(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     enqueue();
@@ -96,7 +96,7 @@ TEST_CASE("fills, copies of column ranges and broadcast products replay from a g
     });
     in.fill(3);
     replay();
-    detail::gpu::wait(stream);
+    detail::gpuMemory().wait(stream);
     const Summary result = summary(out.range(1, 1, 4));
     CHECK(result.min == (3 * 0.5 * 16) * 0.5 * 8 + 0.5);
     CHECK(result.max == result.min);

@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "fast/gpu.h"
-#include "fast/operands.h"
+#include "ops.h"
 #include "tests/support.h"
 
 namespace {
@@ -237,11 +237,11 @@ TEST_ON_BOTH_SIDES("show prints the values, and shortens a large tensor") {
 
 TEST_CASE("copyToDevice says whether there is a GPU, and without one changes nothing") {
     const Tensorf<1> x = counting<1>({3});
-    CHECK(x.copyToDevice() == detail::gpu::available());
-    CHECK(x.onDevice() == detail::gpu::available());
+    CHECK(x.copyToDevice() == detail::hasGpu());
+    CHECK(x.onDevice() == detail::hasGpu());
     x.copyToCpu();
     CHECK(x[2] == 2);
-    if (!detail::gpu::available()) CHECK_FAILS(Tensorf<1>({3}, Place::Device), "on the GPU: ");
+    if (!detail::hasGpu()) CHECK_FAILS(Tensorf<1>({3}, Place::Device), "on the GPU: ");
 }
 
 TEST_CASE("a move takes every view along, and reuses both buffers [GPU]") {

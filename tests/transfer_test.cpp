@@ -1,5 +1,5 @@
 // forwardViaDevice: a batch that stays in the CPU's memory.
-#include "models/transfer.h"
+#include "library/engine.h"
 
 #include "tests/fused.h"
 

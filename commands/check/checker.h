@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "fast/inspection.h"
+#include "emulator/inspection.h"
 #include "fast/registry.h"
 
 namespace tensorf::inline linked::detail {

@@ -1,173 +1,109 @@
-// The engine's own kernels in the registry, each named WORK-SIDE-METHOD. An entry runs the one
-// kernel that it names: where ops.h would fall back on another, it fails or is skipped.
-#include "fast/cpu_mlp.h"
+// Names for the engine's own entries, each WORK-SIDE-METHOD. In a build without CUDA the GPU's are
+// empty, and can only be skipped.
+#include "fast/cpu.h"
 #include "fast/registry.h"
-#include "models/layer.h"
-#include "ops.h"
+#include "library/engine.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
 
-// ---- matmul ----
+const Table kCpu = table(false), kGpu = table(true);
 
-/// Gives a product of views the registry's signature.
-template <void (*kProduct)(Matrix, Matrix, Matrix, const MatmulOptions&)>
-void onPointers(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    kProduct(contiguous(a, m, k), contiguous(b, k, n), contiguous(c, m, n), {});
+/// The CPU's plain loops are in no entry, since ops.h calls them itself.
+Entries plainLoops() {
+    Entries row;
+    row.matmul = [](Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+        return plain::matmul(a, b, c, options), true;
+    };
+    row.biasAndActivate = [](Matrix x, Vector bias, Matrix y, Activation activation, Stream) {
+        return plain::biasAndActivate(x, bias, y, activation), true;
+    };
+    row.softmax = [](Matrix x, Matrix y, Stream) { return plain::softmax(x, y), true; };
+    row.argmax = [](Matrix x, View<Index, 1> labels, Stream) {
+        for (Index i = 0; i < x.shape[0]; ++i) labels(i) = plain::argmaxOf(x, i);
+        return true;
+    };
+    row.correlate = [](const AnySamples& x, const Results& c, Stream) {
+        return plain::correlate(std::get<Samples<Ci8>>(x), c), true;
+    };
+    row.beamform = [](const Weights& w, const AnySamples& x, const Results& y, Stream) {
+        return plain::beamform(w, std::get<Samples<Ci8>>(x), y), true;
+    };
+    return row;
 }
+const Entries kLoops = plainLoops();
 
-void blas(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
-    cpuGemm(asGemm(a, b, c).value(), float(options.alpha), float(options.beta));
-}
-
-void cublas(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
-    gpu::gemm(asGemm(a, b, c).value(), options);
-}
-
-// ---- Networks ----
-
-void layerOnCpu(const LayerView& layer, Matrix x, Matrix y) {
-    plain::matmul(x, transposed(layer.weight), y, {});
-    plain::biasAndActivate(y, layer.bias, y, layer.activation);
-}
-
-void layerOnGpu(const LayerView& layer, Matrix x, Matrix y) {
-    gpu::matmul(x, transposed(layer.weight), y, {});
-    gpu::biasAndActivate(y, layer.bias, y, layer.activation, nullptr);
+LayerEntry inTwoSteps(const Entries& row) {
+    return [&row](const LayerView& layer, Matrix x, Matrix y, const MatmulOptions& options) {
+        return row.matmul(x, transposed(layer.weight), y, options) &&
+               row.biasAndActivate(y, layer.bias, y, layer.activation, options.stream);
+    };
 }
 
 /// Of the activations, only ReLU is exact enough in cuBLASLt's epilogue.
-void layerOnCublasLt(const LayerView& layer, Matrix x, Matrix y) {
-    const bool relu = layer.activation == Activation::Relu;
-    const Products<float> product{x, transposed(layer.weight), y, layer.bias,
-                                  relu ? Activation::Relu : Activation::None};
-    if (!gpu::fusedAffine(product, {})) fail("cuBLASLt has no algorithm for this layer");
-    if (!relu) gpu::biasAndActivate(y, {}, y, layer.activation, nullptr);
+bool layerOnCublasLt(LayerView layer, Matrix x, Matrix y, const MatmulOptions& options) {
+    if (layer.activation == Activation::Relu) return kGpu.tuned.affine(layer, x, y, options);
+    const Activation activation = std::exchange(layer.activation, Activation::None);
+    return kGpu.tuned.affine(layer, x, y, options) &&
+           kGpu.plain.biasAndActivate(y, {}, y, activation, options.stream);
 }
 
-std::string whyNoCublasLt() { return gpu::emulated() ? "the emulator has no cuBLASLt" : ""; }
+std::string whyNoCublasLt() { return kGpu.tuned.affine ? "" : "the emulator has no cuBLASLt"; }
 
-Forward fusedOnCpu(std::span<const LayerView> layers) {
-    PackedMlp net;
-    for (const LayerView& layer : layers) net.append(layer);
-    return [net, scratch = Tensorf<1>()](Matrix x, Matrix y) mutable {
-        if (const Index size = net.scratchSize(x.shape[0]); scratch.size() < size)
-            scratch = Tensorf<1>(size);
-        net.forward(x, y, view(scratch));
-    };
-}
-
-std::shared_ptr<const gpu::Network> networkOf(std::span<const LayerView> onDevice) {
-    std::vector<Layer> layers;
-    for (const auto& [weight, bias, activation, type, epsilon] : onDevice)
-        layers.push_back({Tensorf<2>::wrap(weight.data, weight.shape, weight.stride, Place::Device),
-                          Tensorf<1>::wrap(bias.data, bias.shape, bias.stride, Place::Device),
-                          activation, type, epsilon});
-    return gpu::prepareNetwork(viewsOf(copiesOf(layers, Place::Cpu)), onDevice);
-}
-
-void requireFits(bool taken) {
-    if (!taken) fail("the network is too wide or too deep for this kernel");
-}
+using enum gpu::FusedKernel;
 
 template <gpu::FusedKernel kKernel>
-Forward fusedOnGpu(std::span<const LayerView> layers) {
-    return [network = networkOf(layers)](Matrix x, Matrix y) {
-        requireFits(gpu::runFused(*network, {gpu::InAndOut<float>{x, y}}, kKernel));
-    };
-}
-
-/// Whichever of the fused kernels the engine expects to be fastest.
-Forward bestFusedOnGpu(std::span<const LayerView> layers) {
-    return [network = networkOf(layers)](Matrix x, Matrix y) {
-        requireFits(gpu::fusedMlp(*network, {gpu::InAndOut<float>{x, y}}, false));
-    };
+bool fusedBy(std::span<const LayerView> layers, Fused* kernel) {
+    return *kernel = gpu::entries().fusedBy(kKernel, layers), true;
 }
 
 /// A kernel that declines the smallest network cannot run at all.
 template <gpu::FusedKernel kKernel>
 std::string whyNoHopper() {
     const std::vector<Layer> smallest =
-        copiesOf({{Tensorf<2>(1, 1), Tensorf<1>(1)}}, Place::Device);
+        copiesOf({{Tensorf<2>(1, 1), Tensorf<1>(1)}}, Place::Device, 4);
     const Tensorf<2> x({1, 1}, Place::Device), y({1, 1}, Place::Device);
-    const auto network = networkOf(viewsOf(smallest));
-    const bool taken = gpu::runFused(*network, {gpu::InAndOut<float>{view(x), view(y)}}, kKernel);
-    gpu::wait(nullptr);
+    const Fused kernel = gpu::entries().fusedBy(kKernel, viewsOf(smallest));
+    const bool taken = kernel({InAndOut<float>{view(x), view(y)}});
+    gpuMemory().wait(nullptr);
     if (taken) return "";
     return gpu::emulated() ? "Hopper's own instructions are not emulated"
                            : "it needs a Hopper GPU, and a build for sm_90";
 }
 
-void softmaxOnGpu(Matrix x, Matrix y) { gpu::softmax(x, y, nullptr); }
-
-void argmaxOnCpu(Matrix x, View<Index, 1> labels) {
-    for (Index row = 0; row < x.shape[0]; ++row) labels(row) = plain::argmaxOf(x, row);
+KernelEntry named(const std::string& name, const AnyEntry& entry,
+                  std::string (*whyUnavailable)() = nullptr, double flopsPerByte = 0) {
+    const Side side = name.find("-gpu-") == std::string::npos ? Side::Cpu : Side::Gpu;
+    return {name, side, entry, {Precision::F32, whyUnavailable, flopsPerByte}, __FILE__};
 }
-
-void argmaxOnGpu(Matrix x, View<Index, 1> labels) { gpu::argmax(x, labels, nullptr); }
-
-// ---- Radio ----
-
-void correlateWithVectors(Samples<Ci8> x, const Results& c) { tunedCorrelate(x, c); }
-
-void beamformWithVectors(const Weights& w, Samples<Ci8> x, const Results& y) {
-    tunedBeamform(w, x, y);
-}
-
-void correlateOnGpu(Samples<Ci8> x, const Results& c) { gpu::correlate(x, c, nullptr); }
-
-void beamformOnGpu(const Weights& w, Samples<Ci8> x, const Results& y) {
-    gpu::beamform(w, x, y, nullptr);
-}
-
-void requireTaken(bool taken) {
-    if (!taken) fail("the tuned kernel does not take this case");
-}
-
-void correlateOnTensorCores(Samples<Ci8> x, const Results& c) {
-    requireTaken(gpu::tunedCorrelate(x, c, nullptr));
-}
-
-void beamformOnTensorCores(const Weights& w, Samples<Ci8> x, const Results& y) {
-    requireTaken(gpu::tunedBeamform(w, x, y, nullptr));
-}
-
-constexpr auto kPortable = gpu::FusedKernel::Portable, kClusters = gpu::FusedKernel::Clusters,
-               kPairs = gpu::FusedKernel::Pairs, kWarpgroups = gpu::FusedKernel::Warpgroups;
 
 const Registered kEntries[]{
-    {"matmul-cpu-plain", Side::Cpu, onPointers<plain::matmul>, {.flopsPerByte = 2.0 / 8}},
-    {"matmul-cpu-blas", Side::Cpu, onPointers<blas>},
-    {"matmul-gpu-plain", Side::Gpu, onPointers<gpu::matmul>},
-    {"matmul-gpu-cublas", Side::Gpu, onPointers<cublas>},
-    {"layer-cpu-plain", Side::Cpu, layerOnCpu},
-    {"layer-gpu-plain", Side::Gpu, layerOnGpu},
-    {"layer-gpu-cublaslt", Side::Gpu, layerOnCublasLt, {.whyUnavailable = whyNoCublasLt}},
-    {"mlp-cpu-fused", Side::Cpu, fusedOnCpu},
-    {"mlp-gpu-fused", Side::Gpu, bestFusedOnGpu, {.whyUnavailable = whyNoTensorCores}},
-    {"mlp-gpu-mma", Side::Gpu, fusedOnGpu<kPortable>, {.whyUnavailable = whyNoTensorCores}},
-    {"mlp-gpu-clusters",
-     Side::Gpu,
-     fusedOnGpu<kClusters>,
-     {.whyUnavailable = whyNoHopper<kClusters>}},
-    {"mlp-gpu-pairs", Side::Gpu, fusedOnGpu<kPairs>, {.whyUnavailable = whyNoHopper<kPairs>}},
-    {"mlp-gpu-wgmma",
-     Side::Gpu,
-     fusedOnGpu<kWarpgroups>,
-     {.whyUnavailable = whyNoHopper<kWarpgroups>}},
-    {"softmax-cpu-plain", Side::Cpu, plain::softmax},
-    {"softmax-gpu-plain", Side::Gpu, softmaxOnGpu},
-    {"argmax-cpu-plain", Side::Cpu, argmaxOnCpu},
-    {"argmax-gpu-plain", Side::Gpu, argmaxOnGpu},
-    {"correlate-cpu-plain", Side::Cpu, plain::correlate<Ci8>},
-    {"correlate-cpu-simd", Side::Cpu, correlateWithVectors},
-    {"correlate-gpu-plain", Side::Gpu, correlateOnGpu},
-    {"correlate-gpu-mma", Side::Gpu, correlateOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
-    {"beamform-cpu-plain", Side::Cpu, plain::beamform<Ci8>},
-    {"beamform-cpu-simd", Side::Cpu, beamformWithVectors},
-    {"beamform-gpu-plain", Side::Gpu, beamformOnGpu},
-    {"beamform-gpu-mma", Side::Gpu, beamformOnTensorCores, {.whyUnavailable = whyNoTensorCores}},
+    named("matmul-cpu-plain", kLoops.matmul, nullptr, 2.0 / 8),
+    named("matmul-cpu-blas", kCpu.vendor.matmul),
+    named("matmul-gpu-plain", kGpu.plain.matmul),
+    named("matmul-gpu-cublas", kGpu.vendor.matmul),
+    named("layer-cpu-plain", inTwoSteps(kLoops)),
+    named("layer-gpu-plain", inTwoSteps(kGpu.plain)),
+    named("layer-gpu-cublaslt", layerOnCublasLt, whyNoCublasLt),
+    named("mlp-cpu-fused", kCpu.tuned.network),
+    named("mlp-gpu-fused", kGpu.tuned.network, whyNoTensorCores),
+    named("mlp-gpu-mma", fusedBy<Portable>, whyNoTensorCores),
+    named("mlp-gpu-clusters", fusedBy<Clusters>, whyNoHopper<Clusters>),
+    named("mlp-gpu-pairs", fusedBy<Pairs>, whyNoHopper<Pairs>),
+    named("mlp-gpu-wgmma", fusedBy<Warpgroups>, whyNoHopper<Warpgroups>),
+    named("softmax-cpu-plain", kLoops.softmax),
+    named("softmax-gpu-plain", kGpu.plain.softmax),
+    named("argmax-cpu-plain", kLoops.argmax),
+    named("argmax-gpu-plain", kGpu.plain.argmax),
+    named("correlate-cpu-plain", kLoops.correlate),
+    named("correlate-cpu-simd", tunedCorrelate),
+    named("correlate-gpu-plain", kGpu.plain.correlate),
+    named("correlate-gpu-mma", kGpu.tuned.correlate, whyNoTensorCores),
+    named("beamform-cpu-plain", kLoops.beamform),
+    named("beamform-cpu-simd", tunedBeamform),
+    named("beamform-gpu-plain", kGpu.plain.beamform),
+    named("beamform-gpu-mma", kGpu.tuned.beamform, whyNoTensorCores),
 };
 
 }  // namespace

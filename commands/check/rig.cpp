@@ -21,7 +21,7 @@ std::string nans(Index bytes, std::size_t tag) {
 }
 
 /// "c(3, 7)", or for an element of a guard, "2 elements past the end of c".
-std::string elementName(const Operand& operand, Index element) {
+std::string elementName(const Specimen& operand, Index element) {
     const auto distance = [](Index count) {
         return std::to_string(count) + (count == 1 ? " element" : " elements");
     };
@@ -55,7 +55,7 @@ std::string describe(Mark mark, double found, double expected, double tolerance)
 
 }  // namespace
 
-Index Operand::size() const {
+Index Specimen::size() const {
     Index count = 1;
     for (const Index length : shape) count *= length;
     return count;
@@ -66,7 +66,7 @@ Index Operand::size() const {
 Rig::Rig(Verdict& verdict, unsigned seed)
     : random(seed), verdict_(verdict), guardBytes_(emulated() ? 0 : kGuardBytes) {}
 
-void* Rig::layOut(Operand operand, const void* values) {
+void* Rig::layOut(Specimen operand, const void* values) {
     const Index bytes = operand.size() * operand.elementBytes;
     const std::string guard = nans(guardBytes_, 1 + operands_.size());
     const std::string inside =
@@ -84,7 +84,7 @@ bool Rig::passes(const std::string& name, const Expected& expected,
     verdict_.cases.push_back(name);
     run(work);
     if (!verdict_.failed())  // a kernel that was stopped leaves nothing worth looking at
-        for (const Operand& operand : operands_) examine(operand, expected);
+        for (const Specimen& operand : operands_) examine(operand, expected);
     operands_.clear();
     return !verdict_.failed();
 }
@@ -92,7 +92,8 @@ bool Rig::passes(const std::string& name, const Expected& expected,
 void Rig::run(const std::function<void()>& work) try {
     emulator::Findings findings = emulator::inspect([&] {
         work();
-        if (verdict_.kernel.side == Side::Gpu) gpu::wait(nullptr);  // a GPU's fault shows here
+        if (verdict_.kernel.side == Side::Gpu)
+            gpuMemory().wait(nullptr);  // a GPU's fault shows here
     });
     verdict_.problems = std::move(findings.problems);
     verdict_.foundByEmulator = verdict_.failed();
@@ -101,7 +102,7 @@ void Rig::run(const std::function<void()>& work) try {
     report("error", error.what());
 }
 
-void Rig::examine(const Operand& operand, const Expected& expected) {
+void Rig::examine(const Specimen& operand, const Expected& expected) {
     std::string after(operand.before.size(), 0);
     Tensor<char, 1>::wrap(after.data(), operand.memory.shape()).copyFrom(operand.memory);
     const Index size = operand.size(), guard = guardBytes_ / operand.elementBytes;
@@ -112,7 +113,7 @@ void Rig::examine(const Operand& operand, const Expected& expected) {
 }
 
 /// Elements begin to end - 1, which for a guard lie outside the operand.
-void Rig::checkUntouched(const Operand& operand, const std::string& after, Index begin, Index end,
+void Rig::checkUntouched(const Specimen& operand, const std::string& after, Index begin, Index end,
                          const char* kind) {
     const auto changed = [&](Index first, Index count) {
         const Index at = guardBytes_ + first * operand.elementBytes;
@@ -124,7 +125,7 @@ void Rig::checkUntouched(const Operand& operand, const std::string& after, Index
 }
 
 /// Reports the first element with each kind of error.
-void Rig::checkOutput(const Operand& operand, const std::string& after, const Expected& expected) {
+void Rig::checkOutput(const Specimen& operand, const std::string& after, const Expected& expected) {
     const double *value = expected.value.data(), *tolerance = expected.tolerance.data();
     const auto at = [&](Index i) { return guardBytes_ + i * operand.elementBytes; };
     std::vector<Mark> marks(operand.size());

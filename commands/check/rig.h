@@ -4,7 +4,7 @@
 //     an output    │ guard │ poison     │ guard │     the poison must become the answer
 //
 // Guards and poison are NaNs, so reading one spoils a result even if it is multiplied by zero.
-// matmul.h is the simplest use.
+// checker.cpp uses it.
 #pragma once
 
 #include <cstring>
@@ -20,7 +20,7 @@ namespace tensorf::inline linked::detail::checking {
 constexpr double kLeftAlone = NAN;
 
 /// An operand, with its type forgotten.
-struct Operand {
+struct Specimen {
     std::string name;
     std::vector<Index> shape;
     Index elementBytes;
@@ -73,17 +73,17 @@ private:
         return {static_cast<T*>(data), like.shape(), like.strides()};
     }
 
-    void* layOut(Operand operand, const void* values);
+    void* layOut(Specimen operand, const void* values);
     void run(const std::function<void()>& work);
-    void examine(const Operand& operand, const Expected& expected);
-    void checkUntouched(const Operand& operand, const std::string& after, Index begin, Index end,
+    void examine(const Specimen& operand, const Expected& expected);
+    void checkUntouched(const Specimen& operand, const std::string& after, Index begin, Index end,
                         const char* kind);
-    void checkOutput(const Operand& operand, const std::string& after, const Expected& expected);
+    void checkOutput(const Specimen& operand, const std::string& after, const Expected& expected);
     void report(const std::string& kind, const std::string& message);
 
     Verdict& verdict_;
     Index guardBytes_;
-    std::vector<Operand> operands_;
+    std::vector<Specimen> operands_;
 };
 
 }  // namespace tensorf::inline linked::detail::checking

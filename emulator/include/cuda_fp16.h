@@ -1,7 +1,7 @@
 // __half and __nv_bfloat16, with their pairs. Each operation is done exactly and rounded once.
 #pragma once
 
-#include "half.h"
+#include "fast/half.h"
 
 namespace tensorf::inline linked::detail::emulator {
 

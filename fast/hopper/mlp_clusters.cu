@@ -258,7 +258,7 @@ struct Limits {
         CHECKED(cudaFuncGetAttributes(&compiled, kKernels[0]));
         if (compiled.ptxVersion < 90) return;
         CHECKED(cudaDeviceGetAttribute(&sharedBytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                                       currentDevice()));
+                                       gpuMemory().currentDevice()));
         sharedBytes -= int(compiled.sharedSizeBytes);
         for (const auto kernel : kKernels)
             CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -308,10 +308,10 @@ std::optional<Plan> planFor(std::span<const LayerView> layers, Index batch) {
 
 bool runOnClusters(std::span<const LayerView> layers, const LayerView* sameOnDevice,
                    const Pass& pass) {
-    std::optional<Plan> plan = planFor(layers, pass.batch());
+    std::optional<Plan> plan = planFor(layers, batchOf(pass));
     if (!plan) return false;
     plan->layers = sameOnDevice;
-    const Grid grid{.blocks = unsigned(ceilDiv(pass.batch(), plan->rows) * kBlocks),
+    const Grid grid{.blocks = unsigned(ceilDiv(batchOf(pass), plan->rows) * kBlocks),
                     .threads = kThreads,
                     .stream = pass.stream,
                     .sharedBytes = plan->sharedQuads * sizeof(float4),

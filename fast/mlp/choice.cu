@@ -48,8 +48,8 @@ double chainTime(const Pass& pass, const Size& size, Index processors) {
     const Costs& costs = kCosts[int(arithmetic)];
     const double bytes = size.moved * (arithmetic == mlp::Arithmetic::Half ? 2 : 4);
     const double row = std::max(size.millions / costs.chainRate, bytes / kBytes);
-    return size.launches * (pass.batch() == 1 ? kOneRowLayer : costs.chainLayer) +
-           row * double(pass.batch()) / double(processors);
+    return size.launches * (batchOf(pass) == 1 ? kOneRowLayer : costs.chainLayer) +
+           row * double(batchOf(pass)) / double(processors);
 }
 
 Pass rowsOf(Pass pass, Index first, Index end) {
@@ -64,7 +64,7 @@ Pass rowsOf(Pass pass, Index first, Index end) {
 /// A last round that is mostly empty takes as long as a full one, so its rows get a launch of
 /// their own.
 bool runInRounds(const Network& network, const Pass& pass, const Size& size) {
-    const Index batch = pass.batch(), round = 128 * network.processors, rest = batch % round;
+    const Index batch = batchOf(pass), round = 128 * network.processors, rest = batch % round;
     if (batch < round || rest == 0 || rest > round / 2 || size.millions < 0.1)
         return runFused(network, pass, FusedKernel::Warpgroups);
     return runFused(network, rowsOf(pass, 0, batch - rest), FusedKernel::Warpgroups) &&
@@ -74,7 +74,7 @@ bool runInRounds(const Network& network, const Pass& pass, const Size& size) {
 }  // namespace
 
 bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster) {
-    const Index batch = pass.batch(), processors = network.processors;
+    const Index batch = batchOf(pass), processors = network.processors;
     if (batch <= network.rowsOnClusters && runFused(network, pass, FusedKernel::Clusters))
         return true;
 

@@ -1,7 +1,6 @@
 // A network on F16 layer by layer, through cuBLASLt: for what the fused kernels do not take.
 #include <cuda_fp16.h>
 
-#include "debug.h"
 #include "fast/mlp/activations.cuh"
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
@@ -51,18 +50,25 @@ void requireFiniteRows(View<F16, 2> rows, const std::string& name, Stream stream
 
 }  // namespace
 
-void halfLayers(const Network& network, const Pass& pass, std::span<std::byte> workspace,
-                bool checkFinite) {
+void halfLayers(const Network& network, const Pass& pass) {
+    const bool checkFinite = pass.options.checkFinite;
     const auto [x, y] = std::get<InAndOut<F16>>(pass.rows);
     const Index batch = x.shape[0];
     Index widest = 0;
     for (const LayerView& layer : network.layers) widest = std::max(widest, layer.outputs());
     const Index room = batch * roundUp(widest, 8);  // for one layer's outputs
+    std::span<float> floats = pass.workspace;
+    if (floats.empty()) {
+        Tensorf<1>& own = perThreadAndDevice<Workspace>().memory;
+        if (own.size() < room + kForCublas) own = Tensorf<1>({room + kForCublas}, Place::Device);
+        floats = {own.data(), std::size_t(own.size())};
+    }
+    const std::span workspace = std::as_writable_bytes(floats);
     MatmulOptions options{
-        .precision = pass.precision, .stream = pass.stream, .workspace = workspace};
+        .precision = pass.options.precision, .stream = pass.stream, .workspace = workspace};
     const Scratch hidden(2 * room * sizeof(F16), options);
 
-    if (checkFinite) requireFiniteRows(x, "forward: the input", pass.stream);
+    if (checkFinite) requireFiniteRows(x, "the input", pass.stream);
     View<F16, 2> in = x;
     for (std::size_t i = 0; i < network.layers.size(); ++i) {
         const LayerView& layer = network.layers[i];
@@ -74,11 +80,10 @@ void halfLayers(const Network& network, const Pass& pass, std::span<std::byte> w
                                                     {batch, layer.outputs()},
                                                     {pitch, 1}};
         if (!last && pitch > layer.outputs())  // the padding is looked at too
-            setBytes(out.data, 0, batch * pitch * Index{sizeof(F16)}, pass.stream);
+            gpuMemory().setBytes(out.data, 0, batch * pitch * Index{sizeof(F16)}, pass.stream);
         runLayer(network, i, in, out, options);
         if (checkFinite)
-            requireFiniteRows(out, "forward: the output of layer " + std::to_string(i),
-                              pass.stream);
+            requireFiniteRows(out, "the output of layer " + std::to_string(i), pass.stream);
         if (!last)
             CHECKED(launch(markOverflowKernel, threadPerItem(pieces, pass.stream),
                            reinterpret_cast<uint4*>(out.data), pieces));

@@ -2,7 +2,7 @@
 // done nothing, for a network that does not fit it or a GPU that cannot run it.
 #pragma once
 
-#include "fast/gpu.h"
+#include "fast/gpu_kernels.cuh"
 #include "fast/mlp/packing.h"
 
 namespace tensorf::inline linked::detail::gpu::mlp {
@@ -22,7 +22,7 @@ struct Program {
 
 inline Arithmetic arithmeticOf(const Pass& pass) {
     if (std::holds_alternative<InAndOut<F16>>(pass.rows)) return Arithmetic::Half;
-    return pass.precision == Precision::F32 ? Arithmetic::Split : Arithmetic::Rounded;
+    return pass.options.precision == Precision::F32 ? Arithmetic::Split : Arithmetic::Rounded;
 }
 
 /// Returns run.operator()<the pass's arithmetic>(its x and y).

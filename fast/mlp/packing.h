@@ -10,8 +10,8 @@
 
 #include <vector>
 
-#include "fast/layer_view.h"
-#include "half.h"
+#include "fast/half.h"
+#include "fast/row_layers.h"
 
 namespace tensorf::inline linked::detail::gpu::mlp {
 

@@ -3,6 +3,7 @@
 // For each channel it is a product of samples (times, inputs) and weights (inputs, beams). A block
 // takes some times and some beams, and walks through the inputs, while later stages of both are on
 // their way to shared memory. Samples become F16 in registers; weights.cuh prepares the weights.
+#include "fast/gpu_kernels.cuh"
 #include "fast/radio/float_beams.cuh"
 #include "fast/radio/output.cuh"
 #include "fast/radio/repack.cuh"

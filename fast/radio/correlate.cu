@@ -9,6 +9,7 @@
 // add them up atomically, in 64 bits (planning.cuh).
 #include <vector>
 
+#include "fast/gpu_kernels.cuh"
 #include "fast/radio/planning.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -135,7 +136,7 @@ void correlateLines(const Samples<T>& x, int digits, const Results& c, Stream st
     const View<Total<T>, 3> totals{static_cast<Total<T>*>(memory.data()),
                                    {folds * channels, side, side},
                                    {side * side, side, 1}};
-    setBytes(totals.data, 0, bytes, stream);
+    gpuMemory().setBytes(totals.data, 0, bytes, stream);
     for (Plan<T>& plan : plans) {
         plan.totals = totals, plan.inDigits = digits > 1;
         run(plan, stream);

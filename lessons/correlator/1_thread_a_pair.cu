@@ -11,7 +11,7 @@ using namespace tensorf::detail;
 
 namespace {
 
-void threadPerPair(Samples<Ci8> x, const Results& c) { gpu::correlate(x, c, nullptr); }
+void threadPerPair(Samples<Ci8> x, const Results& c) { table(true).plain.correlate(x, c, nullptr); }
 
 const Registered kEntry("correlate-gpu-pairs", Side::Gpu, threadPerPair);
 

@@ -15,7 +15,7 @@ using namespace tensorf::detail;
 namespace {
 
 void coalesced(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    gpu::matmul(contiguous(a, m, k), contiguous(b, k, n), contiguous(c, m, n), {});
+    table(true).plain.matmul(contiguous(a, m, k), contiguous(b, k, n), contiguous(c, m, n), {});
 }
 
 // For 32 multiply-adds a warp fetches 5 sectors of 32 bytes: one from a, and four from b.

@@ -14,8 +14,8 @@ void twoLaunches(const Dense& layer, const float* x, float* y, Index batch) {
     const Matrix weight = contiguous(layer.weight, layer.inputs, layer.outputs);
     const Vector bias = rowOf(contiguous(layer.bias, 1, layer.outputs), 0);
     const Matrix out = contiguous(y, batch, layer.outputs);
-    gpu::matmul(contiguous(x, batch, layer.inputs), weight, out, {});
-    gpu::biasAndActivate(out, bias, out, layer.activation, nullptr);
+    table(true).plain.matmul(contiguous(x, batch, layer.inputs), weight, out, {});
+    table(true).plain.biasAndActivate(out, bias, out, layer.activation, nullptr);
 }
 
 Forward prepare(std::span<const LayerView> layers) {

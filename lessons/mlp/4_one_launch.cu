@@ -34,8 +34,8 @@ __global__ void __launch_bounds__(kRowThreads, 4)
 Forward prepare(std::span<const LayerView> layers) {
     const Network net(layers, Place::Device);
     const Index depth = std::ssize(layers), bytes = depth * Index{sizeof(Dense)};
-    const std::shared_ptr<void> onDevice = gpu::allocate(bytes, Place::Device);
-    gpu::copy(onDevice.get(), net.layers.data(), bytes, nullptr);
+    const std::shared_ptr<void> onDevice = gpuMemory().allocate(bytes, Place::Device);
+    gpuMemory().copy(onDevice.get(), net.layers.data(), bytes, nullptr);
 
     return [net, depth, onDevice, spare = Tensorf<1>()](Matrix x, Matrix y) mutable {
         const Index batch = x.shape[0], needed = net.widest <= kWidest ? 0 : batch * 2 * net.widest;

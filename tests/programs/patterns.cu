@@ -3,7 +3,7 @@
 #include <fast/instructions.cuh>
 #include <iostream>
 
-#include "fast/inspection.h"
+#include "emulator/inspection.h"
 
 using namespace tensorf::detail;
 

@@ -2,8 +2,7 @@
 // Its shape is the same for every seed, so students see the figures that their lecturer will.
 #include <chrono>
 
-#include "commands/check/correlate.h"
-#include "commands/check/softmax.h"
+#include "commands/check/answers.h"
 #include "fast/cpu_pack.h"
 #include "lessons/labs/grader/counter.h"
 #include "lessons/labs/grader/stand_ins.h"

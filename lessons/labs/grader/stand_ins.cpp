@@ -61,28 +61,28 @@ void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
         }
 }
 
-const std::string& gpu::whyUnavailable() {
+const std::string& whyNoGpu() {
     static const std::string kNoReason;
     return kNoReason;
 }
 
 bool gpu::emulated() { return true; }
-int gpu::currentDevice() { return 0; }
+int gpuMemory().currentDevice() { return 0; }
 
-Storage::Buffer gpu::allocate(Index bytes, Place place) {
+Buffer gpuMemory().allocate(Index bytes, Place place) {
     void* memory = nullptr;
     require(place == Place::Pinned ? cudaMallocHost(&memory, bytes) : cudaMalloc(&memory, bytes));
     return {memory, place == Place::Pinned ? cudaFreeHost : cudaFree};
 }
 
-void gpu::copy(void* to, const void* from, Index bytes, Stream stream) {
+void gpuMemory().copy(void* to, const void* from, Index bytes, Stream stream) {
     if (bytes > 0) require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
 }
 
-void gpu::setBytes(void* to, int value, Index bytes, Stream stream) {
+void gpuMemory().setBytes(void* to, int value, Index bytes, Stream stream) {
     if (bytes > 0) require(cudaMemsetAsync(to, value, bytes, stream));
 }
 
-void gpu::wait(Stream stream) { require(cudaStreamSynchronize(stream)); }
+void gpuMemory().wait(Stream stream) { require(cudaStreamSynchronize(stream)); }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,6 +1,6 @@
 // The check of a student's half.h. Between any two neighbouring values of a type, what is below the
 // middle must go down, what is above it up, and the middle itself to the even one.
-#include "half.h"
+#include "fast/half.h"
 
 #include <cmath>
 

@@ -1,0 +1,99 @@
+// Enters the GPU's tuned kernels in the tables, and has those that are too small for a file.
+#include <cuda_fp16.h>
+
+#include "fast/gpu_kernels.cuh"
+#include "fast/scratch.cuh"
+#include "fast/stream.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+namespace {
+
+// ---- The layers that are not linear: a warp takes a row, as in kernels.cu's softmax ----
+
+template <class T>
+__global__ void rowLayerKernel(LayerView layer, View<T, 2> x, View<T, 2> y) {
+    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize)
+        rowLayerAt(layer, WholeWarp(), rowOf(x, row), rowOf(y, row));
+}
+
+/// `InKernel` is what the GPU calls a T.
+template <class InKernel, class T>
+void launchRows(const LayerView& layer, View<T, 2> x, View<T, 2> y, Stream stream) {
+    CHECKED(launch(rowLayerKernel<InKernel>, threadPerItem(x.shape[0] * kWarpSize, stream), layer,
+                   seenAs<InKernel>(x), seenAs<InKernel>(y)));
+}
+
+// ---- Exact correlations ----
+
+template <class Action>
+__device__ void eachSum(const View<Ci64, 3>& sums, const Action& action) {
+    const Index inputs = sums.shape[1];
+    for (Index item = firstItem(); item < sums.shape[0] * inputs * inputs; item += itemStep()) {
+        const Index channel = item / inputs / inputs, i = item / inputs % inputs, j = item % inputs;
+        if (i >= j) action(channel, i, j, sums(channel, i, j));
+    }
+}
+
+__global__ void overflowKernel(View<Ci64, 3> sums, int* found) {
+    eachSum(sums, [&](Index, Index, Index, Ci64 sum) {
+        if (sum.re == kOverflowed || sum.im == kOverflowed) atomicOr(found, 1);
+    });
+}
+
+__global__ void putKernel(View<Ci64, 3> sums, Results c) {
+    eachSum(sums, [&](Index channel, Index i, Index j, Ci64 sum) { c.put(channel, i, j, sum); });
+}
+
+Grid threadPerSum(const View<Ci64, 3>& sums, Stream stream) {
+    return threadPerItem(sums.shape[0] * sums.shape[1] * sums.shape[2], stream);
+}
+
+bool anyOverflowed(View<Ci64, 3> sums, Stream stream) {
+    int found = 0;
+    const Scratch flag(sizeof found, stream);
+    gpuMemory().setBytes(flag.data(), 0, sizeof found, stream);
+    CHECKED(
+        launch(overflowKernel, threadPerSum(sums, stream), sums, static_cast<int*>(flag.data())));
+    gpuMemory().copy(&found, flag.data(), sizeof found, stream);
+    gpuMemory().wait(stream);
+    return found != 0;
+}
+
+void putSums(View<Ci64, 3> sums, const Results& c, Stream stream) {
+    CHECKED(launch(putKernel, threadPerSum(sums, stream), sums, c));
+}
+
+std::shared_ptr<CUstream_st> sharedStream() {
+    const auto owner = std::make_shared<OwnedStream>(newStream());
+    // After an exception, queued copies may still be using buffers that are about to be freed.
+    return {owner->handle,
+            [owner](Stream stream) { CHECKED_CLEANUP(cudaStreamSynchronize(stream)); }};
+}
+
+}  // namespace
+
+void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream stream) {
+    launchRows<__half>(layer, x, y, stream);
+}
+
+bool addTunedKernels() {
+    moreEntries = {kEmulated,     hasTensorCores, sharedStream, products,
+                   anyOverflowed, putSums,        fusedBy};
+    tunedGpuCopy = copyStrided;
+    table(true).plain.rowLayer = [](const LayerView& layer, Matrix x, Matrix y, Stream stream) {
+        return launchRows<float>(layer, x, y, stream), true;
+    };
+    Entries& tuned = table(true).tuned;
+    tuned.network = prepareFused, tuned.correlate = tunedCorrelate, tuned.beamform = tunedBeamform;
+    if constexpr (!kEmulated)
+        tuned.affine = [](const LayerView& layer, Matrix x, Matrix y,
+                          const MatmulOptions& options) {
+            return fusedAffine(
+                Products<float>{x, transposed(layer.weight), y, layer.bias, layer.activation},
+                options);
+        };
+    return true;
+}
+
+}  // namespace tensorf::inline linked::detail::gpu

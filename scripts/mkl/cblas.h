@@ -1,0 +1,4 @@
+// MKL under the name that every other BLAS has.
+#pragma once
+
+#include <mkl_cblas.h>
