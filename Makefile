@@ -49,7 +49,7 @@ OBJECTS_OF = $(patsubst %,$(OBJ)/%.o,$(patsubst %.cu,%.cu$(if $(filter emulated,
 OPTIMISE := $(if $(SANITIZE),-O1,-O3)
 LEVEL = $(OPTIMISE)
 $(OBJ)/main.% $(OBJ)/commands/% $(OBJ)/io/% $(OBJ)/examples/%: LEVEL = -O1
-$(OBJ)/tests/%: LEVEL = -O1
+$(OBJ)/tests/%: LEVEL = -O0
 $(OBJ)/commands/%: FOLDER_FLAGS = -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 $(OBJ)/library/%: FOLDER_FLAGS = $(if $(filter 0,$(CUDA)),,-DTENSORF_CUDA)
 $(OBJ)/emulator/%: FOLDER_FLAGS = -fno-omit-frame-pointer  # it finds a kernel's line on the stack
