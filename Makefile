@@ -47,7 +47,7 @@ $(error BLAS must be openblas or mkl, not '$(BLAS)')
 endif
 
 INCLUDES := -I. $(addprefix -isystem ,$(wildcard /usr/include/stb))
-LIBS := $(BLAS_LIBS) -lz -pthread
+LIBS := $(BLAS_LIBS) -lz -lexif -licuuc -pthread
 
 # ---- Sources. A file whose name starts with no_ stands in for a library that is absent ----
 
@@ -91,29 +91,27 @@ endif
 
 # Only code that gains from vector instructions is compiled with ARCH. The rest is the same for
 # every processor, so the package of `make dist` shares it.
-VECTOR_USERS := io/digit.cpp io/sample_layout.cpp io/stb.cpp \
+VECTOR_USERS := \
     $(shell grep -l '"fast/simd.h"' $(wildcard bench/*.cpp commands/*.cpp io/*.cpp tests/*.cpp))
 PORTABLE := $(filter-out $(VECTOR_USERS),$(patsubst %,fast/%.cpp,blas operands products storage) \
-    $(wildcard *.cpp $(addsuffix /*.cpp,bench commands commands/* emulator fuzz io tests)))
+    $(wildcard *.cpp $(addsuffix /*.cpp,bench commands commands/* emulator io tests tests/fuzz)))
 # ARCH=any leaves the choice to run time. Every 64-bit Arm has the one width that we use.
 ANY := $(and $(filter any,$(ARCH)),$(findstring x86_64,$(shell $(CXX) -dumpmachine)),any)
 ARCH_FLAGS := $(filter-out any,$(ARCH))
 
 # A quick build matters more than quick code for what runs once, or is mostly others' headers.
-RUN_ONCE := main.cpp io/model.cpp $(wildcard examples/*.cpp) \
-    $(patsubst %,io/%.cpp,array csv_layout dada guppi idx npy_header npy_recording rows text_header) \
-    $(patsubst %,io/%.cpp,json layer_names layer_order layer_plan quotes safetensors self_check state_dict) \
+RUN_ONCE := main.cpp $(wildcard examples/*.cpp) \
     $(filter-out lessons/% commands/eval.cpp commands/run.cpp bench/machine% bench/mlp% bench/matmul% bench/radio% bench/onnx%,$(PROGRAM))
 # These tests work out large references. Without optimisation, and with sanitizers, that takes minutes.
 BUSY_TESTS := $(filter $(patsubst %,tests/%_test.cpp,cpu_radio digit fused layers matmul mlp mlp_half ops radio transfer),$(TESTS))
 OTHER_TESTS := $(filter-out $(BUSY_TESTS),$(TESTS))
-AT_O0 := commands/command_line.cpp commands/results.cpp $(OTHER_TESTS) $(wildcard fuzz/*.cpp)
+AT_O0 := commands/command_line.cpp commands/results.cpp $(OTHER_TESTS) $(wildcard tests/fuzz/*.cpp)
 AT_O1 := $(RUN_ONCE) $(BUSY_TESTS)
 ifdef SANITIZE
 AT_O0 += $(filter-out $(CHECKER) $(LESSONS) commands/imaging.cpp commands/canvas.cpp,$(RUN_ONCE) $(PROGRAM)) \
-    $(filter-out io/stb.cpp io/picture.cpp io/gzip.cpp,$(wildcard io/*.cpp))
+    $(filter-out io/picture.cpp io/byte_stream.cpp,$(wildcard io/*.cpp))
 else
-AT_O2 := io/stb.cpp io/npy.cpp bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp
+AT_O2 := $(wildcard io/*.cpp) bench/photo.cpp bench/matmul_cpu.cpp commands/eval.cpp commands/run.cpp
 endif
 LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level))),-$(level))))
 
@@ -124,11 +122,11 @@ LEVEL_OF = $(firstword $(foreach level,O0 O2 O1,$(if $(filter $(1),$(AT_$(level)
 JOIN ?= emulator/% tests/%.cpp
 BLAS_USERS := fast/blas.cpp bench/mlp_cpu.cpp bench/matmul_cpu.cpp bench/radio_cpu.cpp
 NEVER_JOINED := %/main.cpp $(BLAS_USERS) $(wildcard */no_*.cpp) bench/onnxruntime.cpp bench/photo.cpp \
-    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/gzip.cpp io/png.cpp io/stb.cpp \
+    emulator/absent.cpp emulator/cublas.cpp commands/settings.cpp io/byte_stream.cpp io/png.cpp io/picture.cpp \
     $(if $(SANITIZE),,$(patsubst %,fast/%.cpp,cpu_correlate operands storage strided) io/file.cpp io/quotes.cpp) \
     lessons/%.cpp $(if $(filter 1,$(CUDA)),fast/radio/%,%.cu)
 JOINED := $(filter $(JOIN),$(filter-out $(NEVER_JOINED), \
-    $(sort $(wildcard emulator/*.cpp fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
+    $(sort $(wildcard emulator/*.cpp tests/fuzz/*.cpp) $(filter $(wildcard */* */*/*),$(LIBRARY) $(PROGRAM) $(TESTS)))))
 
 # Each way to compile a file has an object of its own.
 KIND_OF = $(if $(filter %.cu,$(1)),$(filter emulated,$(CUDA)),$(if $(filter $(1),$(PORTABLE)),,$(or $(ANY),arch)))
@@ -232,7 +230,7 @@ clean: ## remove build/
 	rm -rf $(BUILD)
 
 help: ## print this list
-	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1|\2/p' Makefile */*.mk | awk -F'|' '{printf "make %-13s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1|\2/p' Makefile */*.mk tests/fuzz/fuzz.mk | awk -F'|' '{printf "make %-13s%s\n", $$1, $$2}'
 
 $(PRODUCTS)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(PRODUCTS)/libtensorf.a
 	@echo "link $@"
@@ -328,7 +326,7 @@ $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 	    mkdir -p $$(dirname $@/$$file); sed 's|^#include "\(.*\)"|#include <tensorf/\1>|' $$file >$@/$$file; done
 
 include lessons/lessons.mk
-include packaging/package.mk fuzz/fuzz.mk lessons/labs/labs.mk
+include packaging/package.mk tests/fuzz/fuzz.mk lessons/labs/labs.mk
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
 

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <random>
 
-// The peer is stb as it comes, not io/stb.cpp with its own allocator.
+// The peer is stb as it comes, not io/picture.cpp with its own allocator.
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_STATIC
 #define STBI_ONLY_JPEG

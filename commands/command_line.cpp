@@ -9,7 +9,7 @@
 #include "commands/output.h"
 #include "commands/sky.h"
 #include "commands/terminal.h"
-#include "io/csv_cells.h"
+#include "io/csv.h"
 #include "io/rows.h"
 
 namespace tensorf::inline linked::detail {

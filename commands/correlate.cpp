@@ -5,7 +5,7 @@
 #include "commands/plots.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
-#include "io/npy_header.h"
+#include "io/npy.h"
 #include "ops.h"
 
 namespace tensorf::inline linked::detail {

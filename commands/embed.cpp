@@ -9,7 +9,6 @@
 #include "commands/model_commands.h"
 #include "commands/output.h"
 #include "commands/terminal.h"
-#include "io/layer_names.h"
 #include "io/model.h"
 #include "io/quotes.h"
 

@@ -2,7 +2,6 @@
 #include "commands/model_commands.h"
 #include "commands/results.h"
 #include "commands/terminal.h"
-#include "io/layer_names.h"
 #include "io/model.h"
 #include "io/quotes.h"
 

@@ -8,7 +8,6 @@
 #include "commands/radio.h"
 #include "commands/sky.h"
 #include "fast/gpu.h"
-#include "io/layer_names.h"
 #include "io/model.h"
 
 namespace tensorf::inline linked::detail {

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "io/npy_header.h"
+#include "io/npy.h"
 
 namespace tensorf::inline linked::detail {
 

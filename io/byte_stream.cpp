@@ -9,20 +9,69 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "io/file.h"
+#define ZLIB_CONST
+#include <zlib.h>
 
 namespace tensorf::inline linked::detail {
+
+void requireModestExpansion(double packed, double unpacked) {
+    constexpr double kMostTimes = 500, kAlwaysAllowed = 256 << 20;
+    if (unpacked > kAlwaysAllowed && unpacked > kMostTimes * packed)
+        fail("its gzip data would expand past the limit, which is 256 MiB or ", kMostTimes,
+             " times; if the file is sound, unpack it first");
+}
+
+/// zlib's inflate, not its gzread: versions of that differ in whether they report a cut file.
+/// Errors name the cause, but not the file.
+class Gunzip {
+public:
+    Gunzip() {
+        constexpr int kGzipOnly = 16 + MAX_WBITS;
+        if (inflateInit2(&stream_, kGzipOnly) != Z_OK) fail("zlib cannot start");
+    }
+    Gunzip(const Gunzip&) = delete;
+    ~Gunzip() { inflateEnd(&stream_); }
+
+    /// Takes bytes from the front of `packed`, and returns how many it wrote to `out`: none only
+    /// if it needs more.
+    Index unpack(std::string_view& packed, std::span<char> out) {
+        stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+        stream_.avail_out = uInt(out.size());
+        do {
+            if (!inMember_) {  // tapes and some archivers pad a file with zeros
+                packed.remove_prefix(std::min(packed.find_first_not_of('\0'), packed.size()));
+                if (packed.empty()) break;
+                inflateReset(&stream_);
+            }
+            stream_.next_in = reinterpret_cast<const Bytef*>(packed.data());
+            stream_.avail_in = uInt(packed.size());
+            const int status = inflate(&stream_, Z_NO_FLUSH);
+            if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
+                fail("the gzip data is damaged");
+            inMember_ = status != Z_STREAM_END;
+            packed_ += double(packed.size() - stream_.avail_in);
+            packed.remove_prefix(packed.size() - stream_.avail_in);
+        } while (!packed.empty() && stream_.avail_out == out.size());
+
+        const Index written = std::ssize(out) - stream_.avail_out;
+        requireModestExpansion(packed_, unpacked_ += double(written));
+        return written;
+    }
+
+    /// For the end of the file: throws unless a checksum was the last thing read.
+    void finish() const {
+        if (inMember_) fail("the file is cut short: its gzip data has no end");
+    }
+
+private:
+    z_stream stream_{};
+    bool inMember_ = true;  // gzip files that were joined make one, of several members
+    double packed_ = 0, unpacked_ = 0;
+};
 
 namespace {
 
 constexpr Index kPipeBytes = 1 << 16;  // what a pipe holds
-
-std::shared_ptr<const int> owned(int descriptor) {
-    return {new int(descriptor), [](const int* opened) {
-                ::close(*opened);
-                delete opened;
-            }};
-}
 
 bool hasInput(int descriptor, int milliseconds) {
     pollfd request{descriptor, POLLIN, 0};
@@ -45,7 +94,7 @@ ByteStream::ByteStream(const std::string& path) : name_(path == "-" ? "standard 
         packedBuffer_.swap(buffer_);
         packed_ = first;
         end_ = 0;
-        gunzip_.emplace();
+        gunzip_ = std::make_shared<Gunzip>();
     }
     if (peek(1).empty()) fail(name_, ": the file is empty");
 }
@@ -91,7 +140,7 @@ Index ByteStream::unpackSome(char* to) {
 std::optional<Index> ByteStream::bytesLeft(double promised) const {
     if (size_ < 0) return std::nullopt;
     if (!gunzip_) return size_ - position_ + end_ - start_;
-    naming(name_, [&] { Gunzip::requireModestExpansion(double(size_), promised); });
+    naming(name_, [&] { requireModestExpansion(double(size_), promised); });
     return std::nullopt;
 }
 
@@ -110,7 +159,7 @@ Index ByteStream::makeSeekable(Index most) {
         const int opened = ::mkstemp(path.data());
         require(opened >= 0);
         ::unlink(path.c_str());
-        const std::shared_ptr<const int> copy = owned(opened);
+        const Descriptor copy = owned(opened);
         Index size = 0;
         for (std::string_view part; size <= most && !(part = peek(1)).empty();) {
             const Index done = ::write(opened, part.data(), part.size());
@@ -124,12 +173,7 @@ Index ByteStream::makeSeekable(Index most) {
 }
 
 void ByteStream::readAt(Index offset, Index bytes, char* to) const {
-    for (Index done = 0; done < bytes;) {
-        const Index got = ::pread(*descriptor_, to + done, bytes - done, position_ + offset + done);
-        if (got < 0 && errno != EINTR) fail(name_, ": cannot read the file: ", lastCause());
-        if (got == 0) fail(name_, ": the file became shorter while it was being read");
-        done += std::max<Index>(got, 0);
-    }
+    naming(name_, [&] { readExactly(descriptor_, position_ + offset, bytes, to); });
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -6,9 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "io/gzip.h"
+#include "io/file.h"
 
 namespace tensorf::inline linked::detail {
+
+/// Throws if so few bytes are not to become so many. MNIST expands 5 times; zeros 1,030 times.
+void requireModestExpansion(double packed, double unpacked);
+
+class Gunzip;
 
 /// Errors name the file.
 class ByteStream {
@@ -46,14 +51,14 @@ private:
     Index unpackSome(char* to);
 
     std::string name_;
-    std::shared_ptr<const int> descriptor_;
+    Descriptor descriptor_;
     Index size_ = -1, position_ = 0;  // in the file as it is stored; a pipe has no size
     bool ended_ = false;
 
     std::vector<char> buffer_;  // │ used │ start_ ... end_ │ free │
     Index start_ = 0, end_ = 0;
 
-    std::optional<Gunzip> gunzip_;
+    std::shared_ptr<Gunzip> gunzip_;  // null for a plain file
     std::vector<char> packedBuffer_;
     std::string_view packed_;  // its unused part
 };

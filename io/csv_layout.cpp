@@ -1,9 +1,8 @@
-// The guesses of io/csv_layout.h. In doubt a line is a row: then it gets an error, and is not lost.
-#include "io/csv_layout.h"
-
+// How a table is written: what divides its cells, whether 1,5 is a number, and where the titles end
+// and the header stands. In doubt a line is a row: then it gets an error, and is not lost.
 #include <map>
 
-#include "io/csv_cells.h"
+#include "io/csv.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,8 +1,6 @@
 // PSRDADA: HDR_SIZE bytes of "KEY value  # comment" lines, padded with zeros, then the samples.
 // The header gives their sizes but often not their order, which may be the instrument's own.
 #include "io/recording_formats.h"
-#include "io/sample_layout.h"
-#include "io/text_header.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,13 +1,15 @@
-// The functions of io/file.h. They work on pipes and devices too.
+// The functions of io/file.h. All but InputFile work on pipes and devices too.
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdio>
-#include <filesystem>
-#include <random>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -19,21 +21,22 @@ Bytes readFile(const std::string& path, Index mostBytes) {
     constexpr std::size_t kChunk = 1 << 16;
     const auto close = [](std::FILE* opened) { std::fclose(opened); };
 
-    std::error_code error;
-    if (std::filesystem::is_directory(path, error)) fail(path, ": this is a folder, not a file");
     const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-    if (!file) fail(path, ": cannot open the file: ", lastCause());
-    const std::uintmax_t size = std::filesystem::file_size(path, error);
+    struct stat status {};
+    if (!file || ::fstat(::fileno(file.get()), &status) != 0)
+        fail(path, ": cannot open the file: ", lastCause());
+    if (S_ISDIR(status.st_mode)) fail(path, ": this is a folder, not a file");
+    const std::size_t size = S_ISREG(status.st_mode) ? status.st_size : 0;  // a pipe has none
     const auto requireRoom = [&](std::uintmax_t bytes) {
         if (bytes <= std::uintmax_t(mostBytes)) return;
         const bool large = mostBytes % (1 << 30) == 0;
         fail(path, ": the file is larger than the limit of ", mostBytes >> (large ? 30 : 20),
              large ? " GiB" : " MiB");
     };
-    if (!error) requireRoom(size);
+    requireRoom(size);
 
     Bytes bytes;
-    for (std::size_t wanted = error ? kChunk : size + 1; !std::feof(file.get()); wanted = kChunk) {
+    for (std::size_t wanted = size + 1; !std::feof(file.get()); wanted = kChunk) {
         const std::size_t start = bytes.size();
         bytes.resize(start + wanted);
         bytes.resize(start + std::fread(bytes.data() + start, 1, wanted, file.get()));
@@ -44,20 +47,59 @@ Bytes readFile(const std::string& path, Index mostBytes) {
     return bytes;
 }
 
-OutputFile::OutputFile(const std::string& path) : path_(path) {
-    namespace fs = std::filesystem;
-    std::error_code ignored;
-    const fs::file_status old = fs::status(path, ignored);
-    if (fs::exists(old) && !fs::is_regular_file(old)) {
-        descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    } else {
-        fs::path name = fs::exists(old) ? fs::canonical(path, ignored) : fs::path(path);
-        target_ = name;
-        temporary_ = name.replace_filename(".tensorf-" + std::to_string(std::random_device()()));
-        descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
+Descriptor owned(int descriptor) {
+    return {new int(descriptor), [](const int* opened) {
+                ::close(*opened);
+                delete opened;
+            }};
+}
+
+void readExactly(const Descriptor& file, Index offset, Index bytes, void* to) {
+    for (Index done = 0; done < bytes;) {
+        const Index got =
+            ::pread(*file, static_cast<char*>(to) + done, bytes - done, offset + done);
+        if (got < 0 && errno != EINTR) fail("cannot read the file: ", lastCause());
+        if (got == 0) fail("the file became shorter while it was being read");
+        done += std::max<Index>(got, 0);
     }
+}
+
+InputFile::InputFile(const std::string& path) {
+    // Without O_NONBLOCK, opening a pipe would wait for its writer.
+    const int opened = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (opened < 0) fail("cannot open the file: ", lastCause());
+    descriptor_ = owned(opened);
+    struct stat status {};
+    if (::fstat(opened, &status) != 0) fail("cannot read the file: ", lastCause());
+    if (S_ISDIR(status.st_mode)) fail("this is a folder, not a file");
+    if (!S_ISREG(status.st_mode)) fail("this is a pipe or a device; save its data to a file first");
+    size_ = status.st_size;
+    if (size_ == 0) fail("the file is empty");
+}
+
+std::string InputFile::peek(Index offset, Index bytes) const {
+    std::string result(std::max<Index>(0, std::min(bytes, size_ - offset)), '\0');
+    read(offset, std::ssize(result), result.data());
+    return result;
+}
+
+OutputFile::OutputFile(const std::string& path) : path_(path) {
+    struct stat old {};
+    const bool exists = ::stat(path.c_str(), &old) == 0;
+    if (exists && !S_ISREG(old.st_mode)) {
+        descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+        require(descriptor_ >= 0);
+        return;
+    }
+    char followed[PATH_MAX];
+    std::uint32_t random = 0;
+    require((!exists || ::realpath(path.c_str(), followed) != nullptr) &&
+            ::getentropy(&random, sizeof random) == 0);
+    target_ = exists ? followed : path;
+    temporary_ = target_.substr(0, target_.rfind('/') + 1) + ".tensorf-" + std::to_string(random);
+    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
     require(descriptor_ >= 0);
-    if (fs::is_regular_file(old)) fs::permissions(temporary_, old.permissions(), ignored);
+    if (exists) ::fchmod(descriptor_, old.st_mode & 07777);
 }
 
 OutputFile::~OutputFile() {

@@ -1,4 +1,4 @@
-// Reading a file whole, and writing one safely, with errors that name it.
+// Reading a file, whole or in pieces, and writing one safely.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,32 @@ auto naming(const std::string& name, const Read& read) try {
 } catch (const Error& error) {
     fail(name, ": ", error.what());
 }
+
+/// A copy shares the descriptor, and the last one closes it.
+using Descriptor = std::shared_ptr<const int>;
+Descriptor owned(int descriptor);
+
+/// Reads exactly so many bytes. Errors name the cause, but not the file.
+void readExactly(const Descriptor& file, Index offset, Index bytes, void* to);
+
+/// A file too large to hold in memory, read in pieces from anywhere, by any number of threads.
+/// A copy shares the open file. Errors name the cause, but not the file.
+class InputFile {
+public:
+    explicit InputFile(const std::string& path);
+    Index size() const { return size_; }
+
+    void read(Index offset, Index bytes, void* to) const {
+        readExactly(descriptor_, offset, bytes, to);
+    }
+
+    /// So many bytes, or as many as the file still has.
+    std::string peek(Index offset, Index bytes) const;
+
+private:
+    Descriptor descriptor_;
+    Index size_;
+};
 
 /// A file that is written under a temporary name, and becomes `path` only once all is on the disk.
 /// Until then, and if anything fails, an earlier file of that name is still whole.

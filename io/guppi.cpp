@@ -5,8 +5,6 @@
 #include <map>
 
 #include "io/recording_formats.h"
-#include "io/sample_layout.h"
-#include "io/text_header.h"
 
 namespace tensorf::inline linked::detail {
 

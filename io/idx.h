@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/byte_stream.h"
-#include "io/npy_header.h"
+#include "io/npy.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,19 +1,77 @@
-// stb decodes the pixels. This file asks what stb does not: which format is this, is it too large,
-// and is all of it there? See picture.h.
+// stb decodes the pixels, and libexif says which way up they are. This file asks what they do not:
+// which format is this, is it too large, and is all of it there? See picture.h.
 
 #include "io/picture.h"
+
+#include <libexif/exif-data.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <functional>
-#include <string_view>
 
 #include "io/file.h"
-#include "io/stb.h"
-#include "tensor.h"
+
+// ---- stb_image, with our memory and only the formats that we accept ----
+
+namespace {
+
+/// stb grows its buffers for as long as a PNG's data lasts, whatever size the header gave, and it
+/// does not always say when it got no memory.
+struct StbMemory {
+    std::size_t mostGrowth = 0;  // bytes
+    bool grewTooFar = false, ranOut = false;
+};
+
+thread_local StbMemory stbMemory;
+
+void* noted(void* memory) {
+    stbMemory.ranOut |= memory == nullptr;
+    return memory;
+}
+
+void* grow(void* memory, std::size_t size) {
+    stbMemory.grewTooFar = size > stbMemory.mostGrowth;
+    return stbMemory.grewTooFar ? nullptr : noted(std::realloc(memory, size));
+}
+
+/// Zeros, because a damaged file can leave parts of stb's buffers unwritten. And in huge pages if
+/// the system has them: touching a photo's 4 kB pages one by one takes a third of the decoding.
+void* allocateZeros(std::size_t size) {
+    auto* memory = static_cast<char*>(noted(std::calloc(1, size)));
+#ifdef MADV_HUGEPAGE
+    constexpr std::size_t kHugePage = 2 << 20;
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kHugePage;
+    if (memory != nullptr && size > 2 * kHugePage)
+        madvise(memory + skipped, size - skipped, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+}  // namespace
+
+#define STB_IMAGE_IMPLEMENTATION
+#define STBI_NO_STDIO
+#define STBI_NO_LINEAR
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_ONLY_BMP
+#define STBI_ONLY_GIF
+
+#define STBI_MALLOC allocateZeros
+#define STBI_REALLOC grow
+#define STBI_FREE std::free
+
+#ifdef __aarch64__
+#define STBI_NEON  // stb finds SSE2 by itself, but not NEON
+#endif
+
+#include <stb_image.h>
 
 namespace tensorf::inline linked::detail {
+
+// ---- The pixels ----
+
 namespace {
 
 using namespace std::string_view_literals;
@@ -65,16 +123,16 @@ struct Dimensions {
     int channels = 0;
 };
 
+std::uint32_t bigEndianAt(std::string_view file, std::size_t at) {
+    return exif_get_long(reinterpret_cast<const unsigned char*>(&file[at]),
+                         EXIF_BYTE_ORDER_MOTOROLA);
+}
+
 /// Read here because stb gives no size for the PNG files that it finds too large.
 Dimensions pngSize(std::string_view file) {
     constexpr std::size_t kWidthAt = 16, kHeightAt = 20;
-    const auto bigEndian = [&](std::size_t at) {
-        std::int64_t value = 0;
-        for (const char byte : file.substr(at, 4)) value = value << 8 | std::uint8_t(byte);
-        return value;
-    };
     if (file.size() < kHeightAt + 4 || file.substr(kWidthAt - 4, 4) != "IHDR") return {};
-    return {bigEndian(kWidthAt), bigEndian(kHeightAt)};
+    return {bigEndianAt(file, kWidthAt), bigEndianAt(file, kHeightAt)};
 }
 
 /// The size that the header claims, or zeros if it is unreadable, which decoding will report.
@@ -163,7 +221,9 @@ void useLowBytesIfBlack(Picture& picture, std::string_view file) {
     const int size = int(std::min<std::size_t>(file.size(), INT_MAX));
     const std::size_t count = std::size_t(picture.width) * picture.height * picture.channels;
     if (!stbi_is_16_bit_from_memory(data, size)) return;
-    if (std::any_of(picture.pixels.get(), picture.pixels.get() + count, std::identity{})) return;
+    if (std::any_of(picture.pixels.get(), picture.pixels.get() + count,
+                    [](auto v) { return v != 0; }))
+        return;
 
     int width = 0, height = 0, stored = 0;
     const std::shared_ptr<stbi_us> values(
@@ -187,9 +247,9 @@ Picture decode(const std::string& path, const Format& format, std::string_view f
 
     const bool endedInsidePngData = !picture.pixels && stbComplaint() == "outofdata";
     if (source.ranOut || endedInsidePngData) failCutShort(path, format, file.size());
-    if (stbMemory().grewTooFar)
+    if (stbMemory.grewTooFar)
         fail(path, ": the PNG file is damaged: it holds far more data than its pixels need");
-    if (!picture.pixels && stbMemory().ranOut)
+    if (!picture.pixels && stbMemory.ranOut)
         fail(path, ": there is not enough memory for its pixels; scale it down");
     if (!picture.pixels)
         fail(path, ": the ", format.name, " file is damaged or of a rare kind (", stbComplaint(),
@@ -213,12 +273,58 @@ Picture loadPicture(const std::string& path) {
     // stb doubles a buffer, for the packed data or for rows of up to 8 bytes a pixel.
     constexpr Index kSpareBytes = 1 << 20;
     const Index rows = 8 * (size.width + 1) * size.height;
-    stbMemory() = {.mostGrowth = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
+    stbMemory = {.mostGrowth = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
 
     Picture picture = decode(path, format, file, channelsToAskFor(format, size));
     useLowBytesIfBlack(picture, file);
     picture.orientation = readOrientation(file);
     return picture;
+}
+
+// ---- The orientation ----
+//
+// A camera stores pixels as its sensor saw them, and notes in an EXIF block how it was held.
+
+namespace {
+
+/// libexif finds the block in a JPEG, but knows no PNG. There, after 8 bytes of signature, a chunk
+/// is   length (4) | type (4) | contents | checksum (4).
+std::string exifInPng(std::string_view file) {
+    constexpr std::size_t kMostBytes = 1 << 16;  // libexif reads no more
+    for (std::size_t at = 8; at + 8 <= file.size(); at += std::size_t{12} + bigEndianAt(file, at))
+        if (file.substr(at + 4, 4) == "eXIf")
+            return std::string("Exif\0\0"sv)
+                .append(
+                    file.substr(at + 8, std::min<std::size_t>(bigEndianAt(file, at), kMostBytes)));
+    return "";
+}
+
+constexpr std::array<Orientation, 9> kOrientationOfCode{{
+    {false, false, false},  // 0: no note
+    {false, false, false},  // 1: upright
+    {false, true, false},   // 2: mirrored
+    {false, true, true},    // 3: upside down
+    {false, false, true},   // 4: upside down and mirrored
+    {true, false, false},   // 5: mirrored in the main diagonal
+    {true, true, false},    // 6: needs a quarter turn clockwise
+    {true, true, true},     // 7: mirrored in the other diagonal
+    {true, false, true},    // 8: needs a quarter turn anticlockwise
+}};
+
+}  // namespace
+
+Orientation readOrientation(std::string_view file) {
+    const std::string block = file.starts_with("\x89PNG") ? exifInPng(file) : "";
+    if (!block.empty()) file = block;
+    const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
+        exif_data_new_from_data(reinterpret_cast<const unsigned char*>(file.data()),
+                                unsigned(file.size())),
+        exif_data_unref);
+    const ExifEntry* entry =
+        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+    if (entry == nullptr || entry->size < sizeof(ExifShort)) return {};
+    const std::size_t code = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+    return code < kOrientationOfCode.size() ? kOrientationOfCode[code] : Orientation{};
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-
-#include "io/exif.h"
+#include <string_view>
 
 namespace tensorf::inline linked::detail {
 
@@ -15,6 +14,19 @@ inline constexpr std::int64_t kMaxPictureBytes = 256 << 20;  // such a camera's 
 
 /// A progressive JPEG has about ten, and each takes a pass over all the pixels.
 inline constexpr int kMaxJpegScans = 100;
+
+/// What to do to the stored pixels, in this order, to set them upright.
+struct Orientation {
+    bool transpose = false;
+    bool reverseColumns = false;
+    bool reverseRows = false;
+
+    bool operator==(const Orientation&) const = default;
+};
+
+/// Reads the orientation from the bytes of a JPEG or PNG file. Without a usable note the answer
+/// is "as stored": damaged metadata is no reason to refuse good pixels.
+Orientation readOrientation(std::string_view file);
 
 /// The pixels as the file stores them. Turning millions of them upright would be slow, so the
 /// orientation waits until they have been shrunk.

@@ -1,8 +1,8 @@
 // The functions of io/quotes.h.
 #include "io/quotes.h"
 
-#include <bit>
 #include <cstdio>
+#include <locale>
 
 namespace tensorf::inline linked::detail {
 
@@ -14,24 +14,20 @@ struct Utf8Character {
 };
 
 Utf8Character firstCharacter(std::string_view words) {
-    const auto lead = static_cast<unsigned char>(words[0]);
-    const int bytes = std::countl_one(lead);
-    if (bytes == 0) return {lead, 1};
-    if (bytes == 1 || bytes > 4 || bytes > std::ssize(words)) return {lead, 0};
-    char32_t code = lead & 0x7f >> bytes;
-    for (int i = 1; i < bytes; ++i) {
-        if ((words[i] & 0xc0) != 0x80) return {lead, 0};
-        code = code << 6 | (words[i] & 0x3f);
-    }
-    const char32_t least = bytes == 2 ? 0x80 : bytes == 3 ? 0x800 : 0x10000;
-    if (code < least || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {lead, 0};
-    return {code, bytes};
+    using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+    const auto *begin = reinterpret_cast<const char8_t*>(words.data()), *end = begin;
+    char32_t code = *begin, *written = nullptr;
+    std::mbstate_t state{};
+    std::use_facet<Utf8>(std::locale::classic())
+        .in(state, begin, begin + words.size(), end, &code, &code + 1, written);
+    return {code, int(end - begin)};
 }
 
 bool isHarmless(char32_t code) {
     const auto within = [code](char32_t low, char32_t high) { return code >= low && code <= high; };
     return !(code < 0x20 || within(0x7f, 0x9f) || code == 0x61c || within(0x200b, 0x200f) ||
-             within(0x2028, 0x202e) || within(0x2060, 0x206f) || code == 0xfeff);
+             within(0x2028, 0x202e) || within(0x2060, 0x206f) || within(0xd800, 0xdfff) ||
+             code == 0xfeff);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
-// The formats behind openRecording, one a file. Their errors name the cause, but not the file.
+// The formats behind openRecording, and what they share. Errors name the cause, but not the file.
 #pragma once
 
-#include "io/input_file.h"
-#include "io/npy_header.h"
+#include "io/file.h"
+#include "io/npy.h"
 #include "io/recording.h"
 
 namespace tensorf::inline linked::detail {
@@ -17,7 +17,6 @@ bool looksLikeTbx(std::string_view head);
 Recording openDada(const InputFile& file);
 Recording openGuppi(const InputFile& file);
 Recording openTbx(const InputFile& file);
-Recording openNpyRecording(const InputFile& file);
 
 NpyHeader peekNpyHeader(const InputFile& file);
 
@@ -29,5 +28,51 @@ void requireTimeFits(Index channels, Index inputs, SampleType type);
 
 /// Sets the frequencies from the middle of the band, as headers give it.
 void setBand(Recording& recording, std::optional<double> centreMHz, std::optional<double> stepMHz);
+
+/// Where a block of a file keeps its samples. Formats differ mostly in the order of their axes, so
+/// each only gives its strides, and one function brings them all into [time][channel][input].
+/// Steps are in bytes. GUPPI's [channel][time][polarisation], with 1,000 times of ci8, is
+///     {.elementBytes = 2, .timeStep = 4, .channelStep = 4000, .inputAxes = {{2, 2}}}
+struct SampleLayout {
+    struct Axis {
+        Index count, step;
+    };
+
+    Index elementBytes, timeStep, channelStep;
+    std::vector<Axis> inputAxes;  // such as antenna and polarisation; the last counts fastest
+
+    /// The bytes that read() writes for one time of so many channels.
+    Index bytesPerTime(Index channels) const;
+
+    /// Reads a window of the block that begins at byte `start`, skipping what it can.
+    void read(const InputFile& file, Index start, const Window& window, std::byte* samples) const;
+
+    /// The same for a row of blocks that have `blockTimes` each, and begin at startOf(block).
+    void readBlocks(const InputFile& file, Index blockTimes, const Window& window,
+                    std::byte* samples, const std::function<Index(Index)>& startOf) const;
+};
+
+/// Reverses the bytes of each number.
+void swapBytes(std::span<std::byte> numbers, Index numberBytes);
+
+/// The keys and values of a PSRDADA or GUPPI header.
+class TextHeader {
+public:
+    /// Both lose the blanks at their ends.
+    void add(std::string_view key, std::string_view value);
+
+    /// Empty if the key is absent. Throws if the key stands twice with different values.
+    std::string word(std::string_view key) const;
+
+    /// A whole number from `least` to `most`. Without a default, the key must be there.
+    Index integer(std::string_view key, Index least, Index most,
+                  std::optional<Index> absent = {}) const;
+
+    /// Nothing unless the value is a finite number: real headers say "unset" or "None".
+    std::optional<double> number(std::string_view key) const;
+
+private:
+    std::vector<std::pair<std::string, std::string>> entries_;
+};
 
 }  // namespace tensorf::inline linked::detail

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "io/csv_layout.h"
+#include "io/csv.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -44,10 +44,5 @@ private:
 
 /// "-" is standard input. Throws if the rows have another width.
 std::unique_ptr<RowReader> openRows(const std::string& path, const RowRequest& request);
-
-// For openRows, by format.
-std::unique_ptr<RowReader> openNpyRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
-std::unique_ptr<RowReader> openIdxRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
-std::unique_ptr<RowReader> openCsvRows(const std::shared_ptr<ByteStream>&, const RowRequest&);
 
 }  // namespace tensorf::inline linked::detail

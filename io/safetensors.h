@@ -4,12 +4,35 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tensor.h"
 
 namespace tensorf::inline linked::detail {
+
+/// nlohmann/json takes seconds to compile, so only safetensors.cpp includes it, and the rest of the
+/// loader sees this plain tree.
+struct Json {
+    enum Kind { Null, Boolean, Number, String, List, Object };
+    Kind kind = Null;
+    std::string key{};   // if it is a member of an object
+    std::string text{};  // a string, or a number as it was spelled
+    double number = 0;
+    std::optional<Index> size{};  // a number that can be one: whole, and from 0 to 2⁶²
+    std::vector<Json> items{};    // of a list or an object, in the text's order
+
+    /// The member of an object, or null.
+    const Json* find(std::string_view name) const {
+        for (const Json& item : items)
+            if (kind == Object && item.key == name) return &item;
+        return nullptr;
+    }
+};
+
+/// Refuses deep nesting, and an object that has a key twice. `what` names the text in errors.
+Json parseJson(std::string_view source, const char* what);
 
 /// It reads the header at once, and a tensor when asked. Errors name the cause, but not the file.
 class Safetensors {

@@ -17,6 +17,8 @@ cblas.h libopenblas-dev openblas-devel
 stb_image.h libstb-dev stb-devel
 nlohmann/json.hpp nlohmann-json3-dev json-devel
 zlib.h zlib1g-dev zlib-devel
+libexif/exif-data.h libexif-dev libexif-devel
+unicode/ucnv.h libicu-dev libicu-devel
 CLI/CLI.hpp libcli11-dev cli11-devel
 dlpack/dlpack.h libdlpack-dev dlpack-devel
 doctest/doctest.h doctest-dev doctest-devel"

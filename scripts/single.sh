@@ -53,13 +53,11 @@ join tensor.h options.h samples.h half.h fast/blas.h fast/operands.h fast/radio.
     fast/cpu_math.h fast/cpu_epilogue.h fast/cpu_epilogue.cpp fast/cpu_mlp.cpp fast/no_blas.cpp fast/products.cpp fast/cpu_products.cpp \
     fast/exact_sums.cpp fast/cpu_planes.h fast/cpu_correlate.cpp fast/cpu_beamform.cpp \
     fast/storage.cpp fast/operands.cpp fast/strided.cpp no_cuda.cpp \
-    io/file.h io/file.cpp io/number_type.h io/npy.h io/npy_header.h io/npy_header.cpp io/npy.cpp
+    io/file.h io/file.cpp io/number_type.h io/npy.h io/npy.cpp
 printf '\n#if __has_include(<dlpack/dlpack.h>)\n'
 join io/dlpack.h
 printf '\n#endif  // DLPack\n\n#if __has_include(<nlohmann/json.hpp>) && !defined(TENSORF_NO_LOADER)\n'
-for part in input_file quotes json safetensors layer_names layer_order layer_plan state_dict self_check model; do
-    join io/$part.h io/$part.cpp
-done
+join io/quotes.h io/quotes.cpp io/safetensors.h io/safetensors.cpp io/model.h io/state_dict.cpp io/model.cpp
 printf '\n#endif  // the loader\n\n/*\n'
 cat LICENSE
 printf '*/\n'

@@ -43,7 +43,7 @@ TEST_CASE("a table reads the same however it was saved") {
              "a,b,c\r1,-2.5,3\r4,5,6.25\r",
              asUtf16(u"\ufeffa\tb\tc\r\n1\t\u22122.5\t3\r\n4\t5\t6.25\u00a0\r\n", false),
              asUtf16(u"\ufeffa,b,c\n1,-2.5,3\n4,5,6.25\n", true),
-             asUtf16(u"a,b,c\n1,-2.5,3\n4,5,6.25\n", false),
+             "Gr\xf6\xdf\xe9 in \xb5m\na,b,c\n1,-2.5,3\n4,5,6.25\n",
              "sep=;\na;b;c\n1;-2,500;3\n4;5;6,250\n",
              "a\tb\tc\n1\t-2,500\t3\n4\t5\t6,25\n",
              "a   b    c\n 1  -2.5  3 \n 4   5    6.25\n",
@@ -59,6 +59,16 @@ TEST_CASE("a table reads the same however it was saved") {
         CHECK(header == Names{"a", "b", "c"});
         CHECK(rows == Rows{{1, -2.5, 3}, {4, 5, 6.25}});
     }
+}
+
+TEST_CASE("a character of UTF-16 may be split between two pieces of a file") {
+    // Four bytes each, behind the mark's two: one of them lies across every multiple of 4.
+    std::u16string name;
+    std::string expected;
+    for (int i = 0; i < 40'000; ++i) name += u"\U00020000", expected += "\U00020000";
+    const auto [header, rows] = tableIn(asUtf16(u"\ufeff" + name + u",b\n1,2\n", false));
+    CHECK(header == Names{expected, "b"});
+    CHECK(rows == Rows{{1, 2}});
 }
 
 TEST_CASE("a table may have no header, one column, and more rows than are read ahead") {
@@ -101,6 +111,9 @@ TEST_CASE("a file that holds no table says what it is") {
     CHECK_FAILS(tableIn("a,b,c\n"), "found no rows of numbers");
     CHECK_FAILS(tableIn({"PK\3\4\0\0", 6}), "not a text file");
     CHECK_FAILS(tableIn("\xff\xfe\x31"), "cut short");
+    CHECK_FAILS(tableIn(asUtf16(u"a,b\n1,2\n", false)), "UTF-16 without a byte-order mark");
+    CHECK_FAILS(tableIn(asUtf16(u"\ufeffa\xdc00,b\n1,2\n", true)),
+                "table.csv: the file starts as UTF-16BE, but holds bytes");
     CHECK_FAILS(CsvReader("/"), "this is a folder");
     CHECK_FAILS(CsvReader("absent.csv"), "absent.csv: cannot open the file");
 }

@@ -1,10 +1,10 @@
 // Reading the orientation, from blocks built here byte by byte and from real files.
 
-#include "io/exif.h"
+#include "io/picture.h"
 
 #include <cstdlib>
 
-#include "io/digit/shrink.h"
+#include "io/digit/plane.h"
 #include "tests/exif_blocks.h"
 #include "tests/support.h"
 

@@ -113,7 +113,7 @@ TEST_CASE("what is past a limit is refused before it is read") {
     CHECK_FAILS(valuesIn(std::string((32 << 20) + 1, '1'), 1), "line 1: the line is longer");
     CHECK_FAILS(valuesIn("1,2\n" + std::string((1 << 21) + 1, ','), 2), "line 2: more columns");
     CHECK_FAILS(valuesIn("1\n" + std::string(1'000'001, '\n'), 1), "more lines without a row");
-    CHECK_FAILS(Gunzip::requireModestExpansion(1e6, 1e9), "256 MiB or 500 times");
+    CHECK_FAILS(requireModestExpansion(1e6, 1e9), "256 MiB or 500 times");
 }
 
 TEST_CASE("what other programs put around a table's numbers is left out, and mentioned") {

@@ -1,12 +1,15 @@
 // One channel of a small picture, and the textbook filters that finding a digit needs.
-// A pixel is a byte, so one vector instruction filters dozens. Read ink.h next for their use.
+// A pixel is a byte, so one vector instruction filters dozens. Read mark.h next for their use.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
+
+#include "io/picture.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -98,5 +101,19 @@ Rect boundsOf(const Plane& plane, int threshold);
 /// The mean width of the shapes that reach the threshold. A stroke of length l and width w has
 /// area l * w and an outline of about 2 * l, so w is twice the area over the outline.
 float strokeWidth(const Plane& plane, int threshold);
+
+/// A small upright view of millions of stored pixels. All later steps work on it, so they cost the
+/// same for any camera.
+struct Preview {
+    std::vector<Plane> colours;  // grey, or red, green and blue
+    std::optional<Plane> alpha;  // only if some part is transparent
+};
+
+/// The whole picture, as it stands upright.
+Rect uprightFrame(const Picture& picture);
+
+/// A region of the upright picture, shrunk by the least whole factor that brings it within maxSide.
+/// Transparent parts take the mean colour of the rest, so a sheet with clear margins has no edge.
+Preview shrink(const Picture& picture, const Rect& region, int maxSide);
 
 }  // namespace tensorf::inline linked::detail

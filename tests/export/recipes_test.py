@@ -64,10 +64,10 @@ class Recipes(Case):
 
     def test_an_activation_without_its_formula_or_its_name_does_not_compile(self):
         self.add_activation()
-        self.shell("sed -i '/case Activation::Mish/d' options.h io/layer_names.cpp")
-        source = '#include "io/layer_names.cpp"\nfloat y = tensorf::detail::activate({}, 1.0f);\n'
+        self.shell("sed -i '/case Activation::Mish/d' options.h io/model.cpp")
+        source = '#include "io/model.cpp"\nfloat y = tensorf::detail::activate({}, 1.0f);\n'
         errors = self.shell("c++ -std=c++20 -I. -fsyntax-only -x c++ -", source, succeeds=False)
-        for file in "options.h", "layer_names.cpp":
+        for file in "options.h", "model.cpp":
             self.assertRegex(errors, rf"{file}:.* error: enumeration value 'Mish' not handled")
 
     def test_fashion_mnist_has_the_same_accuracy_in_tensorf_as_in_pytorch(self):

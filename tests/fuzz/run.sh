@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the fuzzer's targets one after another, from the root of the source tree:
 #
-#     fuzz/run.sh FUZZER FOLDER SECONDS [TARGET...]
+#     tests/fuzz/run.sh FUZZER FOLDER SECONDS [TARGET...]
 #
 # FOLDER/TARGET keeps the inputs that reached new code, for the next run to start from.
 set -eu
