@@ -152,18 +152,27 @@ Dimensions claimedSize(const Format& format, std::string_view file) {
 
 /// Markers are FF and a code. Most begin a segment that gives its length; a scan's data follows its
 /// segment, and there FF is followed by 00 or by a restart marker.
-int jpegScans(std::string_view file) {
-    constexpr int kFirstRestart = 0xD0, kEndOfImage = 0xD9, kStartOfScan = 0xDA;
-    int scans = 0;
+/// Calls visit(code, contents) for each segment, for as long as that returns true.
+void visitJpegSegments(std::string_view file, const auto& visit) {
+    constexpr int kFirstRestart = 0xD0, kEndOfImage = 0xD9;
     for (std::size_t at = 0; (at = file.find('\xFF', at)) != file.npos && at + 4 <= file.size();) {
         const auto byte = [&](std::size_t i) { return std::uint8_t(file[at + i]); };
-        const int code = byte(1);
-        if (code == kEndOfImage) break;
-        scans += code == kStartOfScan;
+        const int code = byte(1), length = byte(2) << 8 | byte(3);  // which counts itself
         const bool bare =
             code == 0 || code == 0xFF || (code >= kFirstRestart && code < kEndOfImage);
-        at += bare ? 1 : 2 + (byte(2) << 8 | byte(3));
+        if (code == kEndOfImage) return;
+        if (!bare && !visit(code, file.substr(at + 4, std::max(length - 2, 0)))) return;
+        at += bare ? 1 : 2 + length;
     }
+}
+
+constexpr int kStartOfScan = 0xDA, kApp1 = 0xE1;
+
+int jpegScans(std::string_view file) {
+    int scans = 0;
+    visitJpegSegments(file, [&](int code, std::string_view) {
+        return (scans += code == kStartOfScan) <= kMaxJpegScans;
+    });
     return scans;
 }
 
@@ -287,13 +296,24 @@ Picture loadPicture(const std::string& path) {
 
 namespace {
 
-/// libexif finds the block in a JPEG, but knows no PNG. There, after 8 bytes of signature, a chunk
-/// is   length (4) | type (4) | contents | checksum (4).
+constexpr std::string_view kExifLabel = "Exif\0\0"sv;  // APP1 also carries XMP, under another label
+
+/// libexif's own search gives up at a comment or a table before the block.
+std::string exifInJpeg(std::string_view file) {
+    std::string block;
+    visitJpegSegments(file, [&](int code, std::string_view contents) {
+        if (code == kApp1 && contents.starts_with(kExifLabel)) block = contents;
+        return block.empty() && code != kStartOfScan;
+    });
+    return block;
+}
+
+/// After 8 bytes of signature, a PNG chunk is   length (4) | type (4) | contents | checksum (4).
 std::string exifInPng(std::string_view file) {
     constexpr std::size_t kMostBytes = 1 << 16;  // libexif reads no more
     for (std::size_t at = 8; at + 8 <= file.size(); at += std::size_t{12} + bigEndianAt(file, at))
         if (file.substr(at + 4, 4) == "eXIf")
-            return std::string("Exif\0\0"sv)
+            return std::string(kExifLabel)
                 .append(
                     file.substr(at + 8, std::min<std::size_t>(bigEndianAt(file, at), kMostBytes)));
     return "";
@@ -314,12 +334,12 @@ constexpr std::array<Orientation, 9> kOrientationOfCode{{
 }  // namespace
 
 Orientation readOrientation(std::string_view file) {
-    const std::string block = file.starts_with("\x89PNG") ? exifInPng(file) : "";
-    if (!block.empty()) file = block;
+    const std::string block = file.starts_with("\x89PNG")    ? exifInPng(file)
+                              : file.starts_with("\xFF\xD8") ? exifInJpeg(file)
+                                                             : "";
+    const auto* bytes = reinterpret_cast<const unsigned char*>(block.data());
     const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-        exif_data_new_from_data(reinterpret_cast<const unsigned char*>(file.data()),
-                                unsigned(file.size())),
-        exif_data_unref);
+        exif_data_new_from_data(bytes, unsigned(block.size())), exif_data_unref);
     const ExifEntry* entry =
         exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
     if (entry == nullptr || entry->size < sizeof(ExifShort)) return {};

@@ -40,7 +40,8 @@ TEST_CASE("the orientation is read from JPEG and PNG, in both byte orders") {
 }
 
 TEST_CASE("the EXIF block is found behind other segments and fill bytes") {
-    const std::string before = "\xFF\xD8" + app1("XMP and no EXIF") + "\xFF\xFF";
+    const std::string before =
+        "\xFF\xD8\xFF\xFE\0\x0B"s + "a comment" + app1("XMP and no EXIF") + "\xFF\xFF";
     CHECK(readOrientation(before + app1("Exif\0\0"s + bigEndianBlock(6))) == kQuarterTurn);
 }
 
