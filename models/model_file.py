@@ -149,10 +149,10 @@ def write_model(path: Path, model: Model) -> None:
         metadata["tensorf.pixels"] = json.dumps(asdict(model.pixels), allow_nan=False)
     if model.labels is not None:
         metadata["tensorf.labels"] = json.dumps(list(model.labels), allow_nan=False)
-    _replace_file(path, _safetensors(tensors, metadata))
+    _replace_file(path, safetensors_bytes(tensors, metadata))
 
 
-def _safetensors(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> bytes:
+def safetensors_bytes(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> bytes:
     """The header's length in 8 bytes, the header in JSON, then every tensor's values."""
     entries: dict[str, object] = {"__metadata__": metadata}
     end = 0

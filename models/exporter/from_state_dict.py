@@ -40,8 +40,6 @@ def read_state_dict(
         raise ExportError(f"there are {len(groups):,} layers; the limit is {MAX_LAYERS:,}")
     modules = dict(_layer(name, tensors) for name, tensors in groups.items())
     parts = in_order(list(modules))
-    if all(part.is_norm for part in parts):
-        raise ExportError("the state dict has no linear layer")
     if activations is None:
         raise WrongCall(
             "a state dict does not name its activation; give --activation, such as relu"

@@ -1,25 +1,25 @@
-"""Works out in which order a state dict's layers run.
+"""Finds out in which order a state dict's layers run, of which its keys' order says nothing.
 
-The order of its keys is that in which the layers were registered, or the alphabet's, and says
-nothing of forward(). Two things do: each layer must take what the one before it gives, and names
-that first differ in a number (fc2 and fc10) run in the order of those numbers.
+The rules for linear layers are in io/state_dict.cpp, so the `tensorf` command is asked for their
+order. The norms are placed here, for `tensorf` has no --norm, and would refuse most of them.
 """
 
-import functools
-import itertools
+import json
+import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from model_file import safetensors_bytes
 
 from exporter import ExportError
 
-MAX_ORDERS = 100
-MAX_TRIALS = 5_000_000  # many square layers with unrelated names have too many orders to try
 ADVICE = "export the live module, or ONNX"
-ADVICE_ON_ORDER = (
-    "start the tensors' names with numbers that give the order, as in 0.encoder.weight and "
-    "1.decoder.weight, or export the live module"
-)
 
 
 @dataclass(frozen=True)
@@ -30,85 +30,80 @@ class Part:
     is_norm: bool
     has_bias: bool
 
-    @functools.cached_property
-    def pieces(self) -> list[str]:
-        return re.split(r"(\d+)", self.name)
 
-    @property
-    def numbers(self) -> list[int]:
-        return [int(digits) for digits in self.pieces[1::2]]
-
-
-def in_order(parts: Sequence[Part]) -> Sequence[Part]:
-    orders = list(itertools.islice(_chains(parts, by_number=True), MAX_ORDERS))
-    # Without biases to tell, a chain against the numbers may be one of transposed weights.
-    if not orders and all(part.has_bias or part.is_norm for part in parts):
-        orders = list(itertools.islice(_chains(parts, by_number=False), MAX_ORDERS))
-    if not orders:
-        shapes = ", ".join(f"{part.name!r} ({part.inputs} to {part.outputs})" for part in parts)
-        raise ExportError(f"the layers form no single chain: {shapes}; {ADVICE}")
-    if 1 < len(orders) < MAX_ORDERS:  # bn2 goes with fc2
-        orders = [order for order in orders if _pairs_norms_by_number(order)] or orders
-    orders += _rotations(orders[0])
-    if len(orders) > 1:
-        first, second = (", ".join(repr(part.name) for part in order) for order in orders[:2])
-        raise ExportError(
-            f"the order of the layers is ambiguous: it may be {first} or {second}; "
-            + ADVICE_ON_ORDER
-        )
-    return orders[0]
+def in_order(parts: Sequence[Part]) -> list[Part]:
+    linears = [part for part in parts if not part.is_norm]
+    if not linears:
+        raise ExportError("the state dict has no linear layer")
+    if len(linears) > 1:
+        linears = _ask_tensorf(linears)
+    order = list(linears)
+    for norm in (part for part in parts if part.is_norm):
+        place = _linears_before(norm, linears)
+        at = order.index(linears[place - 1]) + 1 if place else 0
+        if at < len(order) and order[at].is_norm:
+            raise ExportError(f"{norm.name!r} and {order[at].name!r} fit the same place; {ADVICE}")
+        order.insert(at, norm)
+    return order
 
 
-def _rotations(order: tuple[Part, ...]) -> Iterator[tuple[Part, ...]]:
-    """A chain that ends as wide as it starts is a ring, which may open where no numbers hold it.
-
-    An autoencoder's enc1, enc2, dec2, dec1 would otherwise be read from dec1 on.
-    """
-    if order[0].inputs == order[-1].outputs:
-        linears = [index for index, part in enumerate(order) if not part.is_norm]
-        for before, index in itertools.pairwise(linears):
-            if not _numbered_before(order[before], order[index]):
-                yield order[index:] + order[:index]
-
-
-def _numbered_before(first: Part, second: Part) -> bool:
-    for a, b in zip(first.pieces, second.pieces, strict=False):
-        if a != b:
-            return a.isdecimal() and b.isdecimal() and int(a) < int(b)
-    return False
-
-
-def _chains(parts: Sequence[Part], by_number: bool) -> Iterator[tuple[Part, ...]]:
-    # Sets of parts are bit masks.
-    earlier = [
-        sum(1 << i for i, other in enumerate(parts) if by_number and _numbered_before(other, part))
-        for part in parts
+def _tensorf() -> str:
+    """That of this source tree, or of this installation, or else any on the PATH."""
+    top = Path(__file__).resolve().parents[2]
+    folders = [
+        os.environ.get("TENSORF_BUILD", top / "build"),
+        top / "../../bin",
+        *os.get_exec_path(),
     ]
-    waiting: list[tuple[tuple[Part, ...], int]] = [((), 0)]  # a chain so far, and its parts
-    for _ in range(MAX_TRIALS // len(parts)):
-        if not waiting:
-            return
-        chain, used = waiting.pop()
-        if len(chain) == len(parts):
-            yield chain
-        for i, part in enumerate(parts):
-            if not used >> i & 1 and not earlier[i] & ~used and _may_follow(chain, part):
-                waiting.append(((*chain, part), used | 1 << i))
-    raise ExportError(f"the order of the layers is ambiguous; {ADVICE_ON_ORDER}")
+    command = shutil.which("tensorf", path=os.pathsep.join(map(str, folders)))
+    if command is None:
+        raise ExportError("a state dict needs the tensorf command; run make, or put it on the PATH")
+    return command
 
 
-def _may_follow(chain: Sequence[Part], part: Part) -> bool:
-    if not chain:
-        return True
-    return chain[-1].outputs == part.inputs and not (chain[-1].is_norm and part.is_norm)
+def _ask_tensorf(linears: Sequence[Part]) -> list[Part]:
+    by_weight = {f"{part.name}.weight": part for part in linears}
+    shapes = {key: [p.outputs, p.inputs] for key, p in by_weight.items()}
+    shapes |= {f"{part.name}.bias": [part.outputs] for part in linears if part.has_bias}
+    zeros = {key: np.zeros(shape, np.float32) for key, shape in shapes.items()}
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(safetensors_bytes(zeros, {}))
+        words = [_tensorf(), "info", file.name, "--activation", "none", "--json"]
+        run = subprocess.run(words, capture_output=True, encoding="utf-8")
+    if run.returncode != 0:
+        raise ExportError(run.stderr.rpartition(f"{file.name}: ")[2].strip() or "tensorf failed")
+    return [by_weight[layer["tensors"][0]] for layer in json.loads(run.stdout)["layers"]]
 
 
-def _pairs_norms_by_number(order: Sequence[Part]) -> bool:
-    return not order[0].is_norm and all(
-        part.numbers and part.numbers == before.numbers
-        for before, part in itertools.pairwise(order)
-        if part.is_norm
-    )
+def _linears_before(norm: Part, linears: Sequence[Part]) -> int:
+    """Each clue narrows the places that those before it leave."""
+    widths = [linears[0].inputs, *(linear.outputs for linear in linears)]
+    steps = [(i, step) for i, linear in enumerate(linears) if (step := _step(linear, norm))]
+    parent, numbers = norm.name[: norm.name.rfind(".") + 1], re.findall(r"\d+", norm.name)
+
+    def follows_its_sequential(place: int) -> bool:
+        return all((place > i) == (step > 0) for i, step in steps)
+
+    def touches_its_module(place: int) -> bool:
+        return any(x.name.startswith(parent) for x in linears[max(place - 1, 0) : place + 1])
+
+    def follows_its_number(place: int) -> bool:  # bn2 goes with fc2
+        return bool(place and numbers) and re.findall(r"\d+", linears[place - 1].name) == numbers
+
+    places = [place for place, width in enumerate(widths) if width == norm.inputs]
+    for clue in follows_its_sequential, touches_its_module, follows_its_number:
+        places = list(filter(clue, places)) or places
+    if len(places) != 1:
+        raise ExportError(f"the names and shapes give {norm.name!r} no one place; {ADVICE}")
+    return places[0]
+
+
+def _step(first: Part, second: Part) -> int | None:
+    """How far the second stands behind the first, if one nn.Sequential holds both."""
+    for a, b in zip(first.name.split("."), second.name.split("."), strict=False):
+        if a != b:
+            return int(b) - int(a) if a.isdecimal() and b.isdecimal() else None
+    return None
 
 
 def norm_comes_first(linear: Part, norm: Part, following: Part | None) -> bool | None:

@@ -102,12 +102,12 @@ class StateDicts(Case):
     def test_an_ambiguous_order_is_reported(self):
         network = named(first=nn.Linear(6, 8), left=nn.Linear(8, 8), right=nn.Linear(8, 8))
         path = self.saved(network.state_dict())
-        self.assert_file_refused(path, "ambiguous.*'left'", "--activation", "relu")
+        self.assert_file_refused(path, 'ambiguous.*"left"', "--activation", "relu")
         network = named(
             enc1=nn.Linear(6, 4), enc2=nn.Linear(4, 2), dec2=nn.Linear(2, 5), dec1=nn.Linear(5, 6)
         )
         path = self.saved(network.state_dict())
-        self.assert_file_refused(path, "ambiguous.*'dec1'.*0.encoder", "--activation", "relu")
+        self.assert_file_refused(path, 'ambiguous.*"dec1".*0.encoder', "--activation", "relu")
         order = ["enc1", "enc2", "dec2", "dec1"]
         numbered = {f"{order.index(key[:4])}.{key}": x for key, x in network.state_dict().items()}
         self.check(network, self.saved(numbered), "--activation", "none")
@@ -131,6 +131,21 @@ class StateDicts(Case):
             network = nn.Sequential(first, *middle, last)
             self.check(network, path, "--activation", "relu", "--norm", place)
 
+    def test_a_norm_without_one_place_of_its_own_is_refused(self):
+        linears = {"fc1": nn.Linear(6, 6), "fc2": nn.Linear(6, 3)}
+        for cause, norms in [
+            ("'norm' no one place", {"norm": nn.LayerNorm(6)}),
+            ("'bn1' no one place", {"bn1": nn.BatchNorm1d(7)}),
+            ("'ln1' and 'bn1' fit the same", {"bn1": nn.BatchNorm1d(6), "ln1": nn.LayerNorm(6)}),
+        ]:
+            path = self.saved(named(**linears, **norms).state_dict())
+            self.assert_file_refused(path, cause, "--activation", "relu", "--norm", "before")
+
+    def test_without_the_tensorf_command_the_message_says_how_to_get_it(self):
+        path = self.saved(self.network.state_dict())
+        with mock.patch("shutil.which", return_value=None):
+            self.assert_file_refused(path, "needs the tensorf command", "--activation", "relu")
+
     def test_no_entry_is_dropped(self):
         state = self.network.state_dict()
         for cause, contents in [
@@ -138,7 +153,7 @@ class StateDicts(Case):
             ("'1.weight', of shape", state | {"1.weight": torch.ones(8)}),
             ("'conv.weight', of shape", state | {"conv.weight": torch.ones(1, 1, 3, 3)}),
             ("'2.bias', of shape", state | {"2.bias": torch.ones(4)}),
-            ("no single chain.*'value'", state | {"value.weight": torch.ones(1, 8)}),
+            ('not form one chain.*"value"', state | {"value.weight": torch.ones(1, 8)}),
             ("torch.int8", state | {"2.weight": torch.ones(3, 8, dtype=torch.int8)}),
             ("'actor', 'critic'", {"actor": state, "critic": state}),
             ("'2.bias' is no tensor", state | {"2.bias": np.ones(3)}),
