@@ -131,6 +131,20 @@ NpyHeader parseNpyHeader(std::string_view file) {
     return header;
 }
 
+std::vector<Index> npySteps(const NpyHeader& header, Index bytesInFile) {
+    std::vector<Index> shape = header.shape, steps(shape.size());
+    if (header.fortranOrder) std::reverse(shape.begin(), shape.end());
+    const Index needed = rowMajorStrides(shape, header.type.bytes, steps);
+    if (header.fortranOrder) std::reverse(steps.begin(), steps.end());
+    if (bytesInFile != needed)
+        fail(bytesInFile < needed ? "the file is cut short: " : "more follows the array: ",
+             text(header.shape), " of ", header.type.name(), " takes ", needed,
+             " bytes, but there are ", bytesInFile);
+
+    for (Index& step : steps) step *= header.type.bytes;
+    return steps;
+}
+
 std::string npyHeaderText(NumberType type, Sizes shape) {
     constexpr Index kPrefix = 10, kAlignment = 64;
     std::string tuple = text(shape);
@@ -202,13 +216,6 @@ Codec codecOf(NumberType type) {
                       std::complex<float>, std::complex<double>>(type);
 }
 
-/// The two parts of a complex number each turn round by themselves.
-void swapByteOrder(std::span<std::byte> values, NumberType type) {
-    const int step = type.kind == NumberType::Complex ? type.bytes / 2 : type.bytes;
-    for (auto value = values.begin(); value != values.end(); value += step)
-        std::reverse(value, value + step);
-}
-
 std::vector<std::byte> inRowMajorOrder(std::span<std::byte> values, const NpyHeader& header) {
     const std::vector<Index>& shape = header.shape;
     const std::vector reversed(shape.rbegin(), shape.rend());
@@ -241,6 +248,11 @@ void convertNumbers(std::span<const std::byte> values, NumberType from, std::byt
 
 }  // namespace
 
+void swapBytes(std::span<std::byte> numbers, Index numberBytes) {
+    for (auto number = numbers.begin(); number != numbers.end(); number += numberBytes)
+        std::reverse(number, number + numberBytes);
+}
+
 void readNpy(const std::string& path, NumberType type, int rank,
              const std::function<void*(Sizes)>& makeRoom) {
     Bytes file = readFile(path);
@@ -251,17 +263,11 @@ void readNpy(const std::string& path, NumberType type, int rank,
         if (std::ssize(header.shape) != rank)
             fail("its shape is ", text(header.shape), ", but the tensor has ", rank,
                  rank == 1 ? " axis" : " axes");
-        std::vector<Index> strides(rank);
-        const Index needed = rowMajorStrides(header.shape, header.type.bytes, strides);
         std::span values = std::as_writable_bytes(std::span(file)).subspan(header.dataStart);
-        if (std::ssize(values) != needed)
-            fail(std::ssize(values) < needed ? "the file is cut short: "
-                                             : "more follows the array: ",
-                 text(header.shape), " of ", header.type.name(), " takes ", needed,
-                 " bytes, but there are ", values.size());
-
+        npySteps(header, std::ssize(values));  // for its check of the size
+        const int parts = header.type.kind == NumberType::Complex ? 2 : 1;  // each turns by itself
+        if (header.bigEndian) swapBytes(values, header.type.bytes / parts);
         std::vector<std::byte> reordered;
-        if (header.bigEndian) swapByteOrder(values, header.type);
         if (header.fortranOrder) values = reordered = inRowMajorOrder(values, header);
         convertNumbers(values, header.type, static_cast<std::byte*>(makeRoom(header.shape)), type);
     });

@@ -33,6 +33,12 @@ Index npyDataStart(std::string_view file);
 /// The errors of both name the cause, but not the file.
 NpyHeader parseNpyHeader(std::string_view file);
 
+/// Each axis's step in the file, in bytes. Throws unless the values take exactly so many bytes.
+std::vector<Index> npySteps(const NpyHeader& header, Index bytesInFile);
+
+/// Reverses the bytes of each number.
+void swapBytes(std::span<std::byte> numbers, Index numberBytes);
+
 /// Version 1, for little-endian values in row-major order.
 std::string npyHeaderText(NumberType type, Sizes shape);
 

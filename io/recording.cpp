@@ -149,11 +149,6 @@ void SampleLayout::readBlocks(const InputFile& file, Index blockTimes, const Win
     }
 }
 
-void swapBytes(std::span<std::byte> numbers, Index numberBytes) {
-    for (auto number = numbers.begin(); number != numbers.end(); number += numberBytes)
-        std::reverse(number, number + numberBytes);
-}
-
 // ---- Headers of text ----
 
 namespace {
@@ -241,16 +236,7 @@ void requireSamples(const NpyHeader& header) {
 }
 
 SampleLayout layoutOf(const NpyHeader& header, Index bytesInFile) {
-    std::vector<Index> shape = header.shape, steps(shape.size());
-    if (header.fortranOrder) std::reverse(shape.begin(), shape.end());
-    const Index needed = rowMajorStrides(shape, header.type.bytes, steps);
-    if (header.fortranOrder) std::reverse(steps.begin(), steps.end());
-    if (bytesInFile != needed)
-        fail(bytesInFile < needed ? "the file is cut short: " : "more follows the array: ",
-             text(header.shape), " of ", header.type.name(), " takes ", needed,
-             " bytes, but there are ", bytesInFile);
-
-    for (Index& step : steps) step *= header.type.bytes;
+    const std::vector<Index> steps = npySteps(header, bytesInFile);
     SampleLayout layout{header.type.bytes, steps[0], steps[1], {}};
     for (std::size_t axis = 2; axis < steps.size(); ++axis)
         layout.inputAxes.push_back({header.shape[axis], steps[axis]});

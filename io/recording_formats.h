@@ -52,9 +52,6 @@ struct SampleLayout {
                     std::byte* samples, const std::function<Index(Index)>& startOf) const;
 };
 
-/// Reverses the bytes of each number.
-void swapBytes(std::span<std::byte> numbers, Index numberBytes);
-
 /// The keys and values of a PSRDADA or GUPPI header.
 class TextHeader {
 public:
