@@ -29,9 +29,9 @@ SOURCES_IN = $(wildcard $(1:=/*.cpp) $(if $(filter 0,$(CUDA)),,$(1:=/*.cu)))
 LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit library)
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
 PROGRAM := main.cpp $(filter-out bench/no_cuda.cpp bench/onnx%,$(call SOURCES_IN,commands bench)) $(KERNELS) $(if $(filter 1,$(CUDA)),,bench/no_cuda.cpp)
-DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,digit exif file picture quotes stb)
+DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,file picture)
 TESTS := $(call SOURCES_IN,tests)
-LIBS := $(BLAS_LIBS) -lz -pthread
+LIBS := $(BLAS_LIBS) -pthread
 
 ifeq ($(CUDA),1)
 LIBRARY += kernels.cu $(call SOURCES_IN,fast/hopper)
@@ -48,7 +48,9 @@ OBJECTS_OF = $(patsubst %,$(OBJ)/%.o,$(patsubst %.cu,%.cu$(if $(filter emulated,
 
 OPTIMISE := $(if $(SANITIZE),-O1,-O3)
 LEVEL = $(OPTIMISE)
-$(OBJ)/main.% $(OBJ)/commands/% $(OBJ)/io/% $(OBJ)/examples/%: LEVEL = -O1
+$(OBJ)/main.% $(OBJ)/commands/% $(OBJ)/examples/%: LEVEL = -O1
+$(OBJ)/io/%: LEVEL = $(OPTIMISE:-O3=-O2)
+$(OBJ)/io/digit/%: LEVEL = $(OPTIMISE)
 $(OBJ)/tests/%: LEVEL = -O0
 $(OBJ)/commands/%: FOLDER_FLAGS = -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
 $(OBJ)/library/%: FOLDER_FLAGS = $(if $(filter 0,$(CUDA)),,-DTENSORF_CUDA)
@@ -105,6 +107,7 @@ help: ## print this list
 # ---- Linking ----
 
 SAY := echo
+READER_LIBS := -lz -lexif -licuuc  # for tables, pictures and recordings, which only our programs read
 $(BUILD)/demo: $(call OBJECTS_OF,$(DEMO))
 $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
 $(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(FILE)) $(BUILD)/libtensorf.a always
@@ -115,7 +118,7 @@ $(BUILD)/libexchange.so: MORE = -shared
 
 $(addprefix $(BUILD)/,demo tensorf check rnn libexchange.so tests fuzzer):
 	@$(SAY) "link $@"
-	@$(LINK) $(filter %.o %.a,$^) $(LIBS) $(MORE) -o $@
+	@$(LINK) $(filter %.o %.a,$^) $(LIBS) $(READER_LIBS) $(MORE) -o $@
 
 $(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY))
 	@rm -f $@ && $(AR) qcs $@ $^

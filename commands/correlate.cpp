@@ -6,7 +6,7 @@
 #include "commands/results.h"
 #include "commands/terminal.h"
 #include "fast/exact_sums.h"
-#include "io/npy_header.h"
+#include "io/npy.h"
 #include "ops.h"
 
 namespace tensorf::inline linked::detail {

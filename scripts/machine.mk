@@ -1,6 +1,7 @@
 # What this machine has, for the Makefile.
 
 OPENMP := $(shell $(CXX) -fopenmp -include omp.h -fsyntax-only -x c++ /dev/null 2>/dev/null && echo -fopenmp)
+CLANG := $(findstring clang,$(shell $(CXX) --version))
 
 # C++20 needs CUDA 12 or later.
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))

@@ -14,10 +14,12 @@ needs="
 $compiler g++ gcc-c++
 pkg-config pkg-config pkgconf-pkg-config
 cblas.h libopenblas-dev openblas-devel
-stb_image.h libstb-dev stb-devel
+stb/stb_image.h libstb-dev stb-devel
 nlohmann/json.hpp nlohmann-json3-dev json-devel
 zlib.h zlib1g-dev zlib-devel
 cairo/cairo.h libcairo2-dev cairo-devel
+libexif/exif-data.h libexif-dev libexif-devel
+unicode/ucnv.h libicu-dev libicu-devel
 CLI/CLI.hpp libcli11-dev cli11-devel
 dlpack/dlpack.h libdlpack-dev dlpack-devel
 doctest/doctest.h doctest-dev doctest-devel"
@@ -26,7 +28,7 @@ present() {
     case $1 in
         cblas.h) pkg-config --exists openblas || [ -e /usr/include/openblas/cblas.h ] ;;
         *.h | *.hpp) printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" |
-            $compiler -E -I/usr/include/stb ${CXXFLAGS:-} -x c++ - ;;
+            $compiler -E ${CXXFLAGS:-} -x c++ - ;;
         *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }

@@ -41,7 +41,7 @@ namespace {
 std::pair<int, int> kernelsAndAllocations(Stream stream, const std::function<void()>& enqueue) {
     using namespace detail::gpu;
     enqueue();
-    gpuMemory().wait(stream);
+    detail::gpuMemory().wait(stream);
     Owned<cudaGraph_t, cudaGraphDestroy> graph;
     CHECKED(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     enqueue();

@@ -1,12 +1,13 @@
 # The Makefile's part for the tests and the linters. docs/building.md is the manual.
 
 PYTHON := python3
+FUZZ_SECONDS := 10
 
-.PHONY: test test-export lint
+.PHONY: test test-export lint fuzz
 
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
-	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS)' $(BUILD)/tests $(value ARGS)
+	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS) $(READER_LIBS)' $(BUILD)/tests $(value ARGS)
 
 test-export: all ## run the exporter's tests, which need Python and NumPy
 	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/export/run.py $(value ARGS)
@@ -17,3 +18,18 @@ lint: $(BUILD)/tensorf.h $(BUILD)/include/tensorf ## run clang-format, clang-tid
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.
 $(BUILD)/tests: $(call OBJECTS_OF,$(KERNELS) $(TESTS)) $(BUILD)/libtensorf.a
+
+# Fuzzing needs clang++ and its sanitizers, so it has a build of its own.
+fuzz: ## fuzz every reader, or those of FUZZ='csv npy', for FUZZ_SECONDS each
+	@$(MAKE) BUILD=$(BUILD)/sanitized CXX=clang++ CUDA=0 SANITIZE=address,undefined $(BUILD)/sanitized/fuzzer
+	@tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ)
+
+$(BUILD)/fuzzer: $(OBJ)/tests/fuzz/fuzzer.cpp.o $(BUILD)/libtensorf.a
+$(BUILD)/fuzzer: MORE = -fsanitize=fuzzer
+
+# The readers tell the fuzzer which branches they take. Other sanitized programs ignore that, so
+# the tests can share these objects.
+ifneq ($(and $(CLANG),$(SANITIZE)),)
+$(OBJ)/io/%: FOLDER_FLAGS = -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp
+$(OBJ)/io/digit/%: FOLDER_FLAGS =
+endif

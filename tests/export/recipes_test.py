@@ -37,11 +37,11 @@ class Recipes(Case):
         """Patches a copy of the engine's sources."""
         if shutil.which("patch") is None:
             self.skipTest("needs patch")
-        if "Mish" in (ROOT / "options.h").read_text():
+        if "Mish" in (ROOT / "ops.h").read_text():
             self.skipTest("this tree has the recipe's activation already")
-        for name in "fast", "io", "models", "scripts":
+        for name in "fast", "io", "library", "models":
             shutil.copytree(ROOT / name, self.folder / name)
-        for file in *ROOT.glob("*.h"), ROOT / "no_cuda.cpp", ROOT / "LICENSE":
+        for file in *ROOT.glob("*.h"), ROOT / "LICENSE":
             shutil.copy(file, self.folder)
         self.shell("patch -p1 --fuzz=0", given=blocks("A new activation", "diff")[0])
 
@@ -53,7 +53,7 @@ class Recipes(Case):
 
         np.save(self.folder / "x.npy", self.tensor("check.inputs"))
         program = shlex.quote(str(ROOT / "tests/programs/both_kernels.cpp"))
-        printed = self.shell(f"""scripts/single.sh >tensorf.h
+        printed = self.shell(f"""library/single.sh >tensorf.h
             c++ -std=c++20 -Wall -Wextra -Werror -I. {program} -o program
             ./program mish.safetensors x.npy""")
         of_pytorch = self.tensor("check.outputs").ravel()
@@ -64,10 +64,10 @@ class Recipes(Case):
 
     def test_an_activation_without_its_formula_or_its_name_does_not_compile(self):
         self.add_activation()
-        self.shell("sed -i '/case Activation::Mish/d' options.h io/layer_names.cpp")
-        source = '#include "io/layer_names.cpp"\nfloat y = tensorf::detail::activate({}, 1.0f);\n'
+        self.shell("sed -i '/case Activation::Mish/d' ops.h io/model.cpp")
+        source = '#include "io/model.cpp"\nfloat y = tensorf::detail::activate({}, 1.0f);\n'
         errors = self.shell("c++ -std=c++20 -I. -fsyntax-only -x c++ -", source, succeeds=False)
-        for file in "options.h", "layer_names.cpp":
+        for file in "ops.h", "model.cpp":
             self.assertRegex(errors, rf"{file}:.* error: enumeration value 'Mish' not handled")
 
     def test_fashion_mnist_has_the_same_accuracy_in_tensorf_as_in_pytorch(self):
