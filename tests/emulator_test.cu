@@ -74,7 +74,7 @@ std::string verdictOn() {
         CHECKED(gpu::launch(faultyKernel<kFault>, gpu::threadPerItem(m * n, nullptr), a, b, c, m, n,
                             k));
     };
-    const Verdict verdict = checkKernel({"faulty", Side::Gpu, +run}, 1);
+    const Verdict verdict = checkKernel({"faulty", Side::Gpu, entryFor(+run, Side::Gpu)}, 1);
     return verdict.passed() ? "passed" : verdict.problems.at(0).kind;
 }
 

@@ -13,6 +13,9 @@ using namespace tensorf::detail::lessons;
 
 namespace {
 
+constexpr int kThreads = 256;           // of a block
+constexpr Index kMostBlocks = 1 << 16;  // these fill any GPU; beyond, a thread takes several items
+
 /// x (times, channels, inputs)   c (channels, inputs, inputs)
 __global__ void triangleKernel(Samples<Ci8> x, Results c) {
     const Index channels = x.shape[1], pairs = triangle(x.shape[2]);
@@ -23,8 +26,10 @@ __global__ void triangleKernel(Samples<Ci8> x, Results c) {
 }
 
 void triangleOnly(Samples<Ci8> x, const Results& c) {
-    const gpu::Grid grid = gpu::threadPerItem(x.shape[1] * triangle(x.shape[2]), nullptr);
-    CHECKED(gpu::launch(triangleKernel, grid, x, c));
+    const Index items = x.shape[1] * triangle(x.shape[2]);
+    const unsigned blocks = std::min(ceilDiv(items, kThreads), kMostBlocks);
+    triangleKernel<<<blocks, kThreads>>>(x, c);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("correlate-gpu-triangle", Side::Gpu, triangleOnly);

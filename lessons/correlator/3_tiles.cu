@@ -58,7 +58,9 @@ __global__ void tilesKernel(Samples<Ci8> x, Results c) {
 }
 
 void tiles(Samples<Ci8> x, const Results& c) {
-    CHECKED(gpu::launch(tilesKernel, PairTile::grid(x), x, c));
+    const unsigned blocks = x.shape[1] * triangle(ceilDiv(x.shape[2], PairTile::kInputs));
+    tilesKernel<<<blocks, dim3(kSide, kSide)>>>(x, c);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("correlate-gpu-tiles", Side::Gpu, tiles);

@@ -75,7 +75,9 @@ __global__ void dp4aKernel(Samples<Ci8> x, Results c) {
 // lab: end
 
 void fourAtOnce(Samples<Ci8> x, const Results& c) {
-    CHECKED(gpu::launch(dp4aKernel, PairTile::grid(x), x, c));
+    const unsigned blocks = x.shape[1] * triangle(ceilDiv(x.shape[2], PairTile::kInputs));
+    dp4aKernel<<<blocks, dim3(kSide, kSide)>>>(x, c);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("correlate-gpu-dp4a", Side::Gpu, fourAtOnce);

@@ -14,11 +14,7 @@ struct PairTile {
 
     Index channel, top, left;  // the first i and the first j
 
-    static gpu::Grid grid(Samples<Ci8> x) {
-        return {unsigned(x.shape[1] * triangle(ceilDiv(x.shape[2], kInputs))), dim3(kSide, kSide)};
-    }
-
-    /// This block's.
+    /// This block's. The grid has a block for each tile of each channel.
     __device__ explicit PairTile(Samples<Ci8> x) {
         const Index tiles = triangle(ceilDiv(x.shape[2], kInputs));
         const auto [i, j] = pairNumbered(blockIdx.x % tiles);

@@ -9,9 +9,14 @@ using namespace tensorf::detail;
 
 namespace {
 
+constexpr int kThreads = 256;           // of a block
+constexpr Index kMostBlocks = 1 << 16;  // these fill any GPU; beyond, a thread takes several items
+
 /// c (m, n) = a (m, k) · b (k, n). Threads are numbered down each column of c.
 __global__ void naiveKernel(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    for (Index item = gpu::firstItem(); item < m * n; item += gpu::itemStep()) {
+    const Index first = Index{blockIdx.x} * blockDim.x + threadIdx.x;  // gpu::firstItem(), later on
+    const Index step = Index{gridDim.x} * blockDim.x;                  // gpu::itemStep()
+    for (Index item = first; item < m * n; item += step) {
         const Index row = item % m, column = item / m;
         float sum = 0;
         for (Index i = 0; i < k; ++i) sum += a[row * k + i] * b[i * n + column];
@@ -20,7 +25,9 @@ __global__ void naiveKernel(const float* a, const float* b, float* c, Index m, I
 }
 
 void naive(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    CHECKED(gpu::launch(naiveKernel, gpu::threadPerItem(m * n, nullptr), a, b, c, m, n, k));
+    const unsigned blocks = std::min(ceilDiv(m * n, kThreads), kMostBlocks);
+    naiveKernel<<<blocks, kThreads>>>(a, b, c, m, n, k);
+    CHECKED(cudaGetLastError());  // a launch returns no status, so CUDA is asked for it
 }
 
 // For 32 multiply-adds a warp fetches 33 sectors of 32 bytes: 32 from a, and one from b.

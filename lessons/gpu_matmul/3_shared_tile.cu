@@ -36,8 +36,9 @@ __global__ void sharedTileKernel(const float* a, const float* b, float* c, Index
 }
 
 void sharedTile(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    const gpu::Grid grid = blockPerTile(m, n, kTile, kTile, dim3(kTile, kTile));
-    CHECKED(gpu::launch(sharedTileKernel, grid, a, b, c, m, n, k));
+    const unsigned blocks = ceilDiv(m, kTile) * ceilDiv(n, kTile);  // one for each tile of c
+    sharedTileKernel<<<blocks, dim3(kTile, kTile)>>>(a, b, c, m, n, k);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-shared", Side::Gpu, sharedTile,

@@ -53,8 +53,9 @@ __global__ void __launch_bounds__(kThreads, 2)
 }
 
 void registerTile(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    const gpu::Grid grid = blockPerTile(m, n, kTile, kTile, dim3(kSide, kSide));
-    CHECKED(gpu::launch(registerTileKernel, grid, a, b, c, m, n, k));
+    const unsigned blocks = ceilDiv(m, kTile) * ceilDiv(n, kTile);
+    registerTileKernel<<<blocks, dim3(kSide, kSide)>>>(a, b, c, m, n, k);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-registers", Side::Gpu, registerTile,

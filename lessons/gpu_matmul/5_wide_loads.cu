@@ -27,8 +27,9 @@ __global__ void __launch_bounds__(kThreads) wideKernel(Product product) {
 }
 
 void wideLoads(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    const gpu::Grid grid = blockPerTile(m, n, kRows, kColumns, kThreads);
-    CHECKED(gpu::launch(wideKernel, grid, Product{a, b, c, m, n, k}));
+    const unsigned blocks = ceilDiv(m, kRows) * ceilDiv(n, kColumns);
+    wideKernel<<<blocks, kThreads>>>(Product{a, b, c, m, n, k});
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-wide", Side::Gpu, wideLoads,

@@ -31,8 +31,9 @@ __global__ void __launch_bounds__(kThreads) pipelinedKernel(Product product) {
 }
 
 void pipelined(const float* a, const float* b, float* c, Index m, Index n, Index k) {
-    const gpu::Grid grid = blockPerTile(m, n, kRows, kColumns, kThreads);
-    CHECKED(gpu::launch(pipelinedKernel, grid, Product{a, b, c, m, n, k}));
+    const unsigned blocks = ceilDiv(m, kRows) * ceilDiv(n, kColumns);
+    pipelinedKernel<<<blocks, kThreads>>>(Product{a, b, c, m, n, k});
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-pipelined", Side::Gpu, pipelined,

@@ -96,9 +96,13 @@ void tensorCores(const float* a, const float* b, float* c, Index m, Index n, Ind
     const Index rounds = ceilDiv(k, Index{16} * kSteps);
     const Packed<Factor::Left, kRows> left(contiguous(a, m, k), rounds * kSteps);
     const Packed<Factor::Right, kColumns> right(transposed(contiguous(b, k, n)), rounds * kSteps);
-    CHECKED(gpu::launchLarge(tensorCoreKernel, tilesIn(m, n, kRows, kColumns), kThreads,
-                             kStages * sizeof(Stage), nullptr, left.data(), right.data(),
-                             int(rounds), c, m, n));
+
+    const unsigned blocks = ceilDiv(m, kRows) * ceilDiv(n, kColumns);
+    constexpr int kBytes = kStages * sizeof(Stage);  // a block gets more than 48 KiB only by asking
+    CHECKED(cudaFuncSetAttribute(tensorCoreKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 kBytes));
+    tensorCoreKernel<<<blocks, kThreads, kBytes>>>(left.data(), right.data(), int(rounds), c, m, n);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-mma", Side::Gpu, tensorCores,

@@ -1,15 +1,58 @@
 // Step 8: let the tensor cores read shared memory.
 // In step 7 every factor passes through registers, and each small product takes a warp's turn.
 // Hopper's wgmma has four warps, a warpgroup, multiply 64 rows by a whole tile of b where it lies,
-// while their threads go on. Read warpgroup_sums.cuh first, and fast/hopper/mlp_tiles.cu next.
+// while their threads go on. Other GPUs and the emulator get a twin made of step 7's mma, which
+// also spells out what the instruction does. Read fast/hopper/mlp_tiles.cu next.
 #include "fast/registry.h"
-#include "lessons/gpu_matmul/warpgroup_sums.cuh"
+#include "lessons/gpu_matmul/fragments.cuh"
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL  // nvcc is reading the file for Hopper
+#include "fast/hopper/warpgroup.cuh"
+#endif
 
 using namespace tensorf;
 using namespace tensorf::detail;
 using namespace tensorf::detail::lessons;
 
 namespace {
+
+/// This lane's part of a warp's row of squares. `start` adds one square of a, times a row of b in
+/// shared memory. The four warps of a warpgroup must call it together, and with the same b. Until
+/// `await`, nobody may touch a, b or the sums. Whoever wrote b calls `publishCopies` before the
+/// barrier.
+struct RowOfSums {
+    static constexpr int kSquares = 8;  // 64 sums for each lane leave room for four warpgroups
+    float values[kSquares / 4][32] = {};
+
+    __device__ float* square(int j) { return &values[j / 4][j % 4 * 8]; }
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    __device__ static void publishCopies() { gpu::showWritesToProducts(); }
+
+    __device__ void start(const uint4& a, const Square (&b)[kSquares]) {
+        gpu::beforeProducts();
+        gpu::startProduct<kSquares / 4>(values, {a.x, a.y, a.z, a.w},
+                                        gpu::describeSquares(gpu::sharedAddress(b)), true);
+    }
+
+    __device__ void await() {
+        gpu::awaitProducts();
+        for (auto& some : values) gpu::pin(some);
+    }
+#else
+    __device__ static void publishCopies() {}
+
+    __device__ void start(const uint4& a, const Square (&b)[kSquares]) {
+#pragma unroll
+        for (int j = 0; j < kSquares; ++j) {
+            unsigned words[4];
+            gpu::loadMatrices(words, &b[j].lanes[gpu::laneOfThread()]);
+            addProduct(square(j), a, {words[0], words[1], words[2], words[3]});
+        }
+    }
+
+    __device__ void await() {}
+#endif
+};
 
 constexpr int kRows = 256;  // a warp has 16 rows, and all the columns
 constexpr int kColumns = 16 * RowOfSums::kSquares;
@@ -69,9 +112,13 @@ void warpgroups(const float* a, const float* b, float* c, Index m, Index n, Inde
     const Index rounds = ceilDiv(k, Index{16} * kSteps), depth = rounds * kSteps;
     const Packed<Factor::Left, kRows> left(contiguous(a, m, k), depth);
     const Packed<Factor::RightInPlace, kColumns> right(transposed(contiguous(b, k, n)), depth);
-    CHECKED(gpu::launchLarge(warpgroupKernel, tilesIn(m, n, kRows, kColumns), kThreads,
-                             kStages * sizeof(Stage), nullptr, left.data(), right.data(),
-                             int(rounds), c, m, n));
+
+    const unsigned blocks = ceilDiv(m, kRows) * ceilDiv(n, kColumns);
+    constexpr int kBytes = kStages * sizeof(Stage);
+    CHECKED(
+        cudaFuncSetAttribute(warpgroupKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+    warpgroupKernel<<<blocks, kThreads, kBytes>>>(left.data(), right.data(), int(rounds), c, m, n);
+    CHECKED(cudaGetLastError());
 }
 
 const Registered kEntry("matmul-gpu-wgmma", Side::Gpu, warpgroups,

@@ -58,8 +58,9 @@ public:
     Packed(Matrix lines, Index depth)
         : blocks_(ceilDiv(lines.shape[0], kLinesInPanel) * depth),
           memory_(blocks_ * kInPanel * sizeof(Square), nullptr) {
-        const gpu::Grid grid{unsigned(blocks_), dim3(gpu::kWarpSize, kInPanel)};
-        CHECKED(gpu::launch(packKernel<kFactor, kInPanel>, grid, lines, data(), unsigned(depth)));
+        const dim3 threads(gpu::kWarpSize, kInPanel);
+        packKernel<kFactor, kInPanel><<<blocks_, threads>>>(lines, data(), unsigned(depth));
+        CHECKED(cudaGetLastError());
     }
     Square* data() const { return static_cast<Square*>(memory_.data()); }
 

@@ -5,21 +5,12 @@
 
 namespace tensorf::inline linked::detail::lessons {
 
-inline Index tilesIn(Index m, Index n, int tileRows, int tileColumns) {
-    return ceilDiv(m, tileRows) * ceilDiv(n, tileColumns);
-}
-
-/// A block for each tile of c (m, n). They are numbered along the grid's x, row by row, because its
-/// other axes end at 65,535.
-inline gpu::Grid blockPerTile(Index m, Index n, int tileRows, int tileColumns, dim3 threads) {
-    return {unsigned(tilesIn(m, n, tileRows, tileColumns)), threads};
-}
-
 struct Corner {
     Index top, left;
 };
 
-/// Where this block's tile starts in c.
+/// Where this block's tile starts in c (m, n). The tiles are numbered along the grid's x, row by
+/// row, because its other axes end at 65,535.
 __device__ inline Corner cornerOfTile(Index n, int tileRows, int tileColumns) {
     const auto across = unsigned(ceilDiv(n, tileColumns));
     return {Index{blockIdx.x / across} * tileRows, Index{blockIdx.x % across} * tileColumns};

@@ -11,9 +11,12 @@ using namespace tensorf::detail::lessons;
 
 namespace {
 
+constexpr int kThreads = 256;           // of a block
+constexpr Index kMostBlocks = 1 << 16;  // these fill any GPU; beyond, a thread takes several items
+
 /// x (batch, inputs)   y (batch, outputs)
 /// The bounds allow a thread 64 registers, and the compiler fills them with loads made early.
-__global__ void __launch_bounds__(256, 4)
+__global__ void __launch_bounds__(kThreads, 4)
     fusedLayerKernel(Dense layer, const float* x, float* y, Index batch) {
     // lab: fusion
     const Index inputs = layer.inputs, outputs = layer.outputs;
@@ -28,8 +31,9 @@ __global__ void __launch_bounds__(256, 4)
 }
 
 void fusedLayer(const Dense& layer, const float* x, float* y, Index batch) {
-    const gpu::Grid grid = gpu::threadPerItem(batch * layer.outputs, nullptr);
-    CHECKED(gpu::launch(fusedLayerKernel, grid, layer, x, y, batch));
+    const unsigned blocks = std::min(ceilDiv(batch * layer.outputs, kThreads), kMostBlocks);
+    fusedLayerKernel<<<blocks, kThreads>>>(layer, x, y, batch);
+    CHECKED(cudaGetLastError());
 }
 
 Forward prepare(std::span<const LayerView> layers) {

@@ -19,7 +19,8 @@ __global__ void __launch_bounds__(kRowThreads, 4)
 }
 
 void sparseLayer(const Dense& layer, const float* x, float* y, Index batch) {
-    CHECKED(gpu::launch(sparseLayerKernel, {unsigned(batch), kRowThreads}, layer, x, y));
+    sparseLayerKernel<<<batch, kRowThreads>>>(layer, x, y);  // a block for each row
+    CHECKED(cudaGetLastError());
 }
 
 Forward prepare(std::span<const LayerView> layers) {

@@ -40,9 +40,9 @@ Forward prepare(std::span<const LayerView> layers) {
     return [net, depth, onDevice, spare = Tensorf<1>()](Matrix x, Matrix y) mutable {
         const Index batch = x.shape[0], needed = net.widest <= kWidest ? 0 : batch * 2 * net.widest;
         if (spare.size() < needed) spare = Tensorf<1>({needed}, Place::Device);
-        CHECKED(gpu::launch(networkKernel, {unsigned(batch), kRowThreads},
-                            static_cast<const Dense*>(onDevice.get()), depth, x.data, y.data,
-                            spare.data(), net.widest));
+        networkKernel<<<batch, kRowThreads>>>(static_cast<const Dense*>(onDevice.get()), depth,
+                                              x.data, y.data, spare.data(), net.widest);
+        CHECKED(cudaGetLastError());
     };
 }
 
