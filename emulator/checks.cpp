@@ -1,15 +1,18 @@
-// Which memory an address belongs to, and what to say if it belongs to none.
+// The way of a kernel's access: which memory it belongs to, what it would cost a GPU, and at the
+// end of the file the calls by which the compiler tells us of it. Read races.cpp next.
 #include "emulator/checks.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "emulator/report.h"
+#include <atomic>
 
 namespace tensorf::inline linked::detail::emulator {
 
 Checks* checks = nullptr;
+
+// ---- Bounds ----
 
 namespace {
 
@@ -46,7 +49,8 @@ Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSh
       sharedInUse_{dynamicShared},
       sharedBytesLeft_(mostSharedBytes - (dynamicShared.end - dynamicShared.begin)) {}
 
-void Checks::access(const void* pointer, std::size_t bytes, Use use) {
+/// Not inline, or it would slow the many accesses that never come here.
+[[gnu::noinline]] void Checks::access(const void* pointer, std::size_t bytes, Use use) {
     const auto address = Address(pointer);
     if (address - Address(arguments_.data()) < arguments_.size()) return;
     const Site site = siteOfRunning(int(use));
@@ -152,4 +156,210 @@ void Checks::finish() {
     if (inspecting()) handInTraffic(traffic_.byLine());
 }
 
+// ---- Traffic ----
+//
+// On a GPU the 32 lanes of a warp make an access together, as one request. Here they run one after
+// the other, so we take the n-th time that each lane comes to a site as the n-th request there.
+//
+//     Global memory moves in sectors of 32 bytes. A request costs each sector that it touches.
+//     Shared memory has 32 banks, with word w in bank w % 32. In one pass, a bank serves one word.
+
+namespace {
+
+constexpr std::size_t kWidestAccess = 16, kSectorBytes = 32, kBanks = 32, kWordBytes = 4;
+constexpr std::size_t kMostOpen = 1024;  // requests at one site, before a lane waits for the rest
+
+/// The different values of address / unit, for the lanes that take part.
+std::span<Address> distinct(std::span<const Address> lanes, std::size_t unit, Address* room) {
+    Address* end = room;
+    for (const Address address : lanes)
+        if (address != 0) *end++ = address >> std::countr_zero(unit);
+    if (!std::is_sorted(room, end)) std::sort(room, end);
+    return {room, std::unique(room, end)};
+}
+
+/// Whether each lane wants the same address as the one `distance` away, or only one has any.
+bool inPairs(std::span<const Address> lanes, int distance) {
+    for (int lane = 0; lane < kLanesInWarp; ++lane) {
+        const Address mine = lanes[lane], other = lanes[lane ^ distance];
+        if (mine != 0 && other != 0 && mine != other) return false;
+    }
+    return true;
+}
+
+/// A pass moves 128 bytes, so wide accesses are served a half or a quarter of the warp at a time.
+/// Twice as many lanes fit if they load in pairs.
+void addPasses(std::span<const Address> lanes, std::size_t width, Use use, std::int64_t& cost,
+               std::int64_t& least) {
+    const std::size_t unit = std::max(width, kWordBytes), slots = kBanks * kWordBytes / unit;
+    const bool paired =
+        width > kWordBytes && use == Use::Read && (inPairs(lanes, 1) || inPairs(lanes, 2));
+    const std::size_t group = paired ? 2 * slots : slots;
+    for (std::size_t first = 0; first < kLanesInWarp; first += group) {
+        Address room[kLanesInWarp];
+        int wanted[kBanks] = {}, passes = 0;
+        for (const Address item : distinct(lanes.subspan(first, group), unit, room))
+            passes = std::max(passes, ++wanted[item & (slots - 1)]);
+        cost += passes;
+        least += std::min(passes, 1);
+    }
+}
+
+}  // namespace
+
+void TrafficCounter::count(const Access& access) {
+    const std::size_t index = 2 * std::size_t{access.site} + (access.region.shared ? 1 : 0);
+    if (index >= tallies_.size()) tallies_.resize(index + 1);
+    const int lane = running->lane();
+    // This bounds our memory, and ends the spinning of a thread that waits for another.
+    if (tallies_[index].made[lane] >= kMostOpen) giveWay();
+
+    Tally& tally = tallies_[index];
+    if (tally.open.empty()) inThisTurn_.push_back(index);
+    tally.use = access.use;
+    tally.width = std::size_t{1} << std::countr_zero(access.bytes | kWidestAccess);
+    for (std::size_t offset = 0; offset < access.bytes; offset += tally.width) {
+        if (tally.made[lane] == tally.open.size()) tally.open.emplace_back();
+        tally.open[tally.made[lane]++][lane] = access.address + offset;
+    }
+}
+
+void TrafficCounter::endTurn() {
+    for (const std::size_t index : inThisTurn_) {
+        Tally& tally = tallies_[index];
+        for (const Request& lanes : tally.open) {
+            ++tally.requests;
+            if (index % 2 == 1) {
+                addPasses(lanes, tally.width, tally.use, tally.cost, tally.least);
+                continue;
+            }
+            Address room[kLanesInWarp];
+            tally.cost += std::ssize(distinct(lanes, kSectorBytes, room));
+            const std::size_t bytes = distinct(lanes, tally.width, room).size() * tally.width;
+            tally.least += std::int64_t((bytes + kSectorBytes - 1) / kSectorBytes);
+        }
+        tally.open.clear();
+        tally.made = {};
+    }
+    inThisTurn_.clear();
+}
+
+std::vector<Traffic> TrafficCounter::byLine() const {
+    std::vector<Site> sites;
+    for (std::size_t index = 0; index < tallies_.size(); ++index)
+        if (tallies_[index].requests > 0) sites.push_back(Site(index / 2));
+    prepareLines(sites);
+
+    std::vector<Traffic> rows;
+    for (std::size_t index = 0; index < tallies_.size(); ++index) {
+        const Tally& tally = tallies_[index];
+        const char* const uses[] = {" load", " store", " atomic", " store"};
+        if (tally.requests > 0)
+            rows.push_back(
+                {linesOf(Site(index / 2)).front(),
+                 std::string(index % 2 == 1 ? "shared" : "global") + uses[int(tally.use)],
+                 tally.requests, tally.cost, tally.least});
+    }
+    return rows;
+}
+
 }  // namespace tensorf::inline linked::detail::emulator
+
+// ---- What a compiler calls in a file that it has sanitized ----
+//
+// These take the place of the sanitizers' own libraries. Host code's accesses are ignored.
+
+using namespace tensorf::detail::emulator;
+
+namespace {
+
+[[gnu::always_inline]] inline void note(const void* address, std::size_t bytes, Use use) {
+    // Most accesses are to a thread's own variables, which a GPU keeps in registers.
+    const Thread* thread = running;
+    if (thread == nullptr) return;
+    const std::span stack = thread->fiber.stack();
+    if (Address(address) - Address(stack.data()) < stack.size() ||
+        Address(address) - Address(&position) < sizeof position)
+        return;
+    if (checks != nullptr && bytes > 0) checks->access(address, bytes, use);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ACCESSES(bytes)                                                         \
+    void __tsan_read##bytes(void* at) { note(at, bytes, Use::Read); }           \
+    void __tsan_write##bytes(void* at) { note(at, bytes, Use::Write); }         \
+    void __tsan_unaligned_read##bytes(void* at) { note(at, bytes, Use::Read); } \
+    void __tsan_unaligned_write##bytes(void* at) { note(at, bytes, Use::Write); }
+
+// Host code's std::atomic, as in a shared_ptr, becomes calls too. They only need doing.
+#define ATOMICS(bits, T)                                                                           \
+    T __tsan_atomic##bits##_load(T* at, int) { return std::atomic_ref(*at).load(); }               \
+    void __tsan_atomic##bits##_store(T* at, T x, int) { std::atomic_ref(*at).store(x); }           \
+    T __tsan_atomic##bits##_exchange(T* at, T x, int) { return std::atomic_ref(*at).exchange(x); } \
+    T __tsan_atomic##bits##_fetch_add(T* at, T x, int) {                                           \
+        return std::atomic_ref(*at).fetch_add(x);                                                  \
+    }                                                                                              \
+    T __tsan_atomic##bits##_fetch_sub(T* at, T x, int) {                                           \
+        return std::atomic_ref(*at).fetch_sub(x);                                                  \
+    }                                                                                              \
+    T __tsan_atomic##bits##_compare_exchange_val(T* at, T old, T x, int, int) {                    \
+        return std::atomic_ref(*at).compare_exchange_strong(old, x), old;                          \
+    }                                                                                              \
+    bool __tsan_atomic##bits##_compare_exchange_strong(T* at, T* old, T x, int, int) {             \
+        return std::atomic_ref(*at).compare_exchange_strong(*old, x);                              \
+    }                                                                                              \
+    bool __tsan_atomic##bits##_compare_exchange_weak(T* at, T* old, T x, int, int) {               \
+        return std::atomic_ref(*at).compare_exchange_strong(*old, x);                              \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+extern "C" {
+
+// clang-format off
+ACCESSES(1) ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
+ATOMICS(8, std::uint8_t) ATOMICS(32, std::uint32_t) ATOMICS(64, std::uint64_t)
+
+void __tsan_read_range(void* at, std::size_t bytes) { note(at, bytes, Use::Read); }
+void __tsan_write_range(void* at, std::size_t bytes) { note(at, bytes, Use::Write); }
+// clang-format on
+
+void* __tsan_memmove(void* to, const void* from, std::size_t bytes) {
+    note(from, bytes, Use::Read);
+    note(to, bytes, Use::Write);
+    return std::memmove(to, from, bytes);
+}
+
+void* __tsan_memcpy(void* to, const void* from, std::size_t bytes) {
+    return __tsan_memmove(to, from, bytes);
+}
+
+void* __tsan_memset(void* to, int value, std::size_t bytes) {
+    note(to, bytes, Use::Write);
+    return std::memset(to, value, bytes);
+}
+
+/// The calls above know only a size. The alignment that a type needs comes through these two.
+void __tsan_aligned(Address address, std::size_t alignment) {
+    if (running != nullptr && checks != nullptr) checks->requireAligned(address, alignment);
+}
+
+struct TypeMismatch {
+    const char* file;
+    std::uint32_t line, column;
+    const void* type;
+    unsigned char logAlignment;
+};
+
+void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, Address address) {
+    __tsan_aligned(address, std::size_t{1} << mismatch->logAlignment);
+}
+
+void __tsan_init() {}
+void __tsan_func_entry(void*) {}
+void __tsan_func_exit() {}
+void __tsan_vptr_read(void*) {}
+void __tsan_vptr_update(void*, void*) {}
+void __tsan_atomic_thread_fence(int) { std::atomic_thread_fence(std::memory_order_seq_cst); }
+}

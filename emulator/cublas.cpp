@@ -1,7 +1,11 @@
 // cuBLAS's products, done by the host's BLAS in the precision of the operands or better.
+#include <cblas.h>
+
+#include <vector>
+
 #include "emulator/include/cublas_v2.h"
-#include "emulator/memory.h"
-#include "fast/products.h"
+#include "emulator/include/cuda_fp16.h"
+#include "emulator/runtime.h"
 
 struct cublasContext {
     cudaStream_t stream = nullptr;
@@ -9,11 +13,35 @@ struct cublasContext {
 
 namespace {
 
-using namespace tensorf;
-using namespace tensorf::detail;
 using namespace tensorf::detail::emulator;
 
-/// What all the products of a call have in common. cuBLAS stores matrices by columns.
+/// A matrix as it is stored: by columns, each `leading` elements after the one before.
+template <class T>
+struct Matrix {
+    T* data;
+    int rows, columns, leading;
+
+    T& operator()(std::size_t row, std::size_t column) const {
+        return data[column * leading + row];
+    }
+
+    bool isOnDevice() const {
+        if (rows == 0 || columns == 0) return true;
+        const Address bytes = Address(&(*this)(rows - 1, columns - 1) + 1) - Address(data);
+        return allocationNear(Address(data)).holds(Address(data), bytes);
+    }
+
+    /// With no gaps between the columns.
+    std::vector<float> asFloats() const {
+        std::vector<float> values;
+        values.reserve(std::size_t(rows) * columns);
+        for (int column = 0; column < columns; ++column)
+            for (int row = 0; row < rows; ++row) values.push_back((*this)(row, column));
+        return values;
+    }
+};
+
+/// What all the products of a call have in common.
 struct Product {
     cublasOperation_t opA, opB;
     int m, n, k, lda, ldb, ldc;
@@ -21,35 +49,48 @@ struct Product {
     double alpha, beta;
 
     template <class T>
-    cudaError_t runAs(const void* a, const void* b, void* c) const {
-        bool onDevice = true;
-        const auto matrix = [&](const void* data, int rows, int columns, int leading, bool turned) {
-            const View<T, 2> view{static_cast<T*>(const_cast<void*>(data)),
-                                  {rows, columns},
-                                  {turned ? leading : 1, turned ? 1 : leading}};
-            const Address bytes = Address(&view(rows - 1, columns - 1) + 1) - Address(data);
-            onDevice = onDevice && allocationNear(Address(data)).holds(Address(data), bytes);
-            return view;
-        };
-        const Products<T> product{matrix(a, m, k, lda, opA == CUBLAS_OP_T),
-                                  matrix(b, k, n, ldb, opB == CUBLAS_OP_T),
-                                  matrix(c, m, n, ldc, false)};
-        if (!onDevice)
+    void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) const {
+        const auto flag = [](auto op) { return op == CUBLAS_OP_T ? CblasTrans : CblasNoTrans; };
+        if constexpr (std::is_same_v<T, double>) {
+            cblas_dgemm(CblasColMajor, flag(opA), flag(opB), m, n, k, alpha, a.data, lda, b.data,
+                        ldb, beta, c.data, ldc);
+        } else if constexpr (std::is_same_v<T, float>) {
+            cblas_sgemm(CblasColMajor, flag(opA), flag(opB), m, n, k, float(alpha), a.data, lda,
+                        b.data, ldb, float(beta), c.data, ldc);
+        } else {  // BLAS has no 16-bit types
+            std::vector<float> sums = c.asFloats();
+            cblas_sgemm(CblasColMajor, flag(opA), flag(opB), m, n, k, float(alpha),
+                        a.asFloats().data(), max(a.rows, 1), b.asFloats().data(), max(b.rows, 1),
+                        float(beta), sums.data(), max(m, 1));
+            for (std::size_t i = 0; i < sums.size(); ++i) c(i % m, i / m) = sums[i];
+        }
+    }
+
+    template <class T>
+    cudaError_t runAs(const void* left, const void* right, void* out) const {
+        Matrix<const T> a{static_cast<const T*>(left), m, k, lda};
+        Matrix<const T> b{static_cast<const T*>(right), k, n, ldb};
+        const Matrix<T> c{static_cast<T*>(out), m, n, ldc};
+        if (opA == CUBLAS_OP_T) std::swap(a.rows, a.columns);
+        if (opB == CUBLAS_OP_T) std::swap(b.rows, b.columns);
+        if (lda < a.rows || ldb < b.rows || ldc < c.rows)
+            return refuse(cudaErrorInvalidValue, "a leading dimension is shorter than a column");
+        if (!a.isOnDevice() || !b.isOnDevice() || !c.isOnDevice())
             return refuse(cudaErrorInvalidValue, "a matrix is not wholly in one device allocation");
-        cpuProducts(product, {.alpha = alpha, .beta = beta});
+        multiply(a, b, c);
         return cudaSuccess;
     }
 
     cudaError_t run(const void* a, const void* b, void* c) const {
         if (type == CUDA_R_64F) return runAs<double>(a, b, c);
-        if (type == CUDA_R_16F) return runAs<F16>(a, b, c);
-        return type == CUDA_R_16BF ? runAs<Bf16>(a, b, c) : runAs<float>(a, b, c);
+        if (type == CUDA_R_16F) return runAs<__half>(a, b, c);
+        return type == CUDA_R_16BF ? runAs<__nv_bfloat16>(a, b, c) : runAs<float>(a, b, c);
     }
 };
 
 double valueOf(const void* scalar, cublasComputeType_t compute) {
     if (compute == CUBLAS_COMPUTE_64F) return *static_cast<const double*>(scalar);
-    if (compute == CUBLAS_COMPUTE_16F) return *static_cast<const F16*>(scalar);
+    if (compute == CUBLAS_COMPUTE_16F) return *static_cast<const __half*>(scalar);
     return *static_cast<const float*>(scalar);
 }
 

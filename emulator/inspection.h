@@ -39,7 +39,7 @@ struct Findings {
 };
 
 /// Runs `work` with every check on, and gathers what the calling thread's launches show. A launch
-/// with a problem still returns an error, and the tensorf::Error that CHECKED makes of it ends
+/// with a problem still returns an error, and the exception that CHECKED makes of it ends
 /// `work` but goes no further. Where the emulator is linked, it takes this entry.
 inline Findings (*inspect)(const std::function<void()>& work) =
     [](const std::function<void()>& work) { return work(), Findings{}; };

@@ -1,20 +1,80 @@
-// What the instructions of fast/instructions.cuh do.
-//
-// A tensor core's operands are spread over the registers of a warp, in tiles of 8 rows of 16 bytes.
-// Each lane holds 4 bytes of a tile: lane l has word l % 4 of row l / 4.
-//
-//     a, 16 rows × 32 bytes     b, 8 columns × 32 bytes     c, 16 × 8 sums
-//     ┌──────┬──────┐           ┌──────┬──────┐             ┌────────────┐
-//     │ a[0] │ a[2] │           │ b[0] │ b[1] │             │ c[0], c[1] │  two neighbours
-//     ├──────┼──────┤           └──────┴──────┘             ├────────────┤  to a lane
-//     │ a[1] │ a[3] │                                       │ c[2], c[3] │
-//     └──────┴──────┘                                       └────────────┘
+// What a GPU's own instructions do: CUDA's functions for a warp and for bytes, and then those of
+// fast/instructions.cuh. The lanes of a warp can read each other's registers.
 #include "emulator/include/fast/instructions.cuh"
 
+#include <cmath>
+
 #include "emulator/checks.h"
-#include "emulator/report.h"
-#include "emulator/scheduler.h"
-#include "fast/half.h"
+#include "emulator/include/cuda_fp16.h"
+
+using namespace tensorf::detail::emulator;
+
+void __syncwarp(unsigned mask) {
+    acrossWarp(mask, running, [](const Lanes& threads) {
+        if (checks != nullptr) checks->races.passWarpBarrier(threads);
+    });
+}
+
+void __threadfence() {
+    if (checks != nullptr) checks->races.passFence(true);
+}
+
+void __threadfence_block() {
+    if (checks != nullptr) checks->races.passFence(false);
+}
+
+unsigned __ballot_sync(unsigned mask, int vote) {
+    unsigned ballot = vote != 0 ? 1 : 0;
+    acrossWarp(mask, &ballot, [](const Lanes& lanes) {
+        unsigned all = 0;
+        for (int lane = 0; lane < kLanesInWarp; ++lane)
+            if (lanes[lane] != nullptr) all |= *static_cast<unsigned*>(lanes[lane]) << lane;
+        for (void* result : lanes)
+            if (result != nullptr) *static_cast<unsigned*>(result) = all;
+    });
+    return ballot;
+}
+
+std::uint64_t tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask, std::uint64_t bits,
+                                                     int by, int width) {
+    const int lane = running->lane(), first = lane & -width, last = first + width - 1;
+    by &= kLanesInWarp - 1;
+    int source = first + (by & (width - 1));
+    if (how == Shuffle::Up) source = lane - by < first ? lane : lane - by;
+    if (how == Shuffle::Down) source = lane + by > last ? lane : lane + by;
+    if (how == Shuffle::Xor) source = (lane ^ by) > last ? lane : lane ^ by;
+
+    struct Operands {
+        int source;
+        std::uint64_t given, taken;
+    } mine{source, bits, ~0ULL};  // from a lane that takes no part comes rubbish: here, a NaN
+    acrossWarp(mask, &mine, [](const Lanes& lanes) {
+        for (void* each : lanes)
+            if (auto* to = static_cast<Operands*>(each); to && lanes[to->source] != nullptr)
+                to->taken = static_cast<Operands*>(lanes[to->source])->given;
+    });
+    return mine.taken;
+}
+
+int __dp4a(int a, int b, int sum) {
+    auto total = unsigned(sum);  // it wraps around
+    for (int shift = 0; shift < 32; shift += 8)
+        total += unsigned(std::int8_t(a >> shift) * std::int8_t(b >> shift));
+    return int(total);
+}
+
+unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+    for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xff) * (b >> shift & 0xff);
+    return sum;
+}
+
+unsigned __byte_perm(unsigned low, unsigned high, unsigned choice) {
+    const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; ++i)
+        result |= unsigned(bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
 
 namespace tensorf::inline linked::detail::gpu {
 
@@ -44,6 +104,16 @@ void wholeWarp(Operands mine) {
 }
 
 // ---- mma.sync ----
+//
+// A tensor core's operands are spread over the registers of a warp, in tiles of 8 rows of 16 bytes.
+// Each lane holds 4 bytes of a tile: lane l has word l % 4 of row l / 4.
+//
+//     a, 16 rows × 32 bytes     b, 8 columns × 32 bytes     c, 16 × 8 sums
+//     ┌──────┬──────┐           ┌──────┬──────┐             ┌────────────┐
+//     │ a[0] │ a[2] │           │ b[0] │ b[1] │             │ c[0], c[1] │  two neighbours
+//     ├──────┼──────┤           └──────┴──────┘             ├────────────┤  to a lane
+//     │ a[1] │ a[3] │                                       │ c[2], c[3] │
+//     └──────┴──────┘                                       └────────────┘
 
 /// A float whose 13 lowest bits are ignored.
 struct Tf32 {
@@ -65,7 +135,7 @@ float dot(float sum, const T (&a)[kCount], const T (&b)[kCount]) {
     const auto exponent = [](float x, int least) {
         return x == 0 ? -1000 : std::max(int(std::bit_cast<unsigned>(x) >> 23 & 0xff) - 127, least);
     };
-    constexpr int kLeast = std::is_same_v<T, F16> ? -14 : -126;
+    constexpr int kLeast = std::is_same_v<T, __half> ? -14 : -126;
     double terms[kCount], total = sum;
     int largest = std::max(exponent(sum, -126), -133);
     for (int k = 0; k < kCount; ++k) {
@@ -142,17 +212,13 @@ void ldmatrix(unsigned* registers, const void* from) {
 
 }  // namespace
 
-void mmaF16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) { mma<F16>(c, a, b); }
-void mmaBf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) { mma<Bf16>(c, a, b); }
+void mmaF16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) { mma<__half>(c, a, b); }
+void mmaBf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+    mma<__nv_bfloat16>(c, a, b);
+}
 void mmaTf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) { mma<Tf32>(c, a, b); }
 void mmaS8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     mma<std::int8_t>(c, a, b);
-}
-
-unsigned subtractHalves(unsigned a, unsigned b) {
-    using Pair = std::array<F16, 2>;
-    const auto x = std::bit_cast<Pair>(a), y = std::bit_cast<Pair>(b);
-    return std::bit_cast<unsigned>(Pair{double{x[0]} - y[0], double{x[1]} - y[1]});
 }
 
 void loadMatrices(unsigned (&to)[4], const void* row) { ldmatrix<false>(to, row); }

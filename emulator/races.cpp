@@ -3,10 +3,7 @@
 // first, so the result would not show it. Instead, a clock ticks at each barrier, each word of
 // memory remembers its last write, two reads and two atomics, and each access asks of those: did a
 // barrier that both threads took come in between?
-#include "emulator/races.h"
-
-#include "emulator/limits.h"
-#include "emulator/report.h"
+#include "emulator/checks.h"
 
 namespace tensorf::inline linked::detail::emulator {
 

@@ -1,13 +1,163 @@
-// The functions of emulator/report.h and emulator/inspection.h.
+// What the emulator tells: lines by addr2line, variables by nm, problems, and the table of traffic.
 #include "emulator/report.h"
 
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <filesystem>
 #include <iomanip>
+#include <map>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
-#include "tensor.h"
-
 namespace tensorf::inline linked::detail::emulator {
+
+// ---- The source ----
+
+namespace {
+
+// None of these is ever destroyed, because a kernel may run in a static object's destructor.
+auto& stacks = *new std::vector<std::vector<Address>>;  // each site's return addresses
+auto& lines = *new std::map<Address, SourceLine>;       // line 0: not the author's
+
+/// The program or shared library that an address lies in.
+const link_map* moduleOf(Address address) {
+    Dl_info unused;
+    void* module = nullptr;
+    dladdr1(std::bit_cast<void*>(address), &unused, &module, RTLD_DL_LINKMAP);
+    return static_cast<const link_map*>(module);
+}
+
+/// What `tool FILE arguments` prints.
+std::istringstream outputOf(const char* tool, const link_map& module,
+                            const std::string& arguments) {
+    std::string file = words("/proc/", getpid(), "/exe"), output;
+    if (module.l_name[0] != 0) file = words("'", module.l_name, "'");
+    if (std::ranges::count(file, '\'') > 2)
+        throw std::runtime_error(words(module.l_name, ": a quote in a library's path"));
+    FILE* pipe = popen(words(tool, file, arguments, " 2>/dev/null").c_str(), "r");
+    char part[4096];
+    while (pipe != nullptr && fgets(part, sizeof part, pipe) != nullptr) output += part;
+    if (pipe != nullptr) pclose(pipe);
+    return std::istringstream(output);
+}
+
+/// Leaves out the system's headers, ours, and the copy functions that a compiler writes itself.
+SourceLine authorsLine(const std::string& function, const std::string& place) {
+    const std::size_t colon = place.rfind(':');
+    const std::filesystem::path path =
+        std::filesystem::path(place.substr(0, colon)).lexically_normal();
+    const std::string file = path;
+    for (const char* part : {"/usr/", "/include/c++/", "emulator/include/", "fast/cuda.cuh"})
+        if (file.find(part) != std::string::npos) return {};
+    for (const char* part : {"aSERKS", "aSEOS", "C2ERKS", "C2EOS", "C1ERKS", "C1EOS"})
+        if (function.find(part) != std::string::npos) return {};
+    if (colon == std::string::npos || path.parent_path().filename() == "emulator") return {};
+    return {file, int(std::strtol(&place[colon + 1], nullptr, 10))};
+}
+
+/// "kernel(float*)::tile[abi:shared]" gives "tile".
+std::string sharedNameOf(const std::string& symbol) {
+    const bool guard = symbol.starts_with("_ZGV");  // says whether the variable is set up
+    if (guard || symbol.find("B6shared") == std::string::npos) return "";
+    const std::unique_ptr<char, void (*)(void*)> whole(
+        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+    std::string name = whole ? whole.get() : symbol;
+    name = name.substr(0, name.rfind('['));
+    return name.substr(name.rfind(':') + 1);
+}
+
+/// As siteOfStack, but in host code, which need not have frame pointers.
+Site siteOfHost() {
+    void* addresses[12];
+    std::vector<Address>& stack = stacks.emplace_back();
+    for (void* address : std::span(addresses, backtrace(addresses, std::size(addresses))))
+        stack.push_back(Address(address));
+    return Site(stacks.size() - 1);
+}
+
+}  // namespace
+
+Site siteOfStack(const void* outermostFrame, int tag) {
+    struct Frame {
+        const Frame* caller;
+        Address returnAddress;
+    };
+    const auto* innermost = static_cast<const Frame*>(__builtin_frame_address(0));
+    std::uint64_t hash = tag;
+    for (const Frame* frame = innermost; frame != outermostFrame; frame = frame->caller)
+        hash = (hash ^ frame->returnAddress) * 0x9e3779b97f4a7c15 + (hash >> 32);
+
+    static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
+    const auto [found, isNew] = sites.try_emplace(hash, Site(stacks.size()));
+    if (isNew) {
+        std::vector<Address>& stack = stacks.emplace_back();
+        for (const Frame* frame = innermost; frame != outermostFrame; frame = frame->caller)
+            stack.push_back(frame->returnAddress);
+    }
+    return found->second;
+}
+
+void prepareLines(std::span<const Site> sites) {
+    std::map<const link_map*, std::vector<Address>> wanted;
+    for (const Site site : sites)
+        for (const Address address : stacks[site])
+            if (lines.try_emplace(address).second) wanted[moduleOf(address)].push_back(address);
+    for (const auto& [module, addresses] : wanted) {
+        if (module == nullptr) continue;
+        std::ostringstream list;  // a return address lies just past its call
+        for (const Address address : addresses)
+            list << ' ' << std::hex << address - 1 - module->l_addr;
+        std::istringstream output = outputOf("addr2line -f -e ", *module, list.str());
+        std::string function, place;
+        for (const Address address : addresses)
+            if (std::getline(output, function) && std::getline(output, place))
+                lines[address] = authorsLine(function, place);
+    }
+}
+
+std::vector<SourceLine> linesOf(Site site) {
+    prepareLines({&site, 1});
+    std::vector<SourceLine> found;
+    for (const Address address : stacks[site])
+        if (lines[address].line > 0) found.push_back(lines[address]);
+    if (found.empty()) found.emplace_back();
+    return found;
+}
+
+std::string placeOf(const SourceLine& where) {
+    return where.line == 0 ? "an unknown line" : words(where.file, ":", where.line);
+}
+
+const std::vector<Variable>& variablesBeside(const void* code) {
+    static auto& known = *new std::map<const link_map*, std::vector<Variable>>;
+    static auto& modules = *new std::map<const void*, const link_map*>;
+    const link_map*& module = modules[code];
+    if (module == nullptr) module = moduleOf(Address(code));
+    std::vector<Variable>& variables = known[module];
+    if (!variables.empty()) return variables;
+
+    std::istringstream output = outputOf("nm -n -P --defined-only ", *module, "");
+    for (std::string line; std::getline(output, line);) {
+        std::string symbol, type;
+        Address offset = 0, size = 0;
+        if (line.find_first_of("bBdDuV", line.find(' ')) != line.find(' ') + 1) continue;
+        if (std::istringstream(line) >> symbol >> type >> std::hex >> offset >> size)
+            variables.push_back(
+                {module->l_addr + offset, module->l_addr + offset + size, sharedNameOf(symbol)});
+    }
+    if (variables.empty())
+        throw std::runtime_error(
+            "the emulator's checks need nm, and a program that is not stripped; "
+            "TENSORF_CHECKS=0 turns them off");
+    return variables;
+}
+
+// ---- Problems ----
 
 namespace {
 
@@ -61,7 +211,7 @@ cudaError_t handInReports(cudaError_t error) {
     if (inspecting()) {
         inspection->problems.insert(inspection->problems.end(), found.begin(), found.end());
     } else {  // a launch with chevrons returns nothing, so its author might never ask
-        for (const Problem& problem : found) std::cerr << problem.message << '\n';
+        for (const Problem& problem : found) std::fprintf(stderr, "%s\n", problem.message.c_str());
     }
     return refuse(
         error, words("the emulator reports \"", found[0].kind, "\" at ", placeOf(found[0].where)));
@@ -80,6 +230,8 @@ void handInTraffic(const std::vector<Traffic>& rows) {
 
 bool inspecting() { return inspection != nullptr; }
 
+// ---- The entries of emulator/inspection.h ----
+
 namespace {
 
 Findings inspectEmulated(const std::function<void()>& work) {
@@ -90,7 +242,7 @@ Findings inspectEmulated(const std::function<void()>& work) {
     } const scope{std::exchange(inspection, &findings)};
     try {
         work();
-    } catch (const Error&) {
+    } catch (const std::runtime_error&) {
         if (findings.problems.empty()) throw;
     }
     if (!findings.problems.empty()) cudaGetLastError();

@@ -1,12 +1,38 @@
-// Problems in words, and where they go: to inspect if it is running, else into the launch's error.
+// From addresses in the program to its source, and problems in words. Those go to inspect if it is
+// running, and else into the launch's error.
 #pragma once
 
 #include <optional>
 
-#include "emulator/memory.h"
+#include "emulator/inspection.h"
 #include "emulator/scheduler.h"
 
 namespace tensorf::inline linked::detail::emulator {
+
+// ---- The source ----
+
+/// The site of the caller's stack, up to a frame. Sites with different tags are different.
+Site siteOfStack(const void* outermostFrame, int tag);
+
+/// The lines of a site that its author wrote, innermost first. Never empty.
+std::vector<SourceLine> linesOf(Site site);
+
+/// Looks up many sites at once, which makes linesOf quick for them.
+void prepareLines(std::span<const Site> sites);
+
+/// "kernel.cu:12"
+std::string placeOf(const SourceLine& where);
+inline std::string placeOf(Site site) { return placeOf(linesOf(site).front()); }
+
+struct Variable {
+    Address begin, end;
+    std::string sharedName;  // empty unless it is __shared__
+};
+
+/// The static variables that can be written, by address, of the program or library with this code.
+const std::vector<Variable>& variablesBeside(const void* code);
+
+// ---- Problems ----
 
 /// A problem at the thread's `site`, in the running block.
 Problem problemOf(const std::string& kind, const Thread& thread, const std::string& details);

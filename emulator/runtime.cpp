@@ -1,9 +1,14 @@
-// Errors, the device, streams and graphs.
+// CUDA's runtime: errors, the device, streams, graphs, allocations and copies.
+#include "emulator/runtime.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
 #include <memory>
 #include <utility>
-
-#include "emulator/limits.h"
-#include "emulator/memory.h"
+#include <vector>
 
 struct CUgraphNode_st {
     cudaGraphNodeType type;
@@ -53,16 +58,135 @@ cudaError_t enqueue(cudaStream_t stream, cudaGraphNodeType type,
     return cudaSuccess;
 }
 
-bool keepForGraph(cudaStream_t stream, void* memory) {
-    if (!captures(stream)) return false;
-    const std::shared_ptr<void> owner(memory, cudaFree);
-    enqueue(stream, cudaGraphNodeTypeMemFree, [owner] { return cudaSuccess; });
-    return true;
+// ---- Memory ----
+//
+// Each kind of memory is a range of addresses with wide gaps between its allocations, so that an
+// address alone tells what it points to, or what it missed.
+
+namespace {
+
+constexpr std::size_t kGap = 1 << 16;  // a multiple of any page size
+
+class Arena {
+public:
+    explicit Arena(const char* name) : name_(name) {
+        void* memory = mmap(nullptr, kDeviceBytes, PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (memory != MAP_FAILED) all_ = {Address(memory), Address(memory) + kDeviceBytes};
+    }
+
+    cudaError_t allocate(void** memory, std::size_t bytes) {
+        Address start = all_.begin + kGap;
+        for (const auto& [begin, end] : taken_) {
+            if (begin - start >= kGap && begin - start - kGap >= bytes) break;
+            start = (end + kGap - 1) / kGap * kGap + kGap;
+        }
+        if (!all_.holds(start, bytes)) return refuse(cudaErrorMemoryAllocation, "out of memory");
+        taken_[start] = start + bytes;
+        open();
+        *memory = std::memset(std::bit_cast<void*>(start), kPoison, bytes);
+        return cudaSuccess;
+    }
+
+    cudaError_t free(void* memory) {
+        if (memory == nullptr) return cudaSuccess;
+        const auto found = taken_.find(Address(memory));
+        if (found == taken_.end())
+            return refuse(cudaErrorInvalidValue, "not an allocation's start");
+        madvise(memory, found->second - found->first, MADV_DONTNEED);
+        taken_.erase(found);
+        return cudaSuccess;
+    }
+
+    bool holds(Address address) const { return all_.holds(address, 1); }
+
+    Region near(Address address) const {
+        auto found = taken_.upper_bound(address + kGap / 2);
+        if (found == taken_.begin()) return {all_.begin, all_.begin, false, name_};
+        --found;
+        return {found->first, found->second, false, name_};
+    }
+
+    /// These take time for each page, so they leave out the end that has no allocations.
+    void open() {
+        openEnd_ = std::max(openEnd_, taken_.empty() ? all_.begin : taken_.rbegin()->second);
+        mprotect(std::bit_cast<void*>(all_.begin), openEnd_ - all_.begin, PROT_READ | PROT_WRITE);
+    }
+    void close() {
+        mprotect(std::bit_cast<void*>(all_.begin), openEnd_ - all_.begin, PROT_NONE);
+        openEnd_ = 0;
+    }
+
+private:
+    const char* name_;
+    Region all_;
+    Address openEnd_ = 0;
+    std::map<Address, Address> taken_;
+};
+
+struct Gpu {
+    Arena device{"a device allocation"};
+    Arena pinned{"a pinned allocation"};  // is never closed
+    std::recursive_mutex mutex;
+    int users = 0;
+    struct sigaction earlierHandler {};
+};
+
+Gpu& theGpu();
+
+/// Explains the crash, and lets it happen again.
+void onCrash(int signal, siginfo_t* crash, void*) {
+    constexpr std::string_view kWords =
+        "emulator: host code used a device pointer; copy the values with cudaMemcpy or copyToCpu\n";
+    if (theGpu().device.holds(Address(crash->si_addr)))
+        std::ignore = write(STDERR_FILENO, kWords.data(), kWords.size());
+    sigaction(signal, &theGpu().earlierHandler, nullptr);
+}
+
+Gpu& theGpu() {
+    static Gpu* const kGpu = [] {
+        auto* made = new Gpu;  // never destroyed: tensors may be freed later still
+        struct sigaction handler {};
+        handler.sa_sigaction = onCrash, handler.sa_flags = SA_SIGINFO;
+        sigaction(SIGSEGV, &handler, &made->earlierHandler);
+        return made;
+    }();
+    return *kGpu;
+}
+
+/// Ordinary host memory has no bounds that we know of.
+bool fits(const void* memory, std::size_t bytes) {
+    const Region near = allocationNear(Address(memory));
+    return bytes == 0 ||
+           (memory != nullptr && (near.end == 0 || near.holds(Address(memory), bytes)));
+}
+
+}  // namespace
+
+Region allocationNear(Address address) {
+    for (const Arena* arena : {&theGpu().device, &theGpu().pinned})
+        if (arena->holds(address)) return arena->near(address);
+    return {};
+}
+
+cudaError_t copySymbol(void* to, const void* from, std::size_t bytes, bool fits) {
+    if (!fits) return refuse(cudaErrorInvalidValue, "the copy reaches outside the variable");
+    return cudaMemcpy(to, from, bytes, cudaMemcpyDefault);
+}
+
+OnDevice::OnDevice() : lock_(theGpu().mutex) {
+    if (theGpu().users++ == 0) theGpu().device.open();
+}
+
+OnDevice::~OnDevice() {
+    if (--theGpu().users == 0) theGpu().device.close();
 }
 
 }  // namespace tensorf::inline linked::detail::emulator
 
 using namespace tensorf::detail::emulator;
+
+// ---- CUDA's calls ----
 
 const char* cudaGetErrorString(cudaError_t error) {
     return error == cudaSuccess ? "no error" : lastWords;
@@ -145,3 +269,55 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
+    return OnDevice(), theGpu().device.allocate(memory, bytes);
+}
+cudaError_t cudaMallocHost(void** memory, std::size_t bytes) {
+    return OnDevice(), theGpu().pinned.allocate(memory, bytes);
+}
+cudaError_t cudaFree(void* memory) {
+    return OnDevice(), (theGpu().pinned.holds(Address(memory)) ? theGpu().pinned : theGpu().device)
+                           .free(memory);
+}
+cudaError_t cudaFreeHost(void* memory) { return OnDevice(), theGpu().pinned.free(memory); }
+
+cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t,
+                                    cudaStream_t stream) {
+    enqueue(stream, cudaGraphNodeTypeMemAlloc, [] { return cudaSuccess; });
+    return cudaMalloc(memory, bytes);
+}
+
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
+    if (!captures(stream)) return cudaFree(memory);
+    const std::shared_ptr<void> owner(memory, cudaFree);  // the graph keeps it for every replay
+    return enqueue(stream, cudaGraphNodeTypeMemFree, [owner] { return cudaSuccess; });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
+    return enqueue(stream, cudaGraphNodeTypeMemset, [=] {
+        if (bytes > 0 && !allocationNear(Address(to)).holds(Address(to), bytes))
+            return refuse(cudaErrorInvalidValue, "the bytes to set are not all in one allocation");
+        std::fill_n(static_cast<char*>(to), bytes, char(value));
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t toStep, const void* from, std::size_t fromStep,
+                              std::size_t width, std::size_t rows, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+    return enqueue(stream, cudaGraphNodeTypeMemcpy, [=] {
+        if (rows == 0 || width == 0) return cudaSuccess;
+        if (!fits(to, (rows - 1) * toStep + width) || !fits(from, (rows - 1) * fromStep + width))
+            return refuse(cudaErrorInvalidValue, "the copy reaches outside an allocation");
+        if (width > std::min(toStep, fromStep))
+            return refuse(cudaErrorInvalidValue, "the rows of the copy are wider than their pitch");
+        if ((kind == cudaMemcpyHostToDevice && allocationNear(Address(to)).end == 0) ||
+            (kind == cudaMemcpyDeviceToHost && allocationNear(Address(from)).end == 0))
+            return refuse(cudaErrorInvalidValue, "the copy's direction does not fit its pointers");
+        for (std::size_t row = 0; row < rows; ++row)
+            std::memmove(static_cast<char*>(to) + row * toStep,
+                         static_cast<const char*>(from) + row * fromStep, width);
+        return cudaSuccess;
+    });
+}

@@ -8,16 +8,25 @@
 // order is always the same, and so is the result. checks.cpp finds what depends on that order.
 #include "emulator/scheduler.h"
 
+#include <sys/mman.h>
+#include <ucontext.h>
+
 #include <deque>
+#include <map>
+#include <optional>
 #include <utility>
 
 #include "emulator/checks.h"
-#include "emulator/report.h"
+
+// With _FORTIFY_SOURCE, the usual name leads to a version that refuses to change stacks.
+extern "C" [[noreturn]] void jumpTo(std::jmp_buf place, int value) asm("_longjmp");
 
 namespace tensorf::inline linked::detail::emulator {
 
 Position position;
 constinit thread_local Thread* running = nullptr;
+
+// ---- A block ----
 
 namespace {
 
@@ -121,8 +130,7 @@ void runBlock(Threads block) {
 
 std::uint64_t volume(dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
 
-}  // namespace
-
+/// Runs every block of a launch, or stops early at a problem that would stop a GPU.
 void runGrid(const cudaLaunchConfig_t& config, const Call& call) {
     static auto& threads = *new std::deque<Thread>;  // a stack is slow to make, so they are kept
     std::vector<Thread*> block(volume(config.blockDim));
@@ -140,6 +148,8 @@ void runGrid(const cudaLaunchConfig_t& config, const Call& call) {
         runBlock(block);
     }
 }
+
+}  // namespace
 
 int syncBlock(bool vote) {
     votes += vote ? 1 : 0;
@@ -178,6 +188,138 @@ Site siteOfRunning(int tag) { return siteOfStack(running->outermostFrame, tag); 
 uint3 indexOf(std::uint64_t number, dim3 size) {
     return {unsigned(number % size.x), unsigned(number / size.x % size.y),
             unsigned(number / size.x / size.y)};
+}
+
+// ---- A launch: refuse what a GPU would refuse, run the grid, and hand in the report ----
+
+namespace {
+
+constexpr std::size_t kMostArgumentBytes = 4096;
+
+auto& allowedBytes = *new std::map<const void*, int>;  // for each kernel that asked
+
+/// A shared variable like any other, except that each launch says where it ends.
+__shared__ std::byte dynamicShared[kMostSharedBytes + (64 << 10)];
+
+std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
+    const dim3 blocks = config.gridDim, threads = config.blockDim;
+    const auto outside = [](dim3 size, dim3 most) {  // subtracting 1 makes a 0 the largest
+        return size.x - 1 >= most.x || size.y - 1 >= most.y || size.z - 1 >= most.z;
+    };
+    if (outside(blocks, {kWidestGrid, kTallestGrid, kTallestGrid}))
+        return words("a grid of ", text(blocks),
+                     "; it may be (1, 1, 1) to (2147483647, 65535, 65535)");
+    if (outside(threads, {kMostThreads, kMostThreads, kDeepestBlock}) ||
+        threads.x * threads.y * threads.z > kMostThreads)
+        return words("a block of ", text(threads), "; it may have 1 to 1024 threads, and 64 in z");
+    const auto asked = allowedBytes.find(call.kernel);
+    const std::size_t allowed = asked == allowedBytes.end() ? kUsualSharedBytes : asked->second;
+    if (config.dynamicSmemBytes > allowed)
+        return words(config.dynamicSmemBytes, " bytes of dynamic shared memory; it allows ",
+                     allowed, ", which cudaFuncSetAttribute can raise to ", kMostSharedBytes);
+    if (call.arguments.size() > kMostArgumentBytes + sizeof call.kernel)
+        return words("arguments of more than ", kMostArgumentBytes, " bytes");
+    return config.numAttrs > 0
+               ? "clusters or early starts, unless it is a Hopper; that is not emulated"
+               : "";
+}
+
+bool checksAreOn() {
+    const char* setting = std::getenv("TENSORF_CHECKS");
+    return inspecting() || setting == nullptr || std::string_view(setting) != "0";
+}
+
+cudaError_t run(const cudaLaunchConfig_t& config, const Call& call) try {
+    std::optional<Checks> own;
+    if (checksAreOn()) {
+        const Address start = Address(dynamicShared);
+        own.emplace(call,
+                    Region{start, start + config.dynamicSmemBytes, true, "dynamic shared memory"},
+                    allowedBytes.contains(call.kernel) ? kMostSharedBytes : kUsualSharedBytes);
+    }
+    checks = own ? &*own : nullptr;
+    runGrid(config, call);
+    checks = nullptr;
+    if (own) own->finish();
+    return handInReports(cudaErrorLaunchFailure);
+} catch (const std::runtime_error& error) {  // the emulator's own trouble, not the kernel's
+    checks = nullptr;
+    std::fprintf(stderr, "%s\n", error.what());
+    return refuse(cudaErrorLaunchFailure, error.what());
+}
+
+}  // namespace
+
+void* DynamicShared::memory() { return dynamicShared; }
+
+cudaError_t allowSharedBytes(const void* kernel, int bytes) {
+    const OnDevice lock;
+    if (bytes < 0 || bytes > kMostSharedBytes)
+        return refuse(cudaErrorInvalidValue,
+                      words("some GPUs give a block only ", kMostSharedBytes, " shared bytes"));
+    allowedBytes[kernel] = bytes;
+    return cudaSuccess;
+}
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call) {
+    const OnDevice lock;
+    if (const std::string reason = whyRefused(config, call); !reason.empty()) {
+        reportRefusal(reason);
+        return handInReports(cudaErrorInvalidConfiguration);
+    }
+    // The launch may be captured and run later, so it keeps a copy of the arguments.
+    std::vector<std::max_align_t> copy(call.arguments.size() / sizeof(std::max_align_t) + 1);
+    std::memcpy(copy.data(), call.arguments.data(), call.arguments.size());
+    return enqueue(config.stream, cudaGraphNodeTypeKernel, [=] {
+        const auto arguments = std::as_bytes(std::span(copy)).first(call.arguments.size());
+        return run(config, {call.kernel, call.run, arguments});
+    });
+}
+
+// ---- Fibers ----
+//
+// makecontext can start a function on a new stack, but each swapcontext is a system call. So it is
+// used once, and _longjmp from then on.
+
+namespace {
+
+constexpr std::size_t kStackBytes = 512 << 10;  // what a GPU allows; only touched pages cost
+constexpr std::size_t kGuardBytes = 64 << 10;
+
+std::jmp_buf caller;
+Fiber* starting;
+
+}  // namespace
+
+Fiber::Fiber(void (*body)()) : body_(body) {
+    void* memory = mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (memory == MAP_FAILED || mprotect(memory, kGuardBytes, PROT_NONE) != 0)
+        throw std::runtime_error("the emulator has no memory for a thread's stack");
+    stack_ = {static_cast<std::byte*>(memory) + kGuardBytes, kStackBytes};
+
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack_.data(), context.uc_stack.ss_size = stack_.size();
+    makecontext(&context, start, 0);
+    starting = this;
+    if (_setjmp(caller) == 0) setcontext(&context);
+}
+
+void Fiber::start() {
+    Fiber* const volatile self = starting;
+    if (_setjmp(self->beginning_) != 0) self->body_();
+    jumpTo(caller, 1);
+}
+
+void Fiber::resume() {
+    if (_setjmp(caller) == 0) jumpTo(paused_ ? halfway_ : beginning_, 1);
+}
+
+void Fiber::pause() {
+    paused_ = true;
+    if (_setjmp(halfway_) == 0) jumpTo(caller, 1);
+    paused_ = false;
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

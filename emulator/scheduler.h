@@ -1,13 +1,42 @@
 // How a GPU runs a block. Start reading the emulator here, and go on in scheduler.cpp.
 #pragma once
 
+#include <csetjmp>
 #include <vector>
 
-#include "emulator/fiber.h"
-#include "emulator/include/cuda_runtime.h"
-#include "emulator/source.h"
+#include "emulator/runtime.h"
 
 namespace tensorf::inline linked::detail::emulator {
+
+/// A fiber is a function that can stop halfway and go on later. It has a stack of its own, but no
+/// thread of the system: switching to it is a jump, and happens only when we say so.
+class Fiber {
+public:
+    explicit Fiber(void (*body)());
+    Fiber(const Fiber&) = delete;
+
+    /// Runs the body until it pauses or returns. After it has returned, it starts anew.
+    void resume();
+
+    /// For the body: goes back to whoever called resume.
+    void pause();
+
+    /// Forgets where the body had stopped.
+    void rewind() { paused_ = false; }
+
+    std::span<const std::byte> stack() const { return stack_; }
+
+private:
+    static void start();
+
+    void (*body_)();
+    std::span<std::byte> stack_;
+    std::jmp_buf beginning_, halfway_;
+    bool paused_ = false;
+};
+
+/// A number from 0 up for each place in a kernel, together with the calls that led there.
+using Site = std::uint32_t;
 
 /// A cp.async that has been started, and has not arrived.
 struct PendingCopy {
@@ -41,9 +70,6 @@ struct Thread {
 
 /// The thread whose code is running; null in host code.
 extern constinit thread_local Thread* running;
-
-/// Runs every block of a launch, or stops early at a problem that would stop a GPU.
-void runGrid(const cudaLaunchConfig_t& config, const Call& call);
 
 /// For the running thread: lets the others have a turn.
 void giveWay();

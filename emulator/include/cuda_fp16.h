@@ -1,17 +1,29 @@
 // __half and __nv_bfloat16, with their pairs. Each operation is done exactly and rounded once.
 #pragma once
 
-#include "fast/half.h"
+#include "cuda_runtime.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
-template <class Bits>
+/// Of the nearest value with so many bits of mantissa, or in a tie, of the even one (half.cpp).
+std::uint16_t halfBits(double value, int mantissa);
+
+/// A sign, 15 - kMantissa bits of exponent, and the mantissa.
+template <int kMantissa>
 struct Half {
-    Bits value;
+    std::uint16_t bits;
 
     Half() = default;
-    constexpr Half(double x) : value(x) {}
-    constexpr operator float() const { return Bits(value); }  // the copy makes it one load
+    Half(double x) : bits(halfBits(x, kMantissa)) {}
+
+    operator float() const {
+        const unsigned all = bits;                                             // one load
+        if constexpr (kMantissa == 7) return std::bit_cast<float>(all << 16);  // a float's top half
+        const unsigned size = all & 0x7fff, sign = (all & 0x8000) << 16;
+        if (size < 0x400) return float(size) * (sign == 0 ? 0x1p-24f : -0x1p-24f);  // subnormal
+        const unsigned rebias = size >= 0x7c00 ? 255 - 31 : 127 - 15;  // infinity and NaN stay so
+        return std::bit_cast<float>(sign | ((size << 13) + (rebias << 23)));
+    }
 
     friend Half operator+(Half a, Half b) { return double{a} + double{b}; }
     friend Half operator-(Half a, Half b) { return double{a} - double{b}; }
@@ -27,12 +39,12 @@ struct Half {
     friend Half __hfma(Half a, Half b, Half c) { return double{a} * double{b} + double{c}; }
 };
 
-template <class Bits>
+template <int kMantissa>
 struct alignas(4) Halves {
-    Half<Bits> x, y;
+    Half<kMantissa> x, y;
 
     Halves() = default;
-    constexpr Halves(Half<Bits> low, Half<Bits> high) : x(low), y(high) {}
+    constexpr Halves(Half<kMantissa> low, Half<kMantissa> high) : x(low), y(high) {}
 
     friend Halves operator+(Halves a, Halves b) { return {a.x + b.x, a.y + b.y}; }
     friend Halves operator-(Halves a, Halves b) { return {a.x - b.x, a.y - b.y}; }
@@ -49,8 +61,8 @@ struct alignas(4) Halves {
 
 }  // namespace tensorf::inline linked::detail::emulator
 
-using __half = tensorf::detail::emulator::Half<tensorf::F16>;
-using __half2 = tensorf::detail::emulator::Halves<tensorf::F16>;
+using __half = tensorf::detail::emulator::Half<10>;
+using __half2 = tensorf::detail::emulator::Halves<10>;
 using half = __half;
 using half2 = __half2;
 inline __half __float2half(float x) { return x; }
@@ -59,8 +71,8 @@ inline float __half2float(__half x) { return x; }
 inline __half2 __floats2half2_rn(float low, float high) { return {low, high}; }
 inline float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }
 
-using __nv_bfloat16 = tensorf::detail::emulator::Half<tensorf::Bf16>;
-using __nv_bfloat162 = tensorf::detail::emulator::Halves<tensorf::Bf16>;
+using __nv_bfloat16 = tensorf::detail::emulator::Half<7>;
+using __nv_bfloat162 = tensorf::detail::emulator::Halves<7>;
 inline __nv_bfloat16 __float2bfloat16(float x) { return x; }
 inline float __bfloat162float(__nv_bfloat16 x) { return x; }
 inline __nv_bfloat162 __floats2bfloat162_rn(float low, float high) { return {low, high}; }

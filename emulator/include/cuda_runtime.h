@@ -106,7 +106,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return cudaGraphDestroy(graph); }
 
-// ---- Memory (memory.cpp) ----
+// ---- Memory (runtime.cpp) ----
 
 enum cudaMemcpyKind {
     cudaMemcpyHostToDevice,
@@ -185,7 +185,7 @@ inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return cudaSuccess; }
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t, cudaStream_t);
 cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream);
 
-// ---- Launches (launch.cpp) ----
+// ---- Launches (scheduler.cpp) ----
 
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaLaunchAttributeID {

@@ -4,12 +4,47 @@
 #include <math.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 
-#include "emulator.h"
+#include "vector_types.h"
+
+// ---- The few calls that the rest is built from (scheduler.cpp) ----
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// threadIdx and the rest. One thread runs at a time, so one copy serves them all.
+struct Position {
+    uint3 thread, block;
+    dim3 threads, blocks;
+};
+extern Position position;
+
+/// Waits for the whole block, and returns how many of its threads voted true.
+int syncBlock(bool vote);
+
+constexpr int kLanesInWarp = 32;
+using Lanes = std::array<void*, kLanesInWarp>;  // each lane's operands; null if it takes no part
+
+/// Waits for the lanes in `mask`. Then `step` runs, once, on all of their operands.
+void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&));
+
+/// Tells the checks of an atomic operation, and lets a thread that spins on one give way.
+void beforeAtomic(const void* address, std::size_t bytes, bool compares);
+
+/// `extern __shared__ T x[];` becomes `T (&x)[] = DynamicShared();`.
+struct DynamicShared {
+    static void* memory();
+    template <class T>
+    operator T&() const {
+        return *static_cast<T*>(memory());
+    }
+};
+
+}  // namespace tensorf::inline linked::detail::emulator
 
 inline constexpr const uint3& threadIdx = tensorf::detail::emulator::position.thread;
 inline constexpr const uint3& blockIdx = tensorf::detail::emulator::position.block;
@@ -27,7 +62,7 @@ void __syncwarp(unsigned mask = 0xffffffff);
 void __threadfence();
 void __threadfence_block();
 
-// ---- Votes and shuffles (warp.cpp). `width` cuts the warp into groups that act alone ----
+// ---- Votes and shuffles (instructions.cpp). `width` cuts the warp into groups that act alone ----
 
 unsigned __ballot_sync(unsigned mask, int vote);
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }

@@ -1,5 +1,5 @@
 // The twin of fast/instructions.cuh, which the emulator's include path finds first. The functions
-// are in emulator/instructions.cpp.
+// are in emulator/instructions.cpp and half.cpp.
 #pragma once
 
 namespace tensorf::inline linked::detail::gpu {

@@ -1,0 +1,23 @@
+// Rounding to the 16-bit floats. The labs leave this file out: it would answer one of their
+// exercises.
+#include "emulator/include/cuda_fp16.h"
+#include "emulator/include/fast/instructions.cuh"
+
+namespace tensorf::inline linked::detail {
+
+std::uint16_t emulator::halfBits(double value, int mantissa) {
+    const int bias = (1 << (14 - mantissa)) - 1, infinity = (2 * bias + 1) << mantissa;
+    const int sign = std::signbit(value) ? 0x8000 : 0;
+    if (std::isnan(value)) return sign | 0x7fff;
+    // Subnormal values, and zero, are counted in the steps of the smallest exponent.
+    const int exponent = std::max(std::ilogb(value), 1 - bias);
+    if (exponent > bias) return sign | infinity;
+    const auto steps = int(std::nearbyint(std::ldexp(std::abs(value), mantissa - exponent)));
+    return sign | (((exponent + bias - 1) << mantissa) + steps);  // the leading 1 adds the rest
+}
+
+unsigned gpu::subtractHalves(unsigned a, unsigned b) {
+    return std::bit_cast<unsigned>(std::bit_cast<__half2>(a) - std::bit_cast<__half2>(b));
+}
+
+}  // namespace tensorf::inline linked::detail
