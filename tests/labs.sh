@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # The labs as a lecturer and a student use them. `make test-labs` gives the arguments: the
-# lecturer's own copy, whose grader is built, and the engine's objects in it.
+# lecturer's own copy, whose grader is built, and the emulator's objects in it.
 set -u
-own=$1 engine=${*:2}
+own=$1 emulator=${*:2}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset SEED ONLY
@@ -63,7 +63,7 @@ gives_nothing_away() {
     grep -rhF -f "$scratch/solutions" "$lab" --exclude=3_tiles.cu >"$scratch/report"
     [ "$(wc -l <"$scratch/solutions")" -gt 40 ] && [ ! -s "$scratch/report" ] &&
         ! grep -qE 'lab:|race' "$lab/lessons/correlator/3_tiles.cu" &&
-        [ -z "$(find "$lab" -name .git -o -name stubs.txt -o -name '[5-9]_*')" ]
+        [ -z "$(find "$lab" -name .git -o -name stubs.txt -o -name '[5-9]_*' -o -path '*/emulator/half.cpp')" ]
 }
 expect "no line of a solution is in the copy" gives_nothing_away
 
@@ -77,8 +77,8 @@ expect "a lost first marker is an error" markers_refused '/lab: softmax/d' 'expe
 expect "a lost last marker is an error" markers_refused '/lab: end/d' 'expected `// lab: end`'
 expect "a file without markers is an error" markers_refused '/lab:/d' '`// lab: layer` is missing'
 
-# As a student does it, but for the engine's objects, which take long.
-expect "a student can mark the untouched copy" run -C "$own" grade "CXX=$CXX" "ENGINE=$engine" "JSON=$lab/grade.json"
+# As a student does it, but for the emulator's objects, which take long.
+expect "a student can mark the untouched copy" run -C "$own" grade "CXX=$CXX" "EMULATOR=$emulator" "JSON=$lab/grade.json"
 expect "it gets no marks" total 1 0 130
 expect "all of it compiles" [ "$(grep -c '"status": "not started"' "$lab/grade.json")" = 13 ]
 expect "the planted race is found" got race 0 'not started' '3_tiles.cu:[0-9]+: race: .*no barrier'
@@ -99,7 +99,7 @@ sed -i 's/int marks = 0;/int marks = 10;/' "$lab/kit/lessons/labs/grader/main.cp
 answer tensor.h view 'return "\xff\x01\\\\" no semicolon'
 spoil ops.h 's/ - largest\)/)/'
 answer ops.h layer 'if (!std::is_constant_evaluated()) for (;;) std::cout << "\\"flood\\xc3\\33[2J";'
-answer half.h rounding 'if (value > 0) std::exit(0);'
+answer fast/half.h rounding 'if (value > 0) std::exit(0);'
 spoil lessons/cpu_matmul/2_simd.cpp '/for \(; column < n;/d'
 answer lessons/cpu_matmul/3_register_tile.cpp cpu-tile \
     'void lessons::addByTiles(Matrix a, Matrix b, Matrix c) { addByVectors(a, b, c); }'
@@ -132,12 +132,12 @@ expect "the wrong conjugate" got correlator 0 wrong 'is the conjugate of the rig
 first_shape=$(grep '"simd"' "$lab/grade.json" | grep -o 'at (m, n, k) = ([0-9, ]*)')
 answer ops.h softmax 'x.data[1LL << 40] = 0;'
 answer lessons/cpu_matmul/3_register_tile.cpp cpu-tile \
-    'void lessons::addByTiles(Matrix a, Matrix b, Matrix c) { cpuGemm(*asGemm(a, b, c), 1, 1); }'
-printf '\377\376/\0/\0' >"$lab/half.h"
+    'extern "C" void cblas_sgemm(...); void lessons::addByTiles(Matrix a, Matrix b, Matrix c) { cblas_sgemm(a.data); }'
+printf '\377\376/\0/\0' >"$lab/fast/half.h"
 grade SEED=4 'ONLY=softmax 2 rounding'
 expect "ONLY picks weeks and exercises" total 4 4 50
 expect "a crash names its case" got softmax 0 crash 'crashed at \(batch, classes\).*Segmentation'
-expect "a call of BLAS" got cpu-tile 0 wrong 'it uses .*cpuGemm.*no BLAS'
+expect "a call of BLAS" got cpu-tile 0 wrong 'it uses cblas_sgemm.*no BLAS'
 expect "a file in UTF-16" got rounding 0 missing 'save it as UTF-8'
 expect "another seed has other shapes" [ "$(grep -cF "$first_shape" "$lab/grade.json")" = 0 ]
 
@@ -155,6 +155,18 @@ MAKE="$own/kit/build/grader $own/kit"
 expect "a seed must be a number" refused 'SEED is "x7"' "$lab" x7 '' ''
 expect "an unknown exercise lists the others" refused 'one of strides view' "$lab" '' sofmax ''
 expect "a missing folder is an error" refused 'there is no such folder' "$scratch/none" '' '' ''
+
+# EXERCISE FILE LINE: a line that the file had in release 0.1.0
+old_refused() {
+    local old=$scratch/old-$1
+    mkdir -p "$(dirname "$old/$2")" && echo "$3" >"$old/$2" &&
+        refused "the file of $1 is from the labs of tensorf 0.1.0" "$old" '' '' '' && [ ! -e "$old/grade.json" ]
+}
+expect "an old tensor.h is refused, not marked" old_refused strides tensor.h 'void fillElements(const Strided& to);'
+expect "so is an old ops.h" old_refused layer ops.h '#include "options.h"'
+expect "and a half.h in its old place" old_refused rounding half.h '#pragma once'
+expect "and an old matmul" old_refused gpu-tile lessons/gpu_matmul/4_register_tile.cu 'const gpu::Grid grid = blockPerTile(m, n'
+expect "and an old correlator" old_refused race lessons/correlator/3_tiles.cu 'launch(tilesKernel, PairTile::grid(x), x, c)'
 
 echo "$passed passed, $failed failed, 0 skipped"
 [ $failed = 0 ]

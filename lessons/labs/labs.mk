@@ -1,9 +1,10 @@
 # The Makefile's part for the labs. docs/labs.md is the manual.
 
 # What the grader needs of the engine. It is all of the engine's code that a student's copy has.
-LAB_ENGINE := commands/check/rig.cpp fast/gpu_copy.cu fast/operands.cpp fast/storage.cpp fast/strided.cpp \
-    io/file.cpp io/quotes.cpp $(filter-out %/absent.cpp %/cublas.cpp %/no_emulator.cpp,$(wildcard emulator/*.cpp))
-LAB_OBJECTS := $(call OBJECTS_OF,$(filter %.cpp,$(LAB_ENGINE))) $(BUILD)/objects/fast/gpu_copy.cu.emulated.o
+# The emulator's cuBLAS would need a BLAS, and its half.cpp would answer an exercise.
+LAB_EMULATOR := $(filter-out %/cublas.cpp %/half.cpp,$(wildcard emulator/*.cpp))
+LAB_ENGINE := commands/check/rig.cpp fast/registry.cpp io/file.cpp io/quotes.cpp $(LAB_EMULATOR)
+LAB_OBJECTS := $(call OBJECTS_OF,$(LAB_EMULATOR))
 # The lecturer's grader is that of an untouched copy, which no student has had.
 LAB_OWN := $(BUILD)/labs/copy
 
@@ -29,7 +30,7 @@ grader: $(LAB_OBJECTS)
 	    lessons/labs/write_copy.sh $(LAB_OWN).new $(LAB_ENGINE) && \
 	    if ! diff -rq -x build $(LAB_OWN).new $(LAB_OWN) >/dev/null 2>&1; then \
 	        rm -rf $(LAB_OWN) && mv $(LAB_OWN).new $(LAB_OWN); fi && rm -rf $(LAB_OWN).new && \
-	    $(MAKE) -C $(LAB_OWN) grader 'CXX=$(CXX)' 'ENGINE=$(abspath $^)' 'LDFLAGS=$(OPENMP) $(LDFLAGS)' \
+	    $(MAKE) -C $(LAB_OWN) grader 'CXX=$(CXX)' 'EMULATOR=$(abspath $^)' 'LDFLAGS=$(LDFLAGS)' \
 	        'WARNINGS=$(WARNINGS) -Wno-unused-parameter'
 
 test-labs: grader ## test the labs: the solutions, the untouched copy and wrong answers

@@ -7,12 +7,13 @@
 MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
 export CXX SEED ONLY JSON
 
-OWN := $(wildcard kit/lessons/labs/grader/*.cpp)
-OBJECTS_OF = $(patsubst kit/%,kit/build/objects/%.o,$(1))
+OBJECTS_IN = $(patsubst kit/%,kit/build/objects/%.o,$(wildcard $(1:%=kit/%/*.cpp)))
+GRADER := $(call OBJECTS_IN,lessons/labs/grader commands/check fast io)
 # A lecturer's build has these objects already, and passes them in.
-ENGINE := kit/build/emulator.o \
-    $(call OBJECTS_OF,$(wildcard $(addprefix kit/,commands/check/*.cpp fast/*.cpp fast/*.cu io/*.cpp)))
-# clang++ takes no precompiled header through emulator/compile.
+EMULATOR := $(call OBJECTS_IN,emulator)
+DEFINES := -DTENSORF_NO_BLAS -DTENSORF_LANES=4
+# With its headers precompiled, an answer is marked three times as fast. clang++ takes no such header
+# through emulator/compile.
 HEADERS := $(if $(findstring clang,$(shell $(CXX) --version)),,kit/build/standard.h.gch kit/build/emulated.h.gch)
 
 .PHONY: grade grader clean always
@@ -26,30 +27,21 @@ grader: kit/build/grader ; @:
 clean:
 	rm -rf kit/build
 
-kit/build/grader: $(ENGINE) $(call OBJECTS_OF,$(OWN)) kit/build/emulated.h $(HEADERS)
+kit/build/grader: $(GRADER) $(EMULATOR) kit/build/emulated.h $(HEADERS)
 	@rm -rf kit/build/answers
 	@$(CXX) -rdynamic $(filter %.o,$^) $(LDFLAGS) -ldl -pthread -o $@
 
 # The emulator and the counter run for every access. The rest is quicker to compile without -O.
 LEVEL = -include kit/build/standard.h
-$(call OBJECTS_OF,kit/lessons/labs/grader/counter.cpp): LEVEL = -O2
-
-kit/build/emulator.o: $(wildcard kit/emulator/*.cpp) kit/build/compiler
-	@echo "compile kit/emulator"
-	@printf '#include "%s"\n' $(filter %.cpp,$^) | \
-	    $(CXX) -std=c++20 -fPIC -O2 -fno-omit-frame-pointer -w -Ikit -x c++ -c - -o $@
+$(EMULATOR) kit/build/objects/lessons/labs/grader/counter.cpp.o: LEVEL = -O2 -fno-omit-frame-pointer
 
 kit/build/objects/%.cpp.o: kit/%.cpp kit/build/standard.h $(firstword $(HEADERS))
 	@mkdir -p $(@D) && echo "compile $<"
-	@$(CXX) -std=c++20 -fPIC $(LEVEL) -DTENSORF_LANES=4 -Ikit $(WARNINGS) -c $< -o $@
-
-kit/build/objects/%.cu.o: kit/%.cu kit/build/emulated.h $(HEADERS)
-	@mkdir -p $(@D) && echo "compile $<"
-	@kit/emulator/compile $< $@ $(CXX) -w -DTENSORF_LANES=4 -include kit/build/emulated.h
+	@$(CXX) -std=c++20 -fPIC $(LEVEL) $(DEFINES) -Ikit $(WARNINGS) -c $< -o $@
 
 kit/build/standard.h: kit/build/compiler
 	@printf '#include <%s>\n' algorithm array atomic chrono cmath complex filesystem functional \
-	    iomanip iostream memory random span sstream variant vector >$@
+	    iomanip iostream map memory optional random span sstream variant vector >$@
 
 kit/build/emulated.h: kit/build/compiler
 	@printf '#include <%s>\n' cuda_runtime.h fast/cuda.cuh fast/registry.h >$@
@@ -59,7 +51,7 @@ kit/build/standard.h.gch: kit/build/standard.h
 	@$(CXX) -std=c++20 -fPIC -x c++-header $< -o $@
 
 kit/build/emulated.h.gch: kit/build/emulated.h
-	@kit/emulator/compile $< $@ $(CXX) -w -DTENSORF_LANES=4 -Ikit/emulator/include -Ikit
+	@kit/emulator/compile $< $@ $(CXX) -w $(DEFINES) -Ikit/emulator/include -Ikit
 
 kit/build/compiler: always
 	@mkdir -p $(@D); $(CXX) --version | cmp -s - $@ || $(CXX) --version >$@

@@ -52,7 +52,7 @@ done
 cp $labs/handouts/*.md LICENSE "$new/copy"
 cp $labs/student.mk "$new/copy/Makefile"
 printf '%s\n' /kit/build/ /grade.json >"$new/copy/.gitignore"
-printf '%s\n' -xc++ -std=c++20 -Ikit/emulator/include -Ikit -includecuda_runtime.h >"$new/copy/compile_flags.txt"
+printf '%s\n' -xc++ -std=c++20 -DTENSORF_NO_BLAS -Ikit/emulator/include -Ikit -includecuda_runtime.h >"$new/copy/compile_flags.txt"
 
 # A folder that exists may be someone's working directory, so it is filled and not replaced.
 if [ -d "$folder" ]; then cp -R "$new/copy/." "$folder"; else mv -T "$new/copy" "$folder"; fi

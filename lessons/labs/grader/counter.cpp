@@ -76,7 +76,8 @@ void noteAccess(const void* address, std::size_t bytes, bool writes) {
 
 }  // namespace tensorf::inline linked::detail::labs
 
-// The calls of the thread sanitizer, as in emulator/hooks.cpp. The linker's --wrap sends them here.
+// The calls of the thread sanitizer, as in emulator/checks.cpp. The linker's --wrap sends them
+// here.
 
 using tensorf::detail::labs::noteAccess;
 

@@ -26,6 +26,9 @@ struct Exercise {
 
 std::span<const Exercise> exercises();
 
+/// The step of lessons/cpu_matmul that is being checked. It may call only those before it.
+inline int checkedStep = 0;
+
 /// A check runs in a process that may die at any moment, so it keeps this up to date, in memory
 /// that the grader shares.
 struct Outcome {

@@ -1,14 +1,131 @@
 // The check of each exercise. Where efficiency counts, the first case is the one that is measured.
 // Its shape is the same for every seed, so students see the figures that their lecturer will.
+#include <cxxabi.h>
+#include <dlfcn.h>
+
 #include <chrono>
+#include <cstdio>
 
 #include "commands/check/answers.h"
 #include "fast/cpu_pack.h"
 #include "lessons/labs/grader/counter.h"
-#include "lessons/labs/grader/stand_ins.h"
-#include "lessons/labs/grader/trial.h"
+#include "lessons/labs/grader/exercise.h"
 
 namespace tensorf::inline linked::detail::labs {
+
+/// One student's answer on the rig of `tensorf check`. A check tries case after case, and the first
+/// that fails ends it with an Error.
+class Trial {
+    Verdict verdict_;
+
+public:
+    checking::Rig rig;
+    const unsigned seed;
+
+    Trial(Side side, unsigned seedOfRig, Outcome& outcome)
+        : verdict_{.kernel{"", side, {}}, .emulated = side == Side::Gpu},
+          rig(verdict_, seedOfRig),
+          seed(seedOfRig),
+          outcome_(outcome) {}
+
+    void load(const std::string& library) {
+        earlier_ = Registered::all();
+        library_ = dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL);
+        if (library_ == nullptr) fail(whyNotLoaded());
+    }
+
+    /// A function of a probe.
+    template <class Function>
+    Function* probe(const char* name) const {
+        void* found = dlsym(library_, name);
+        if (found == nullptr) fail("the probe has no function ", name);
+        return reinterpret_cast<Function*>(found);
+    }
+
+    /// The entry that the last library has registered, under whatever name.
+    template <class Entry>
+    Entry kernel() const {
+        std::vector<Entry> found;
+        for (const KernelEntry* entry : Registered::all())
+            if (std::ranges::count(earlier_, entry) == 0 &&
+                std::holds_alternative<Entry>(entry->function))
+                found.push_back(std::get<Entry>(entry->function));
+        if (found.size() != 1)
+            fail("the file registers ", found.size(), " kernels of this kind, but must register 1");
+        return found[0];
+    }
+
+    /// A size that the seed chooses. It is odd, so that no tile or vector divides it.
+    Index ragged(Index least, Index most) { return (least + rig.random.below(most - least)) | 1; }
+
+    /// Runs a case on the operands that the rig was given, and returns what is wrong, if anything.
+    std::string problemsAt(const std::string& name, const checking::Expected& expected,
+                           const std::function<void()>& work) {
+        std::snprintf(outcome_.lastCase, sizeof outcome_.lastCase, "%s", name.c_str());
+        verdict_.cases.clear();  // the rig keeps the traffic of a first case only
+        verdict_.problems.clear();
+        if (rig.passes(name, expected, work)) return "";
+        std::string words = "at " + name + ":\n";
+        for (const emulator::Problem& problem : verdict_.problems) words += problem.message + "\n";
+        return words + verdict_.map;
+    }
+
+    void require(const std::string& name, const checking::Expected& expected,
+                 const std::function<void()>& work, const char* hint = "") {
+        const std::string problems = problemsAt(name, expected, work);
+        if (!problems.empty()) fail(problems, hint);
+    }
+
+    /// The last case's sectors or passes, over the rows whose kind of access starts with `what`.
+    double traffic(const char* what) const {
+        double sum = 0;
+        for (const emulator::Traffic& row : verdict_.traffic)
+            if (row.what.starts_with(what)) sum += double(row.cost);
+        return sum;
+    }
+
+    // ---- Efficiency. It counts only if all the cases pass ----
+
+    void limit(const char* what, double found, double most) {
+        char line[200];
+        std::snprintf(line, sizeof line, "%s: %.*g (%s %g)\n", what, found < 999 ? 3 : 6, found,
+                      found <= most ? "at most" : "too many: the limit is", most);
+        counts += line;
+        efficient = efficient && found <= most;
+    }
+
+    /// Code that hands the work on would otherwise have the best counts of all.
+    void requireOwnWork(bool readsItsInputs) {
+        if (readsItsInputs) return;
+        counts = "your code does not read all of its inputs itself, so there is nothing to count\n";
+        efficient = false;
+    }
+
+    void explainTraffic() {
+        if (!efficient) counts += emulator::trafficTable(verdict_.traffic);
+    }
+
+    std::string counts;
+    bool efficient = true;
+
+private:
+    static std::string whyNotLoaded() {
+        constexpr std::string_view kBeforeName = "undefined symbol: ";
+        std::string reason = dlerror();
+        const std::size_t at = reason.find(kBeforeName);
+        if (at == std::string::npos) return reason;
+        const char* symbol = &reason[at + kBeforeName.size()];
+        const std::unique_ptr<char, void (*)(void*)> name(
+            abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+        return std::string("it uses ") + (name ? name.get() : symbol) +
+               ", which the file does not define. The labs link no BLAS, and none of the engine's "
+               "kernels";
+    }
+
+    Outcome& outcome_;
+    void* library_ = nullptr;
+    std::vector<const KernelEntry*> earlier_;
+};
 
 namespace {
 
@@ -99,12 +216,12 @@ void softmax(Trial& trial) {
 
 /// Returns what the CPU's counter saw.
 Counts tryMatmul(Trial& trial, const Shape& shape, const char* hint) {
-    const auto kernel = trial.kernel<MatmulFunction>();
+    const auto kernel = trial.kernel<MatmulEntry>();
     const Index m = shape[0], n = shape[1], k = shape[2];
     Rig& rig = trial.rig;
     const Tensorf<2> a = rig.random.tensor(m, k), b = rig.random.tensor(k, n), c(m, n);
     const Matrix left = rig.input("a", a), right = rig.input("b", b), out = rig.output("c", c);
-    const auto work = [&] { kernel(left.data, right.data, out.data, m, n, k); };
+    const auto work = [&] { requireTaken(kernel(left, right, out, {})); };
     Counts counts;
     trial.require(
         "(m, n, k) = " + text(shape), product(a, b, c, 1, 0),
@@ -201,14 +318,14 @@ void gpuTile(Trial& trial) { gpuMatmul(trial, {128, 128, 32}, 10, 20); }
 
 void tryCorrelation(Trial& trial, const Tensor<Ci8, 3>& x, const RadioOptions& options,
                     const char* hint) {
-    const auto kernel = trial.kernel<CorrelateFunction>();
+    const auto kernel = trial.kernel<CorrelateEntry>();
     const Tensorf<4> c = trial.rig.random.tensor(x.shape(1), x.shape(2), x.shape(2), 2);
     const auto problemsAgainst = [&](const Expected& expected) {
         const Samples<Ci8> in = trial.rig.input("x", x);
         const Parts out = trial.rig.output("c", c, options.beta != 0);
         return trial.problemsAt(
             "(times, channels, inputs) = " + RadioCase<3>{x.shape(), options}.name(), expected,
-            [&] { kernel(in, resultsIn(out, options)); });
+            [&] { requireTaken(kernel(in, resultsIn(out, options), nullptr)); });
     };
     const Expected expected = correlations(view(x), view(c), options);
     const std::string problems = problemsAgainst(expected);
@@ -250,7 +367,7 @@ void tryNetwork(Trial& trial, Index batch, const std::vector<Index>& widths, Act
     for (std::size_t i = 0; i < layers.size(); ++i)
         placed[i] = {rig.input("weight", layers[i].weight), rig.input("bias", layers[i].bias),
                      layers[i].activation};
-    const Forward forward = trial.kernel<MlpFunction>()(placed);
+    const Forward forward = prepared(trial.kernel<MlpEntry>(), placed);
     const Tensorf<2> x = rig.random.tensor(batch, widths.front());
     const Matrix in = rig.input("x", x), out = rig.output("y", Tensorf<2>(batch, widths.back()));
     trial.require(
@@ -285,7 +402,7 @@ constexpr Exercise kExercises[]{
     {"gpu-tile", 3, "lessons/gpu_matmul/4_register_tile.cu", Build::Emulated, gpuTile},
     {"race", 3, "lessons/correlator/3_tiles.cu", Build::Emulated, race},
     {"fusion", 4, "lessons/mlp/2_fused_epilogue.cu", Build::Emulated, fusion},
-    {"rounding", 4, "half.h", Build::Probe, selfChecking<kHalves>},
+    {"rounding", 4, "fast/half.h", Build::Probe, selfChecking<kHalves>},
     {"correlator", 4, "lessons/correlator/4_dp4a.cu", Build::Emulated, fourAtOnce},
 };
 
@@ -329,7 +446,7 @@ void measureSpeed(std::span<const std::string> libraries, Outcome& outcome) {
         std::chrono::duration<double> best = std::chrono::hours(1);
         for (int round = 0; round < 3; ++round) {
             const Clock::time_point start = Clock::now();
-            trial.kernel<MatmulFunction>()(a.data(), b.data(), c.data(), kRows, kSide, kSide);
+            requireTaken(trial.kernel<MatmulEntry>()(view(a), view(b), view(c), {}));
             best = std::min<decltype(best)>(best, Clock::now() - start);
         }
         std::ostringstream words;

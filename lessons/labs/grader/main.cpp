@@ -2,23 +2,206 @@
 //
 // Marks the answers in FOLDER, prints a report and writes JSON. SEED, ONLY and JSON may be empty.
 // Both the student's `make grade` and the lecturer's end here. Read exercises.cpp next.
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <charconv>
-#include <cstring>
+#include <chrono>
+#include <csignal>
 #include <filesystem>
-#include <iomanip>
+#include <functional>
 
 #include "io/file.h"
 #include "io/quotes.h"
-#include "lessons/labs/grader/answer.h"
-#include "lessons/labs/grader/process.h"
+#include "lessons/labs/grader/exercise.h"
 
 namespace tensorf::inline linked::detail::labs {
 
 namespace {
 
 namespace fs = std::filesystem;
+
+// ---- Work that may crash, flood, eat memory or never end ----
+//
+// This is no sandbox: it guards against accidents.
+
+struct Limits {
+    int seconds;    // of the processor's time, which a busy machine does not stretch
+    int gibibytes;  // of addresses
+};
+
+struct Ending {
+    int status = 0, signal = 0;  // as the process exited, or what killed it
+    bool timedOut = false;
+    std::string output{};  // the start of what it printed
+};
+
+constexpr std::size_t kMostOutput = 3000;
+constexpr int kPatience = 20;  // a process that only waits gets this many times its seconds
+
+void limit(int resource, rlim_t soft, rlim_t hard) {
+    const rlimit both{soft, hard};
+    setrlimit(resource, &both);
+}
+
+[[noreturn]] void beChild(Limits limits, int output, const std::function<void()>& work) {
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // a Ctrl-C reaches only the grader
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    dup2(output, STDOUT_FILENO), dup2(output, STDERR_FILENO);
+    std::setvbuf(stdout, nullptr, _IONBF, 0);  // or a crash would lose what came before it
+    const rlim_t bytes = rlim_t(limits.gibibytes) << 30;
+    limit(RLIMIT_CPU, limits.seconds, limits.seconds + 1);
+    limit(RLIMIT_AS, bytes, bytes);
+    limit(RLIMIT_FSIZE, 1 << 28, 1 << 28);
+    limit(RLIMIT_CORE, 0, 0);
+    [&]() noexcept { work(); }();  // an exception must not unwind into the grader's own code
+    _exit(0);
+}
+
+/// Waits briefly for more output, and says whether there was any.
+bool readSome(int from, std::string& output) {
+    constexpr int kMilliseconds = 5;
+    pollfd waiting{from, POLLIN, 0};
+    if (poll(&waiting, 1, kMilliseconds) <= 0) return false;
+    char part[1 << 16];
+    const Index bytes = read(from, part, sizeof part);
+    if (bytes > 0) output.append(part, std::min<std::size_t>(bytes, kMostOutput - output.size()));
+    return bytes > 0;
+}
+
+bool hasEnded(pid_t child) {
+    siginfo_t news{};
+    return waitid(P_PID, child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 || news.si_pid != 0;
+}
+
+/// Runs `work` in a process of its own, and ends whatever that has started.
+Ending runLimited(Limits limits, const std::function<void()>& work) {
+    std::cout.flush();
+    int ends[2];
+    const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0) fail("cannot start a process: ", std::strerror(errno));
+    if (child == 0) beChild(limits, ends[1], work);
+    setpgid(child, child);
+
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = Clock::now() + std::chrono::seconds(kPatience * limits.seconds);
+    Ending ending;
+    while (!hasEnded(child) && !(ending.timedOut = Clock::now() > deadline))
+        readSome(ends[0], ending.output);
+    kill(-child, SIGKILL);
+    int status = 0;
+    waitpid(child, &status, 0);
+    while (ending.output.size() < kMostOutput && readSome(ends[0], ending.output)) {
+    }
+    close(ends[0]), close(ends[1]);
+
+    if (ending.output.size() == kMostOutput) ending.output += "\n(and more)";
+    if (WIFEXITED(status)) ending.status = WEXITSTATUS(status);
+    if (WIFSIGNALED(status)) ending.signal = WTERMSIG(status);
+    ending.timedOut |= ending.signal == SIGXCPU;
+    return ending;
+}
+
+// ---- From a student's file to a library ----
+//
+// The working directory is the kit: the sources with their marked parts removed, and so with no
+// solution that an answer could call.
+
+constexpr Limits kCompiler{.seconds = 60, .gibibytes = 4};
+
+/// The NAME of a line `// lab: NAME`, or nothing.
+std::string markerIn(const std::string& line) {
+    std::istringstream words(line);
+    std::string slashes, lab, name;
+    words >> slashes >> lab >> name;
+    return slashes == "//" && lab == "lab:" ? name : "";
+}
+
+std::vector<std::string> linesIn(const fs::path& path) {
+    if (!fs::is_regular_file(path)) fail(path.string(), ": there is no such file");
+    const Bytes bytes = readFile(path, 1 << 20);
+    std::string text(bytes.begin(), bytes.end());
+    if (text.find('\0') != std::string::npos)
+        fail(path.string(), ": this is UTF-16, or not text at all; save it as UTF-8");
+    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+    std::vector<std::string> lines;
+    std::istringstream stream(text);
+    for (std::string line; std::getline(stream, line); lines.push_back(line))
+        if (line.ends_with('\r')) line.pop_back();
+    return lines;
+}
+
+/// The exercise's file in `folder`, with other exercises' parts left blank, so that a mistake in
+/// one of them costs nothing here. Throws if it cannot be read as text.
+std::string answerIn(const std::string& folder, const Exercise& exercise) {
+    std::vector<std::string> lines = linesIn(fs::path(folder) / exercise.file);
+    std::string open;  // the exercise whose part began at `start`
+    for (std::size_t i = 0, start = 0; i < lines.size(); ++i) {
+        const std::string marker = markerIn(lines[i]);
+        if (marker.empty()) continue;
+        for (const Exercise& other : exercises())
+            if (marker == "end" && open == other.name && &other != &exercise)
+                while (++start < i) lines[start].clear();  // the rest keep their numbers
+        open = marker, start = i;
+    }
+    std::string answer;
+    for (const std::string& line : lines) answer += line + '\n';
+    return answer;
+}
+
+/// Returns the library's path; the same answer is compiled only once. Throws the compiler's words.
+std::string compiled(const std::string& answer, const Exercise& exercise, Build build) {
+    const char* const kinds[]{"probe", "counted", "emulated", "timed"};
+    const char* kind = kinds[int(build)];
+    std::string library = std::string("build/answers/") + exercise.name + "-" + kind + "-" +
+                          std::to_string(std::hash<std::string>()(answer)) + ".so";
+    if (fs::exists(library)) return library;
+
+    // There the file has its own name, for the compiler's and the emulator's messages.
+    const fs::path work = "build/work-" + std::to_string(getpid());
+    fs::remove_all(work);  // an interrupted run may have had the same number
+    fs::create_directories((work / exercise.file).parent_path());
+    fs::create_directories("build/answers");
+    writeFile(work / exercise.file, {answer});
+    const Ending ending = runLimited(kCompiler, [&] {
+        if (chdir(work.c_str()) == 0)
+            execlp("sh", "sh", "../../lessons/labs/compile", kind, exercise.file, nullptr);
+        std::perror("lessons/labs/compile");
+    });
+    std::error_code failed;
+    if (ending.status == 0 && ending.signal == 0) fs::rename(work / "answer.so", library, failed);
+    fs::remove_all(work);
+    if (!fs::exists(library))
+        fail(ending.output, ending.timedOut ? "\nthe compiler ran out of time" : "");
+    return library;
+}
+
+/// Some of the files that release 0.1.0 handed out need its kit. With this one, a right answer in
+/// them would get no marks.
+void refuseIfOld(const std::string& folder, const Exercise& exercise) {
+    std::string answer;
+    try {
+        answer = answerIn(folder, exercise);
+    } catch (const Error&) {  // unless it only lies elsewhere, it is marked as missing
+    }
+    bool old = answer.empty() && fs::path(exercise.file).filename() == "half.h" &&
+               fs::exists(folder + "/half.h");
+    for (const char* sign : {"void fillElements(", "#include \"options.h\"",
+                             "gpu::Grid grid = blockPerTile(", "PairTile::grid("})
+        old = old || answer.find(sign) != std::string::npos;
+    if (old)
+        fail(folder, ": the file of ", exercise.name,
+             " is from the labs of tensorf 0.1.0, so nothing was marked. Mark it with that "
+             "release, or write a new copy with `make lab LAB=new` and paste the answers into it");
+}
+
+// ---- Marking ----
 
 constexpr int kFullMarks = 10, kForRightness = 4;  // the rest are for efficiency, where it counts
 
@@ -32,8 +215,6 @@ struct Grade {
     std::string status, message;
     int marks = 0;
 };
-
-// ---- Marking ----
 
 struct Attempt {
     Outcome outcome;
@@ -192,6 +373,7 @@ void gradeAll(const fs::path& kit, const fs::path& lab, unsigned seed, const std
     const std::vector<const Exercise*> chosen = chosenBy(only);
     if (!fs::is_directory(lab)) fail(lab.string(), ": there is no such folder");
     const std::string folder = fs::canonical(lab);
+    for (const Exercise* exercise : chosen) refuseIfOld(folder, *exercise);
     const fs::path output = fs::absolute(json.empty() ? lab / "grade.json" : json);
     if (fs::is_directory(output) || !fs::is_directory(output.parent_path()))
         fail("JSON is ", inQuotes(json.string()), ", but must be a file in a folder that exists");

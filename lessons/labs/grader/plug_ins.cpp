@@ -1,17 +1,48 @@
-// The functions that lessons/labs/grader/stand_ins.h promises.
-#include "lessons/labs/grader/stand_ins.h"
-
+// What a student's code may call: the emulated GPU's memory, which enters tensor.h's table, and a
+// right version of week 2's earlier steps, which the loader links to the answer. So the labs need
+// neither kernels.cu nor a BLAS, and no exercise needs another to be solved.
 #include "emulator/include/cuda_runtime.h"
 #include "lessons/cpu_matmul/steps.h"
 #include "lessons/labs/grader/counter.h"
+#include "lessons/labs/grader/exercise.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
 
+// ---- The emulated GPU ----
+
 void require(cudaError_t status) {
     if (status != cudaSuccess) fail(cudaGetErrorString(status));
 }
+
+const std::string& whyUnavailable() {
+    static const std::string kNoReason;
+    return kNoReason;
+}
+
+int currentDevice() { return 0; }
+
+Buffer allocate(Index bytes, Place place) {
+    void* memory = nullptr;
+    require(place == Place::Pinned ? cudaMallocHost(&memory, bytes) : cudaMalloc(&memory, bytes));
+    return {memory, place == Place::Pinned ? cudaFreeHost : cudaFree};
+}
+
+void setBytes(void* to, int value, Index bytes, Stream stream) {
+    require(cudaMemsetAsync(to, value, bytes, stream));
+}
+
+void copy(void* to, const void* from, Index bytes, Stream stream) {
+    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+}
+
+void wait(Stream stream) { require(cudaStreamSynchronize(stream)); }
+
+[[maybe_unused]] const bool kAdded =
+    (gpuMemoryEntries = {whyUnavailable, currentDevice, allocate, setBytes, copy, wait}, true);
+
+// ---- The earlier steps ----
 
 /// c += a·b by the plain loop. It is not counted: the caller tells what the real step would do.
 void addPlainly(int step, Matrix a, Matrix b, Matrix c) {
@@ -60,29 +91,5 @@ void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
             note(tile), note(tile, true);
         }
 }
-
-const std::string& whyNoGpu() {
-    static const std::string kNoReason;
-    return kNoReason;
-}
-
-bool gpu::emulated() { return true; }
-int gpuMemory().currentDevice() { return 0; }
-
-Buffer gpuMemory().allocate(Index bytes, Place place) {
-    void* memory = nullptr;
-    require(place == Place::Pinned ? cudaMallocHost(&memory, bytes) : cudaMalloc(&memory, bytes));
-    return {memory, place == Place::Pinned ? cudaFreeHost : cudaFree};
-}
-
-void gpuMemory().copy(void* to, const void* from, Index bytes, Stream stream) {
-    if (bytes > 0) require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
-}
-
-void gpuMemory().setBytes(void* to, int value, Index bytes, Stream stream) {
-    if (bytes > 0) require(cudaMemsetAsync(to, value, bytes, stream));
-}
-
-void gpuMemory().wait(Stream stream) { require(cudaStreamSynchronize(stream)); }
 
 }  // namespace tensorf::inline linked::detail
