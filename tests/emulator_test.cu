@@ -1,10 +1,14 @@
 // The emulator's reports and counts. tests/instructions_test.cu has what it computes.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <fstream>
 #include <map>
 
 #include "commands/check/checker.h"
 #include "examples/my_kernel.cu"  // NOLINT(bugprone-suspicious-include)
 #include "fast/cuda.cuh"
+#include "fast/half.h"
 #include "ops.h"
 #include "tests/support.h"
 
@@ -94,6 +98,23 @@ __global__ void countKernel(int* count) { atomicAdd(count, 1); }
 
 __global__ void factorKernel(int* x) { x[threadIdx.x] *= factors[threadIdx.x]; }
 
+/// At every value of the type, and at the middle of the gap above it and to either side of that.
+template <class Emulated, class Ours>
+int roundingsThatDiffer() {
+    const auto valueOf = [](int bits) { return double(std::bit_cast<Ours>(std::uint16_t(bits))); };
+    int count = 0;
+    for (int bits = 0; bits < 0xffff; ++bits) {
+        const double low = valueOf(bits), middle = (low + valueOf(bits + 1)) / 2;
+        for (const double x : {low, middle, std::nextafter(middle, 0), middle * 1.0001, low * 3}) {
+            const float found = Emulated(x), expected = Ours(x);
+            count += std::isnan(expected)
+                         ? !std::isnan(found)
+                         : std::bit_cast<int>(found) != std::bit_cast<int>(expected);
+        }
+    }
+    return count;
+}
+
 long peakKibibytes() {
     const std::string status = textOf("/proc/self/status");
     return std::stol(status.substr(status.find("VmHWM:") + 6));
@@ -143,6 +164,18 @@ TEST_CASE("both compilers give the counts that Nsight Compute measured") {
             CHECK_MESSAGE(contains(manual, row), program, row);
         CHECK(count == 24);
     }
+}
+
+TEST_CASE("the emulator includes nothing else of the tree") {
+    const Outcome found = shell("grep -rh '^#include \"[^\"]*/' emulator | grep -vc '\"emulator/'");
+    CHECK(found.out == "0\n");
+    CHECK(shell("grep -rE '^#include .(tensor|ops)[.]h' emulator").status == 1);
+}
+
+TEST_CASE("the emulator's 16-bit floats round as the engine's do") {
+    if (!needEmulator()) return;
+    CHECK(roundingsThatDiffer<__half, F16>() == 0);
+    CHECK(roundingsThatDiffer<__nv_bfloat16, Bf16>() == 0);
 }
 
 TEST_CASE("faults that only the result shows are caught too [GPU]") {
