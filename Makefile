@@ -60,7 +60,7 @@ WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 INCLUDES := -I. $(BLAS_FLAGS)
 SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Position-independent, so that the library can go into a shared one, such as a Python module.
-COMPILE := $(CXX) -std=c++20 $(ARCH) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
+COMPILE := $(CXX) -std=c++20 $(filter-out any,$(ARCH)) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
 LINK := $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles. 90a is 90

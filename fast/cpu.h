@@ -5,9 +5,6 @@
 
 namespace tensorf::inline linked::detail {
 
-/// Enters them.
-bool addCpuKernels();
-
 /// The fused network (cpu_mlp.cpp).
 bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel);
 
@@ -15,20 +12,27 @@ bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel);
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 
+/// All that depends on the width of a vector. A package has one set for each (library/any/).
+struct CpuKernels {
+    int vectorBits;
+    decltype(&prepareFusedOnCpu) network;
+    decltype(&tunedCorrelate) correlate;
+    decltype(&tunedBeamform) beamform;
+};
+extern CpuKernels cpuKernels;
+
+/// Enters them in the table.
+bool addCpuKernels();
+
 inline std::array<Index, 3> shapeOf(const AnySamples& samples) {
     return std::visit([](const auto& x) { return x.shape; }, samples);
 }
 
-// They decline where their vectors would be nearly empty, and the plain loops are as fast.
-
-inline bool correlateUnlessTiny(const AnySamples& x, const Results& c, Stream stream) {
-    return shapeOf(x)[0] >= 8 && tunedCorrelate(x, c, stream);
-}
-
-inline bool beamformUnlessTiny(const Weights& w, const AnySamples& x, const Results& y,
-                               Stream stream) {
+// Where the vectors would be nearly empty, the plain loops are as fast.
+inline bool isTinyCorrelation(const AnySamples& x) { return shapeOf(x)[0] < 8; }
+inline bool areTinyBeams(const AnySamples& x) {
     const auto [times, channels, inputs] = shapeOf(x);
-    return inputs > 0 && (times >= 4 || inputs >= 64) && tunedBeamform(w, x, y, stream);
+    return inputs == 0 || (times < 4 && inputs < 64);
 }
 
 }  // namespace tensorf::inline linked::detail

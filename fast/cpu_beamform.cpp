@@ -232,7 +232,8 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
 
 }  // namespace
 
-bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream /*stream*/) {
+/*inline*/ bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y,
+                              Stream /*stream*/) {
     std::visit([&](const auto& samples) { beamformByJobs(w, samples, y); }, x);
     return true;
 }

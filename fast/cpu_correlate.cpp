@@ -207,7 +207,7 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
 
 }  // namespace
 
-bool tunedCorrelate(const AnySamples& x, const Results& c, Stream /*stream*/) {
+/*inline*/ bool tunedCorrelate(const AnySamples& x, const Results& c, Stream /*stream*/) {
     std::visit([&](const auto& samples) { correlateByPatches(samples, c); }, x);
     return true;
 }

@@ -127,7 +127,7 @@ void rowInPlace(const LayerView& layer, float* x) {
 
 }  // namespace
 
-void activateRows(Activation activation, Matrix rows) {
+/*inline*/ void activateRows(Activation activation, Matrix rows) {
     const float alpha = activation.alpha;
     switch (activation.kind) {
         case Activation::None: return;
@@ -147,7 +147,7 @@ void activateRows(Activation activation, Matrix rows) {
     }
 }
 
-void rowLayerInPlace(const LayerView& layer, Matrix rows) {
+/*inline*/ void rowLayerInPlace(const LayerView& layer, Matrix rows) {
     for (Index row = 0; row < rows.shape[0]; ++row) rowInPlace(layer, &rows(row, 0));
     activateRows(layer.activation, rows);
 }

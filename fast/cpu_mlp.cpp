@@ -235,10 +235,10 @@ bool PackedMlp::forward(const Pass& pass) const {
 
 }  // namespace
 
-bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel) {
-    const auto net = std::make_shared<PackedMlp>();
-    for (const LayerView& layer : layers) net->append(layer);
-    *kernel = [net](const Pass& pass) { return net->forward(pass); };
+/*inline*/ bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel) {
+    PackedMlp net;
+    for (const LayerView& layer : layers) net.append(layer);
+    *kernel = std::bind_front(&PackedMlp::forward, std::move(net));
     return true;
 }
 

@@ -109,7 +109,7 @@ void multiplyAll(const Products<T>& all, const MatmulOptions& options) {
 
 }  // namespace
 
-Batch batchOf(const Strided& a, const Strided& b, const Strided& c, bool cyclic) {
+/*inline*/ Batch batchOf(const Strided& a, const Strided& b, const Strided& c, bool cyclic) {
     const auto refuse = [&](const auto&... cause) {
         fail("matmul: a is ", text(a.shape), " and b is ", text(b.shape), ", so ", cause...);
     };
@@ -147,7 +147,7 @@ Batch batchOf(const Strided& a, const Strided& b, const Strided& c, bool cyclic)
     return batch;
 }
 
-void cpuProducts(const AnyProducts& products, const MatmulOptions& options) {
+/*inline*/ void cpuProducts(const AnyProducts& products, const MatmulOptions& options) {
     std::visit([&](const auto& all) { multiplyAll(all, options); }, products);
 }
 

@@ -15,9 +15,9 @@
 
 namespace tensorf::inline linked::detail {
 
-std::string lastCause() { return std::generic_category().message(errno); }
+/*inline*/ std::string lastCause() { return std::generic_category().message(errno); }
 
-Bytes readFile(const std::string& path, Index mostBytes) {
+/*inline*/ Bytes readFile(const std::string& path, Index mostBytes) {
     constexpr std::size_t kChunk = 1 << 16;
     const auto close = [](std::FILE* opened) { std::fclose(opened); };
 
@@ -47,14 +47,14 @@ Bytes readFile(const std::string& path, Index mostBytes) {
     return bytes;
 }
 
-Descriptor owned(int descriptor) {
+/*inline*/ Descriptor owned(int descriptor) {
     return {new int(descriptor), [](const int* opened) {
                 ::close(*opened);
                 delete opened;
             }};
 }
 
-void readExactly(const Descriptor& file, Index offset, Index bytes, void* to) {
+/*inline*/ void readExactly(const Descriptor& file, Index offset, Index bytes, void* to) {
     for (Index done = 0; done < bytes;) {
         const Index got =
             ::pread(*file, static_cast<char*>(to) + done, bytes - done, offset + done);
@@ -64,7 +64,7 @@ void readExactly(const Descriptor& file, Index offset, Index bytes, void* to) {
     }
 }
 
-InputFile::InputFile(const std::string& path) {
+/*inline*/ InputFile::InputFile(const std::string& path) {
     // Without O_NONBLOCK, opening a pipe would wait for its writer.
     const int opened = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (opened < 0) fail("cannot open the file: ", lastCause());
@@ -77,13 +77,13 @@ InputFile::InputFile(const std::string& path) {
     if (size_ == 0) fail("the file is empty");
 }
 
-std::string InputFile::peek(Index offset, Index bytes) const {
+/*inline*/ std::string InputFile::peek(Index offset, Index bytes) const {
     std::string result(std::max<Index>(0, std::min(bytes, size_ - offset)), '\0');
     read(offset, std::ssize(result), result.data());
     return result;
 }
 
-OutputFile::OutputFile(const std::string& path) : path_(path) {
+/*inline*/ OutputFile::OutputFile(const std::string& path) : path_(path) {
     struct stat old {};
     const bool exists = ::stat(path.c_str(), &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) {
@@ -102,12 +102,12 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
     if (exists) ::fchmod(descriptor_, old.st_mode & 07777);
 }
 
-OutputFile::~OutputFile() {
+/*inline*/ OutputFile::~OutputFile() {
     if (descriptor_ >= 0) ::close(descriptor_);
     if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-void OutputFile::write(std::string_view bytes, Index offset) {
+/*inline*/ void OutputFile::write(std::string_view bytes, Index offset) {
     constexpr std::size_t kMostAtOnce = 1 << 30;  // macOS refuses more than 2 GiB
     while (!bytes.empty()) {
         const std::size_t wanted = std::min(bytes.size(), kMostAtOnce);
@@ -120,18 +120,18 @@ void OutputFile::write(std::string_view bytes, Index offset) {
     }
 }
 
-void OutputFile::commit() {
+/*inline*/ void OutputFile::commit() {
     require(temporary_.empty() || ::fsync(descriptor_) == 0);
     require(::close(std::exchange(descriptor_, -1)) == 0);
     require(temporary_.empty() || std::rename(temporary_.c_str(), target_.c_str()) == 0);
     temporary_.clear();
 }
 
-void OutputFile::require(bool succeeded) const {
+/*inline*/ void OutputFile::require(bool succeeded) const {
     if (!succeeded) fail(path_, ": cannot write the file: ", lastCause());
 }
 
-void writeFile(const std::string& path, std::initializer_list<std::string_view> parts) {
+/*inline*/ void writeFile(const std::string& path, std::initializer_list<std::string_view> parts) {
     OutputFile file(path);
     for (const std::string_view part : parts) file.append(part);
     file.commit();

@@ -31,11 +31,11 @@ int placeOfName(std::string_view name, std::span<const char* const> names, const
 
 }  // namespace
 
-const char* nameOf(LayerType type) { return kLayerTypeNames.at(std::size_t(type)); }
+/*inline*/ const char* nameOf(LayerType type) { return kLayerTypeNames.at(std::size_t(type)); }
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wswitch"  // a new kind must have a name
-const char* nameOf(Activation::Kind kind) {
+/*inline*/ const char* nameOf(Activation::Kind kind) {
     switch (kind) {
         case Activation::None: return "none";
         case Activation::Relu: return "relu";
@@ -51,11 +51,11 @@ const char* nameOf(Activation::Kind kind) {
 }
 #pragma GCC diagnostic pop
 
-LayerType layerTypeNamed(std::string_view name) {
+/*inline*/ LayerType layerTypeNamed(std::string_view name) {
     return LayerType(placeOfName(name, kLayerTypeNames, "layer type"));
 }
 
-Activation::Kind activationNamed(std::string_view name) {
+/*inline*/ Activation::Kind activationNamed(std::string_view name) {
     std::vector<const char*> names;
     while (const char* next = nameOf(Activation::Kind(names.size()))) names.push_back(next);
     return Activation::Kind(placeOfName(name, names, "activation"));
@@ -93,7 +93,8 @@ Index affordableSamples(const std::vector<Layer>& layers) {
 
 }  // namespace
 
-std::vector<double> referenceForward(const std::vector<Layer>& layers, const Tensorf<1>& input) {
+/*inline*/ std::vector<double> referenceForward(const std::vector<Layer>& layers,
+                                                const Tensorf<1>& input) {
     std::vector<double> in(input.data(), input.data() + input.size());
     for (const Layer& layer : layers) {
         if (layer.type == LayerType::LayerNorm) referenceLayerNorm(in, layer.epsilon);
@@ -114,8 +115,8 @@ std::vector<double> referenceForward(const std::vector<Layer>& layers, const Ten
     return in;
 }
 
-SelfCheck runSelfCheck(const std::vector<Layer>& layers, const Tensorf<2>& inputs,
-                       const Tensorf<2>& outputs) {
+/*inline*/ SelfCheck runSelfCheck(const std::vector<Layer>& layers, const Tensorf<2>& inputs,
+                                  const Tensorf<2>& outputs) {
     const Index rows = std::min(inputs.shape(0), affordableSamples(layers));
     SelfCheck check{inputs.range(0, 0, rows), outputs.range(0, 0, rows), inputs.shape(0)};
     double largest = 0;
@@ -363,7 +364,7 @@ Model readModel(const Safetensors& file, const LoadOptions& options) {
 
 }  // namespace
 
-Model loadModel(const std::string& path, const LoadOptions& options) {
+/*inline*/ Model loadModel(const std::string& path, const LoadOptions& options) {
     return naming(path, [&] {
         const InputFile input(path);
         const auto reader = [&](Index offset, Index bytes, void* to) {
@@ -377,11 +378,11 @@ Model loadModel(const std::string& path, const LoadOptions& options) {
 
 }  // namespace detail
 
-Mlp loadMlp(const std::string& path, const LoadOptions& options) {
+/*inline*/ Mlp loadMlp(const std::string& path, const LoadOptions& options) {
     return detail::loadModel(path, options).net;
 }
 
-Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions& options) {
+/*inline*/ Mlp loadMlp(const void* bytes, std::size_t size, const LoadOptions& options) {
     using namespace detail;
     const auto reader = [bytes](Index offset, Index count, void* to) {
         std::memcpy(to, static_cast<const char*>(bytes) + offset, count);

@@ -91,7 +91,7 @@ void readDescription(PythonText& dictionary, NpyHeader& header) {
 
 }  // namespace
 
-Index npyDataStart(std::string_view file) {
+/*inline*/ Index npyDataStart(std::string_view file) {
     constexpr std::size_t kMostHeaderBytes = 1 << 16;  // a plain array's takes 128
     if (file.starts_with("PK"))
         fail("this is a zip archive, such as .npz; unzip it to get .npy files");
@@ -106,7 +106,7 @@ Index npyDataStart(std::string_view file) {
     return Index(start + length);
 }
 
-NpyHeader parseNpyHeader(std::string_view file) {
+/*inline*/ NpyHeader parseNpyHeader(std::string_view file) {
     NpyHeader header;
     header.dataStart = npyDataStart(file);
     if (header.dataStart > std::ssize(file)) fail("the header is cut short");
@@ -130,7 +130,7 @@ NpyHeader parseNpyHeader(std::string_view file) {
     return header;
 }
 
-std::vector<Index> npySteps(const NpyHeader& header, Index bytesInFile) {
+/*inline*/ std::vector<Index> npySteps(const NpyHeader& header, Index bytesInFile) {
     std::vector<Index> shape = header.shape, steps(shape.size());
     if (header.fortranOrder) std::reverse(shape.begin(), shape.end());
     const Index needed = rowMajorStrides(shape, header.type.bytes, steps);
@@ -144,7 +144,7 @@ std::vector<Index> npySteps(const NpyHeader& header, Index bytesInFile) {
     return steps;
 }
 
-std::string npyHeaderText(NumberType type, Sizes shape) {
+/*inline*/ std::string npyHeaderText(NumberType type, Sizes shape) {
     constexpr Index kPrefix = 10, kAlignment = 64;
     std::string tuple = text(shape);
     if (shape.size() == 1) tuple.insert(tuple.end() - 1, ',');
@@ -247,13 +247,13 @@ void convertNumbers(std::span<const std::byte> values, NumberType from, std::byt
 
 }  // namespace
 
-void swapBytes(std::span<std::byte> numbers, Index numberBytes) {
+/*inline*/ void swapBytes(std::span<std::byte> numbers, Index numberBytes) {
     for (auto number = numbers.begin(); number != numbers.end(); number += numberBytes)
         std::reverse(number, number + numberBytes);
 }
 
-void readNpy(const std::string& path, NumberType type, int rank,
-             const std::function<void*(Sizes)>& makeRoom) {
+/*inline*/ void readNpy(const std::string& path, NumberType type, int rank,
+                        const std::function<void*(Sizes)>& makeRoom) {
     Bytes file = readFile(path);
     naming(path, [&] {
         NpyHeader header =
@@ -272,7 +272,8 @@ void readNpy(const std::string& path, NumberType type, int rank,
     });
 }
 
-void writeNpy(const std::string& path, NumberType type, Sizes shape, const void* values) {
+/*inline*/ void writeNpy(const std::string& path, NumberType type, Sizes shape,
+                         const void* values) {
     const std::string_view bytes(static_cast<const char*>(values),
                                  elementCount(shape) * type.bytes);
     writeFile(path, {npyHeaderText(type, shape), bytes});

@@ -32,7 +32,7 @@ bool isHarmless(char32_t code) {
 
 }  // namespace
 
-std::string withEscapes(std::string_view words) {
+/*inline*/ std::string withEscapes(std::string_view words) {
     std::string result;
     while (!words.empty()) {
         const auto [code, bytes] = firstCharacter(words);
@@ -48,7 +48,7 @@ std::string withEscapes(std::string_view words) {
     return result;
 }
 
-std::string inQuotes(std::string_view words) {
+/*inline*/ std::string inQuotes(std::string_view words) {
     constexpr std::size_t kMostShown = 100;
     const char* end = words.size() > kMostShown ? "...\"" : "\"";
     return '"' + withEscapes(words.substr(0, kMostShown)).append(end);

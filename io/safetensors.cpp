@@ -89,7 +89,7 @@ private:
 
 }  // namespace
 
-Json parseJson(std::string_view source, const char* what) {
+/*inline*/ Json parseJson(std::string_view source, const char* what) {
     JsonBuilder builder(what);
     // The parser would take a zero byte for the end of the text.
     if (source.find('\0') != std::string_view::npos ||
@@ -187,7 +187,7 @@ void readAsFloats(const Safetensors::Reader& reader, Index offset, std::span<flo
 
 }  // namespace
 
-Safetensors::Safetensors(Index fileSize, Reader reader)
+/*inline*/ Safetensors::Safetensors(Index fileSize, Reader reader)
     : fileSize_(fileSize), reader_(std::move(reader)) {
     const std::string headerText = readHeader();
     const Index start = 8 + std::ssize(headerText);
@@ -208,7 +208,7 @@ Safetensors::Safetensors(Index fileSize, Reader reader)
     checkPlaces(start);
 }
 
-std::string Safetensors::readHeader() const {
+/*inline*/ std::string Safetensors::readHeader() const {
     constexpr std::uint64_t kMostHeaderBytes = 1 << 20;  // three times what 1,000 layers take
     std::string start(std::min<Index>(fileSize_, 256), '\0');
     if (start.empty()) fail("the file is empty");
@@ -230,7 +230,7 @@ std::string Safetensors::readHeader() const {
 }
 
 /// The tensors must fill the rest of the file, with no gap and no overlap.
-void Safetensors::checkPlaces(Index start) const {
+/*inline*/ void Safetensors::checkPlaces(Index start) const {
     std::multimap<std::pair<Index, Index>, std::string_view> places;
     for (const auto& [name, entry] : tensors_) places.insert({{entry.begin, entry.end}, name});
     Index reached = start;
@@ -248,7 +248,8 @@ void Safetensors::checkPlaces(Index start) const {
         fail("the file has ", fileSize_, " bytes, but its tensors end at ", reached);
 }
 
-const std::vector<Index>& Safetensors::shape(const std::string& name, std::size_t axes) const {
+/*inline*/ const std::vector<Index>& Safetensors::shape(const std::string& name,
+                                                        std::size_t axes) const {
     const auto found = tensors_.find(name);
     if (found == tensors_.end()) fail("the tensor ", inQuotes(name), " is missing");
     const Entry& entry = found->second;
@@ -261,7 +262,7 @@ const std::vector<Index>& Safetensors::shape(const std::string& name, std::size_
     return entry.shape;
 }
 
-void Safetensors::readValues(const std::string& name, std::span<float> values) const {
+/*inline*/ void Safetensors::readValues(const std::string& name, std::span<float> values) const {
     const Entry& entry = tensors_.at(name);
     if (entry.type == "F64") readAsFloats<double>(reader_, entry.begin, values);
     if (entry.type == "F32") readAsFloats<float>(reader_, entry.begin, values);

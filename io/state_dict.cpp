@@ -296,7 +296,8 @@ void placeNorm(const std::string& name, const PlannedLayer& norm,
 
 }  // namespace
 
-std::vector<PlannedLayer> planStateDict(const Safetensors& file, const std::string& activation) {
+/*inline*/ std::vector<PlannedLayer> planStateDict(const Safetensors& file,
+                                                   const std::string& activation) {
     Modules modules = gatherModules(file);
     if (std::ssize(modules) > kMostLayers)
         fail("the state dict has ", modules.size(), " layers, but the limit is ", kMostLayers);

@@ -48,4 +48,4 @@ done
 echo "installed tensorf in $to"
 
 missing=$(ldd "$to/bin/tensorf" 2>/dev/null | awk '/not found/ { print $1 }' | xargs)
-[ -z "$missing" ] || echo "The command also needs $missing: see $to/share/doc/tensorf/docs/install.md" >&2
+[ -z "$missing" ] || echo "The command also needs $missing: see $to/share/doc/tensorf/docs/building.md" >&2

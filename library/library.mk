@@ -1,4 +1,42 @@
-# The Makefile's part for installing. docs/install.md is the manual.
+# The Makefile's part for other people's programs: the headers, the installation and the package.
+# docs/building.md is the manual.
+
+.PHONY: single install uninstall dist tarball
+
+# ---- Headers ----
+
+single: $(BUILD)/tensorf.h ## write build/tensorf.h, the CPU engine in one header
+
+ENGINE_FILES := $(wildcard *.h fast/*.h fast/*.cpp io/*.h io/*.cpp library/*.h models/*.h)
+
+$(BUILD)/tensorf.h: library/single.sh $(ENGINE_FILES)
+	@mkdir -p $(@D) && $(SAY) "write $@"
+	@library/single.sh >$@.tmp && mv $@.tmp $@
+
+# <tensorf/engine.h>, and what it includes. The library has the call of BLAS already, so a program
+# needs no <cblas.h>.
+$(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
+	@rm -rf $@ && for file in $$($(CXX) -std=c++20 $(INCLUDES) -MM -MT '' -x c++ library/engine.h | tr -d ':\\'); do \
+	    copy=$@/$${file#library/} && mkdir -p $$(dirname $$copy) && sed -e 's|^#include "\(.*\)"|#include <tensorf/\1>|' \
+	        -e 's|^#define TENSORF_INCLUDED|#define TENSORF_NO_BLAS\n&|' $$file >$$copy || exit; done
+
+# ---- ARCH=any. Every 64-bit Arm has the one width of vector that we use ----
+
+ifeq ($(ARCH)$(findstring x86_64,$(shell $(CXX) -dumpmachine)),anyx86_64)
+$(if $(CLANG),$(error ARCH=any and make dist need g++, for its -fwhole-program))
+withAvx2 := -mavx2 -mfma -mbmi -mbmi2
+withAvx512 := $(withAvx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+withVnni := $(withAvx512) -mavx512vnni
+SETS := $(patsubst %,$(OBJ)/library/any/%.o,withAvx2 withAvx512 withVnni)
+$(BUILD)/libtensorf.a: $(SETS)
+$(OBJ)/library/engine.cpp.o: FOLDER_FLAGS += -DTENSORF_ANY
+
+$(SETS): $(OBJ)/library/any/%.o: library/any/kernels.cpp $(BUILD)/compile-options
+	@mkdir -p $(@D) && $(SAY) "compile $< $*"
+	@$(COMPILE) $(OPTIMISE) $($*) -fwhole-program -DTENSORF_SET=$* -MMD -MP -c $< -o $@
+endif
+
+# ---- Installing ----
 
 PREFIX ?= /usr/local
 
@@ -11,31 +49,15 @@ PACKAGE = library/package.sh $(PACKAGED) '$(strip $(CONSUMER_LIBS))'
 install uninstall: export PREFIX := $(PREFIX)
 install uninstall: export DESTDIR := $(DESTDIR)
 
-.PHONY: install uninstall dist tarball
 install: $(PACKAGED) ## install the command, the model and the library in PREFIX (/usr/local)
 	@$(PACKAGE) install
 
 uninstall: ## remove them again
 	@library/install.sh --uninstall
 
+# A package is for other machines, so it has CUDA if there is a toolkit, with a GPU or without.
 dist: ## pack the same into a tarball for any processor of this kind
-	@$(MAKE) ARCH=any PRODUCTS=$(BUILD)/dist tarball
+	@$(MAKE) ARCH=any BUILD=$(BUILD)/dist CUDA=$(if $(filter file,$(origin CUDA)),$(if $(NVCC),1,0),$(CUDA)) tarball
 
 tarball: $(PACKAGED)
-	@$(PACKAGE) tarball $(BUILD) $(shell uname -m)$(if $(filter 1,$(CUDA)),-cuda)
-
-.PHONY: single
-single: $(BUILD)/tensorf.h ## write build/tensorf.h, the CPU engine in one header
-
-ENGINE_FILES := $(wildcard *.h fast/*.h fast/*.cpp io/*.h io/*.cpp library/*.h models/*.h)
-
-$(BUILD)/tensorf.h: scripts/single.sh $(ENGINE_FILES)
-	@mkdir -p $(@D) && $(SAY) "write $@"
-	@scripts/single.sh >$@.tmp && mv $@.tmp $@
-
-# The headers as a program sees them: <tensorf/engine.h>, and what it includes. The library has the
-# call of BLAS already, so a program needs no <cblas.h>.
-$(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
-	@rm -rf $@ && for file in $$($(CXX) -std=c++20 $(INCLUDES) -MM -MT '' -x c++ library/engine.h | tr -d ':\\'); do \
-	    mkdir -p $$(dirname $@/$${file#library/}); \
-	    sed 's|^#include "\(.*\)"|#include <tensorf/\1>|; s|^#define TENSORF_INCLUDED|#define TENSORF_NO_BLAS\n&|' $$file >$@/$${file#library/}; done
+	@$(PACKAGE) tarball $(dir $(BUILD)) $(shell uname -m)$(if $(filter 1,$(CUDA)),-cuda)

@@ -26,7 +26,7 @@ put share/tensorf/models models/digits.safetensors
 put share/tensorf/models/samples models/samples/*.jpg models/samples/*.png
 put share/tensorf/models models/export.py models/model_file.py
 put share/tensorf/models/exporter models/exporter/*.py
-put share/doc/tensorf README.md LICENSE docs
+put share/doc/tensorf README.md CHANGELOG.md LICENSE docs
 put lib/pkgconfig library/*.pc
 put lib/cmake/tensorf library/*.cmake
 sed -i "s|@VERSION@|$version|; s|@LIBS@|$libs|" "$root"/lib/pkgconfig/* "$root"/lib/cmake/tensorf/*
@@ -35,8 +35,8 @@ chmod -R u+w,a+rX "$root"
 if [ "$action" = install ]; then
     "$root/install.sh"
 else
-    ln -s share/doc/tensorf/docs/install.md "$root/README.md"
-    tar -C "$scratch" --owner=0 --group=0 --sort=name -czf "$7/$name.part" "$name"
-    mv "$7/$name.part" "$7/$name.tar.gz"
-    echo "write $7/$name.tar.gz"
+    ln -s share/doc/tensorf/docs/building.md "$root/README.md"
+    tar -C "$scratch" --owner=0 --group=0 --sort=name -czf "$7$name.part" "$name"
+    mv "$7$name.part" "$7$name.tar.gz"
+    echo "write $7$name.tar.gz"
 fi

@@ -1,6 +1,7 @@
 // The shape of the source tree, as docs/tour.md gives it.
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "tests/support.h"
 
@@ -53,6 +54,17 @@ TEST_CASE("includes point one way, and only the bench command knows bench/") {
             if (file.starts_with("commands/bench") && header.starts_with("bench/")) continue;
             CHECK_MESSAGE(rowOf(header) >= rowOf(file), file, " includes ", header);
         }
+}
+
+TEST_CASE("five files are the only source at the root, and they include nothing else of ours") {
+    const std::set<std::string> core{"tensor.h", "ops.h", "models/mlp.h", "kernels.cu", "main.cpp"};
+    for (const auto& file : std::filesystem::directory_iterator("."))
+        for (const char* ending : {".h", ".cpp", ".cuh", ".cu"})
+            if (file.path().extension() == ending) CHECK(core.contains(file.path().filename()));
+    for (const std::string& file : core)
+        for (const std::string& line : linesOf(file))
+            if (line.starts_with("#include \""))
+                CHECK(core.contains(line.substr(10, line.size() - 11)));
 }
 
 // The linker would take one type's functions, or those of a vector of it, for the other's.

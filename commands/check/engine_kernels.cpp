@@ -97,11 +97,11 @@ const Registered kEntries[]{
     named("argmax-cpu-plain", kLoops.argmax),
     named("argmax-gpu-plain", kGpu.plain.argmax),
     named("correlate-cpu-plain", kLoops.correlate),
-    named("correlate-cpu-simd", tunedCorrelate),
+    named("correlate-cpu-simd", cpuKernels.correlate),
     named("correlate-gpu-plain", kGpu.plain.correlate),
     named("correlate-gpu-mma", kGpu.tuned.correlate, whyNoTensorCores),
     named("beamform-cpu-plain", kLoops.beamform),
-    named("beamform-cpu-simd", tunedBeamform),
+    named("beamform-cpu-simd", cpuKernels.beamform),
     named("beamform-gpu-plain", kGpu.plain.beamform),
     named("beamform-gpu-mma", kGpu.tuned.beamform, whyNoTensorCores),
 };

@@ -2,13 +2,192 @@
 //
 // For each channel it is a product of samples (times, inputs) and weights (inputs, beams). A block
 // takes some times and some beams, and walks through the inputs, while later stages of both are on
-// their way to shared memory. Samples become F16 in registers; weights.cuh prepares the weights.
+// their way to shared memory. Samples become F16 in registers.
+#include <cuda_fp16.h>
+
 #include "fast/gpu_kernels.cuh"
-#include "fast/radio/float_beams.cuh"
+#include "fast/radio/lines.cuh"
 #include "fast/radio/output.cuh"
 #include "fast/radio/repack.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
+
+// ---- The weights ----
+//
+// A beamformer's weights, made ready for the tensor cores.
+//
+// Their F16 holds a sample of 8 bits exactly, but only 11 bits of a weight. So a weight becomes
+// two: a high part, and a low one for what that leaves. F16's range is narrow too, so first the
+// weights of each beam and channel are scaled by a power of two, to bring the largest near its top.
+
+constexpr int kChunk = 32;       // positions along a line: four pieces, and two of mma's steps
+constexpr int kBeamsInTile = 8;  // mma's n
+
+/// Eight beams for one chunk, as a warp reads them: lane l has beam l / 4 at the positions of
+/// piece l % 4. A sum may take its terms in any order, so k need not be in the order of the manual.
+struct WeightTile {
+    enum Part { HighRe, HighIm, LowRe, LowIm, Parts };
+    uint4 parts[Parts][kWarpSize];
+};
+
+struct SplitWeights {
+    View<WeightTile, 3> tiles;  // (channels, chunks, tiles of beams), with zeros as padding
+    View<float, 2> scales;      // (channels, beams): what undoes the scaling, or kTooWide
+};
+
+/// The beam has weights that two F16s cannot hold to a float's precision, so they are left out.
+constexpr float kTooWide = 0;
+
+__device__ inline float sizeOf(Complex<float> w) {
+    return isnan(w.re + w.im) ? INFINITY : fmaxf(fabsf(w.re), fabsf(w.im));
+}
+
+/// The power of two that the weights are divided by. The warp's lanes share the looking.
+__device__ inline float scaleOf(const Weights& w, Index beam, Index channel, Index inputs) {
+    float largest = 0, smallest = INFINITY;
+    for (Index input = laneOfThread(); input < inputs; input += kWarpSize) {
+        const float size = sizeOf(w(beam, channel, input));
+        largest = fmaxf(largest, size), smallest = size == 0 ? smallest : fminf(smallest, size);
+    }
+    largest = acrossWarp(largest, [](float a, float b) { return fmaxf(a, b); });
+    smallest = acrossWarp(smallest, [](float a, float b) { return fminf(a, b); });
+    if (largest == 0) return 1;
+    // From 2¹⁴ down to 2⁻³, a low part's last place, 2⁻²⁴, is still fine enough.
+    if (largest < 0x1p-100f || largest > 0x1p100f || smallest < largest * 0x1p-17f) return kTooWide;
+    return __uint_as_float(__float_as_uint(largest) & 0x7f800000) * 0x1p-14f;
+}
+
+/// A warp for each channel and beam, those of the padding too.
+static __global__ void splitKernel(Weights w, Samples<Ci8> x, SplitWeights split) {
+    const Index beams = split.tiles.shape[2] * kBeamsInTile, item = firstItem() / kWarpSize;
+    const Index channel = item / beams, beam = item % beams, inputs = x.shape[2];
+    const float scale = beam < w.beams ? scaleOf(w, beam, channel, inputs) : kTooWide;
+    if (beam < w.beams && laneOfThread() == 0) split.scales(channel, beam) = scale;
+
+    // A lane takes two positions, and so one word of each part.
+    const int lead = leadOf(&x(0, channel, 0));
+    const float factor = scale == kTooWide ? 0 : 1 / scale;
+    const auto at = [&](Index input) {
+        if (factor == 0 || input < 0 || input >= inputs) return float2{0, 0};
+        const Complex<float> weight = w(beam, channel, input);
+        return float2{weight.re * factor, weight.im * factor};
+    };
+#pragma unroll 4
+    for (Index pair = laneOfThread(); pair < split.tiles.shape[1] * kChunk / 2; pair += kWarpSize) {
+        const float2 first = at(2 * pair - lead), second = at(2 * pair + 1 - lead);
+        WeightTile& tile = split.tiles(channel, 2 * pair / kChunk, beam / kBeamsInTile);
+        const auto put = [&](int high, int low, float a, float b) {
+            const int word = int(beam % kBeamsInTile * kChunk / 2 + pair % (kChunk / 2));
+            const __half2 rounded = __floats2half2_rn(a, b);
+            reinterpret_cast<__half2*>(tile.parts[high])[word] = rounded;
+            reinterpret_cast<__half2*>(tile.parts[low])[word] =
+                __floats2half2_rn(a - __low2float(rounded), b - __high2float(rounded));
+        };
+        put(WeightTile::HighRe, WeightTile::LowRe, first.x, second.x);
+        put(WeightTile::HighIm, WeightTile::LowIm, first.y, second.y);
+    }
+}
+
+// ---- In floats ----
+//
+// The beamformer in plain float arithmetic, a tile at a time: for samples of more than 8 bits, and
+// for the beams whose weights are too wide for the tensor cores.
+
+/// A thread takes one time of a block's 128, and all of its 16 beams.
+constexpr int kFloatTimes = 128, kFloatBeams = 16, kFloatInputs = 32;
+
+template <class T>
+__device__ float2 asFloats(T z) {
+    return float2{float(z.re), float(z.im)};
+}
+__device__ inline float2 asFloats(Ci4 z) { return float2{float(z.re()), float(z.im())}; }
+
+__device__ inline void addProduct(Complex<float>& sum, float2 w, float2 z) {
+    sum.re = fmaf(w.x, z.x, fmaf(-w.y, z.y, sum.re));
+    sum.im = fmaf(w.x, z.y, fmaf(w.y, z.x, sum.im));
+}
+
+/// Of some inputs. A float4 is two of them, so that one read of shared memory feeds more sums.
+struct FloatTile {
+    float4 samples[kFloatTimes][kFloatInputs / 2 + 1], weights[kFloatBeams][kFloatInputs / 2];
+
+    template <class T>
+    __device__ void fill(const Weights& w, const Samples<T>& x, Index channel, Index firstBeam,
+                         Index firstTime, Index firstInput) {
+        constexpr int kWarps = kFloatTimes / kWarpSize;
+        const int lane = laneOfThread(), warp = int(threadIdx.x) / kWarpSize;
+        const Index input = firstInput + lane;
+        const int times =
+            input < x.shape[2] ? int(min(x.shape[0] - firstTime, Index{kFloatTimes})) : 0;
+        const T* from = &x(firstTime + warp, channel, input);
+#pragma unroll 16
+        for (int row = warp; row < kFloatTimes; row += kWarps, from += kWarps * x.stride[0])
+            reinterpret_cast<float2*>(samples[row])[lane] = asFloats(row < times ? *from : T{});
+        for (int row = warp; row < kFloatBeams; row += kWarps) {
+            const bool inside = input < x.shape[2] && firstBeam + row < w.beams;
+            reinterpret_cast<float2*>(weights[row])[lane] =
+                asFloats(inside ? w(firstBeam + row, channel, input) : Complex<float>{});
+        }
+    }
+
+    __device__ void addTo(Complex<float> (&sums)[kFloatBeams], unsigned wanted) const {
+        float4 z[kFloatInputs / 2];
+#pragma unroll
+        for (int i = 0; i < kFloatInputs / 2; ++i) z[i] = samples[threadIdx.x][i];
+#pragma unroll
+        for (int beam = 0; beam < kFloatBeams; ++beam) {
+            if ((wanted >> beam & 1) == 0) continue;
+            Complex<float> even{}, odd{};  // short sums lose less
+#pragma unroll
+            for (int i = 0; i < kFloatInputs / 2; ++i) {
+                const float4 w = weights[beam][i];
+                addProduct(even, {w.x, w.y}, {z[i].x, z[i].y}),
+                    addProduct(odd, {w.z, w.w}, {z[i].z, z[i].w});
+            }
+            sums[beam].re += even.re + odd.re, sums[beam].im += even.im + odd.im;
+        }
+    }
+};
+
+/// With `scales`, only the beams that are kTooWide. `slices` blocks share the times of a tile.
+template <class T>
+__global__ void __launch_bounds__(kFloatTimes, 4)
+    floatBeamsKernel(Weights w, Samples<T> x, Results y, View<float, 2> scales, Index slices) {
+    const Index tiles = ceilDiv(w.beams, kFloatBeams), channel = blockIdx.x / tiles / slices;
+    const Index firstBeam = blockIdx.x % tiles * kFloatBeams, mine = firstBeam + laneOfThread();
+    const bool exists = laneOfThread() < kFloatBeams && mine < w.beams;
+    const unsigned wanted = __ballot_sync(
+        kAllLanes, exists && (scales.data == nullptr || scales(channel, mine) == kTooWide));
+    if (wanted == 0) return;
+    __shared__ FloatTile tile;
+    for (Index first = blockIdx.x / tiles % slices * kFloatTimes; first < x.shape[0];
+         first += slices * kFloatTimes) {
+        Complex<float> sums[kFloatBeams] = {};
+        for (Index input = 0; input < x.shape[2]; input += kFloatInputs) {
+            tile.fill(w, x, channel, firstBeam, first, input);
+            __syncthreads();
+            tile.addTo(sums, wanted);
+            __syncthreads();
+        }
+#pragma unroll
+        for (int beam = 0; beam < kFloatBeams; ++beam)
+            if ((wanted >> beam & 1) != 0 && first + threadIdx.x < x.shape[0])
+                y.put(channel, firstBeam + beam, first + threadIdx.x, sums[beam]);
+    }
+}
+
+template <class T>
+void floatBeams(const Weights& w, const Samples<T>& x, const Results& y, View<float, 2> scales,
+                Stream stream) {
+    // With scales, most blocks only look and leave, so there are few.
+    const Index tiles = x.shape[1] * ceilDiv(w.beams, kFloatBeams),
+                blocks = scales.data ? 512 : 1 << 16;
+    const Index slices = std::min(ceilDiv(blocks, tiles), ceilDiv(x.shape[0], kFloatTimes));
+    CHECKED(launchLarge(floatBeamsKernel<T>, tiles * slices, kFloatTimes, 0, stream, w, x, y,
+                        scales, slices));
+}
+
+// ---- The kernel ----
 
 namespace {
 
