@@ -1,9 +1,13 @@
 // The GPU's side of tensor.h and ops.h: its memory, the call of cuBLAS, and the plain kernels.
 //
 // A kernel is the body of a loop. Where the CPU runs `for (i = 0; i < n; ++i) body(i)`, the GPU
-// starts n threads, in blocks, and each finds its own i. A launch, kernel<<<blocks,
-// threads>>>(...), only queues work on a stream and returns; work on one stream runs in order. The
-// last function enters all of this in the tables. Read main.cpp next.
+// starts n threads, in blocks, and each finds its own i. A __global__ function is such a body, and
+// a
+// __device__ function one that it may call. The CPU launches it with
+//
+//     kernel<<<blocks, threads in each, bytes of memory that they share, stream>>>(arguments);
+//
+// which only queues the work and returns. Work on one stream runs in order. Read main.cpp next.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 
@@ -131,17 +135,15 @@ bool cublasMatmul(Matrix left, Matrix right, Matrix out, const MatmulOptions& op
 // ---- The plain kernels ----
 
 constexpr int kThreads = 256;  // of a block
-constexpr int kWarp = 32;      // threads that run each instruction together
+constexpr int kWarp = 32;      // threads, called lanes, that run each instruction together
 
 /// Blocks for a thread to each item, up to a cap that already fills any GPU many times over.
 /// A kernel walks from firstItem() in steps of itemStep(), so that the cap loses none.
 unsigned blocksFor(Index items) { return std::min<Index>(ceilDiv(items, kThreads), 1 << 16); }
 
+/// This is thread threadIdx of blockDim, in block blockIdx of gridDim.
 __device__ Index firstItem() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ Index itemStep() { return Index{gridDim.x} * blockDim.x; }
-
-/// A launch returns no status, so CUDA is asked for it.
-#define LAUNCHED() (CHECKED(cudaGetLastError()), true)
 
 /// Threads with neighbouring numbers take neighbouring columns, because the GPU fetches
 /// neighbouring addresses for a warp in one go.
@@ -154,7 +156,8 @@ __global__ void matmulKernel(Matrix a, Matrix b, Matrix c, MatmulOptions options
 bool matmul(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
     const unsigned blocks = blocksFor(c.shape[0] * c.shape[1]);
     matmulKernel<<<blocks, kThreads, 0, options.stream>>>(a, b, c, options);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());  // a launch returns no status itself
+    return true;
 }
 
 __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activation activation) {
@@ -166,7 +169,8 @@ __global__ void biasAndActivateKernel(Matrix x, Vector bias, Matrix y, Activatio
 bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream) {
     const unsigned blocks = blocksFor(x.shape[0] * x.shape[1]);
     biasAndActivateKernel<<<blocks, kThreads, 0, stream>>>(x, bias, y, activation);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());
+    return true;
 }
 
 /// Here threads cooperate: a warp takes a row. To combine one value from each of its 32 lanes, each
@@ -188,7 +192,8 @@ __global__ void softmaxKernel(Matrix x, Matrix y) {
 
 bool softmax(Matrix x, Matrix y, Stream stream) {
     softmaxKernel<<<blocksFor(x.shape[0] * kWarp), kThreads, 0, stream>>>(x, y);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());
+    return true;
 }
 
 __global__ void argmaxKernel(Matrix x, View<Index, 1> labels) {
@@ -198,7 +203,8 @@ __global__ void argmaxKernel(Matrix x, View<Index, 1> labels) {
 
 bool argmax(Matrix x, View<Index, 1> labels, Stream stream) {
     argmaxKernel<<<blocksFor(x.shape[0]), kThreads, 0, stream>>>(x, labels);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());
+    return true;
 }
 
 /// A thread for each (channel, i, j). Those above the diagonal, nearly half, have nothing to do.
@@ -217,7 +223,8 @@ bool correlate(const AnySamples& samples, const Results& c, Stream stream) {
         correlateKernel<T><<<blocks, kThreads, 0, stream>>>(x, c);
     };
     std::visit(launch, samples);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());
+    return true;
 }
 
 /// A thread for each (channel, beam, time).
@@ -234,7 +241,8 @@ bool beamform(const Weights& w, const AnySamples& samples, const Results& y, Str
         beamformKernel<T><<<blocks, kThreads, 0, stream>>>(w, x, y);
     };
     std::visit(launch, samples);
-    return LAUNCHED();
+    CHECKED(cudaGetLastError());
+    return true;
 }
 
 }  // namespace
@@ -250,6 +258,6 @@ bool addPlainKernels() {
     return true;
 }
 
-[[maybe_unused]] static const bool kAdded = addPlainKernels();
+[[maybe_unused]] static const bool kAdded = addPlainKernels();  // before main starts
 
 }  // namespace tensorf::inline linked::detail::gpu

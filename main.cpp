@@ -1,9 +1,9 @@
-// The demo, top to bottom: pictures become digits, and antennas' noise becomes a sky and beams.
-//
+// The demo, top to bottom: pictures become digits, and antennas' noise becomes a sky and beams. It
+// needs OpenBLAS, stb, nlohmann/json and the folder models/, and one of these lines:
+// clang-format off
 //     g++ -std=c++20 -I. main.cpp -lopenblas && ./a.out
-//     nvcc -std=c++20 --expt-relaxed-constexpr -I. main.cpp kernels.cu -lopenblas -lcublas &&
-//     ./a.out
-//
+//     nvcc -std=c++20 --expt-relaxed-constexpr -I. main.cpp kernels.cu -lopenblas -lcublas && ./a.out
+// clang-format on
 // Every answer comes from a plain loop of ops.h, so an edit there shows here. Each workload also
 // runs through the vendor's library, and through a tuned kernel if one is linked; all must agree.
 #include <chrono>
@@ -25,8 +25,8 @@ using namespace tensorf;
 using namespace tensorf::detail;
 namespace fs = std::filesystem;
 
-/// One more entry: from a photo to the digit in it, (28, 28). While it is empty, the demo reads
-/// pictures that have that size already.
+/// From a photo to the digit in it, (28, 28). `make run` links code that fills this in; without it,
+/// the demo reads pictures that have that size already.
 Tensorf<2> (*findDigitInPhoto)(const std::string& path) = nullptr;
 
 namespace {
@@ -38,11 +38,7 @@ using Work = std::function<void()>;
 
 Place place = Place::Cpu;  // of all the demo's operands
 bool timed = true;
-struct Times {
-    const char* operation;
-    double plain = 0, vendor = 0, tuned = 0;  // microseconds
-};
-std::vector<Times> allTimes;
+std::ostringstream times;  // a line for each workload
 
 template <class T, int N>
 Tensor<T, N> copyTo(Place side, const Tensor<T, N>& tensor) {
@@ -61,10 +57,11 @@ Values valuesOf(const Tensor<T, N>& tensor) {
 /// Sums in another order round differently, so equal means close.
 void requireEqual(const char* operation, const Values& plain, const Values& other,
                   const char* source) {
+    if (plain.size() != other.size()) fail(operation, ": ", source, " gives another size");
     float largest = 0;
     for (const float value : other) largest = std::max(largest, std::abs(value));
     for (std::size_t i = 0; i < plain.size(); ++i)
-        if (!(std::abs(plain[i] - other[i]) <= 1e-4f * largest))
+        if (!std::isfinite(other[i]) || !(std::abs(plain[i] - other[i]) <= 1e-4f * largest))
             fail(operation, ": output ", i, " is ", plain[i], " by the plain loop, but ", other[i],
                  " by ", source);
 }
@@ -82,27 +79,28 @@ double microsecondsOf(const Work& work) {
     return best.count();
 }
 
-/// Runs a workload three ways, by taking rows out of the table. The plain loop goes last, so its
-/// answer stays in the output. `read` gives the values that are compared.
+/// Runs a workload three ways, by taking rows out of the table, and returns the plain loop's output
+/// on the CPU. `read` gives the values that are compared.
 template <class Entry, class Output>
-void race(const char* operation, Entry Entries::*entry, const Output& output, const Work& work,
-          const Work& byVendor, Values (*read)(const Output&) = valuesOf) {
+Output race(const char* operation, Entry Entries::*entry, const Output& output, const Work& work,
+            const Work& byVendor, Values (*read)(const Output&) = valuesOf) {
     Table& rows = table(place == Place::Device);
     const Table all = rows;
-    const auto run = [&](const Table& allowed, const Work& way, double& microseconds) {
+    const auto run = [&](const Table& allowed, const Work& way) {
         rows = allowed;
         output.zero();
         way();
-        if (timed) microseconds = microsecondsOf(way);
+        if (timed) times << std::setw(12) << microsecondsOf(way);
         rows = all;
-        return read(output);
+        return copyTo(Place::Cpu, output);
     };
-    Times& times = allTimes.emplace_back(Times{operation});
-    const Values tuned = all.tuned.*entry ? run(all, work, times.tuned) : Values();
-    const Values vendor = run({.vendor = all.vendor, .plain = all.plain}, byVendor, times.vendor);
-    const Values plain = run({.plain = all.plain}, work, times.plain);
-    requireEqual(operation, plain, vendor, place == Place::Device ? "cuBLAS" : "BLAS");
-    if (!tuned.empty()) requireEqual(operation, plain, tuned, "the tuned kernel");
+    times << "\n  " << std::setw(12) << operation << std::fixed << std::setprecision(1);
+    const Output plain = run({.plain = all.plain}, work);
+    const Output vendor = run({.vendor = all.vendor, .plain = all.plain}, byVendor);
+    requireEqual(operation, read(plain), read(vendor), "the vendor's library");
+    if (all.tuned.*entry)
+        requireEqual(operation, read(plain), read(run(all, work)), "the tuned kernel");
+    return plain;
 }
 
 char shade(double share) { return " .:-=+*#%@"[int(std::clamp(share, 0.0, 0.99) * 10)]; }
@@ -126,8 +124,8 @@ std::map<std::string, Tensorf<2>> readTensors(const fs::path& path) try {
     for (const auto& [name, entry] : entries.items()) {
         if (name == "__metadata__") continue;
         if (entry.at("dtype") != "F32") fail(name, " is not of floats");
-        const auto& shape = entry.at("shape");
-        const Tensorf<2> values(shape.size() == 2 ? Index(shape.front()) : 1, Index(shape.back()));
+        const std::vector<Index> shape = entry.at("shape");
+        const Tensorf<2> values(shape.size() == 1 ? 1 : shape.at(0), shape.at(shape.size() - 1));
         file.seekg(8 + length + Index(entry.at("data_offsets").at(0)));
         file.read(reinterpret_cast<char*>(values.data()), values.size() * Index{sizeof(float)});
         tensors[name] = values;
@@ -148,50 +146,56 @@ Tensorf<2> readSmallPicture(const std::string& path) {
     return pixels;
 }
 
-/// x (batch, 784): a row of pixels for each picture. Returns the probabilities and the labels.
-std::pair<Tensorf<2>, Tensor<Index, 1>> classify(const fs::path& weights, const Tensorf<2>& x) {
+/// x (batch, 784): a row of pixels for each picture. Returns the scores, (batch, 10).
+Tensorf<2> runNetwork(const fs::path& weights, const Tensorf<2>& x) {
     const auto tensors = readTensors(weights);
-    const auto layer = [&](const std::string& name, Activation activation) {
-        return Layer{tensors.at(name + ".weight"), tensors.at(name + ".bias").slice(0), activation};
+    const auto tensor = [&](const std::string& name) {
+        if (!tensors.contains(name)) fail(weights.string(), ": there is no tensor ", name);
+        return copyTo(place, tensors.at(name));
     };
-    Mlp net({layer("layers.0", Activation::Relu), layer("layers.1", Activation::Relu),
-             layer("layers.2", Activation::None)});
+    Mlp net({{tensor("layers.0.weight"), tensor("layers.0.bias").slice(0), Activation::Relu},
+             {tensor("layers.1.weight"), tensor("layers.1.bias").slice(0), Activation::Relu},
+             {tensor("layers.2.weight"), tensor("layers.2.bias").slice(0), Activation::None}});
     if (place == Place::Device) net.copyToDevice();
 
     // The first layer's product, which is most of the work.
-    const Tensorf<2> w = copyTo(place, tensors.at("layers.0.weight")),
-                     hidden({x.shape(0), w.shape(0)}, place);
+    const Tensorf<2> w = tensor("layers.0.weight"), hidden({x.shape(0), w.shape(0)}, place);
     const Work multiply = [&] { matmul(x, w.transpose(), hidden); };
     race("matmul", &Entries::matmul, hidden, multiply, multiply);
 
     // The training stored a few inputs with their outputs, which try what follows the product.
-    const Tensorf<2>&examples = tensors.at("check.inputs"), found(examples.shape(0), net.outputs());
-    net.forward(examples, found, {.kernel = Kernel::Layers});
-    requireEqual("affine's bias and activation", valuesOf(found),
-                 valuesOf(tensors.at("check.outputs")), "the training");
+    const Tensorf<2> expected = tensor("check.outputs"), found(expected.shape());
+    net.forward(tensor("check.inputs"), found, {.kernel = Kernel::Layers});
+    requireEqual("affine's bias and activation", valuesOf(found), valuesOf(expected),
+                 "the training");
 
-    const Tensorf<2> scores({x.shape(0), net.outputs()}, place), probabilities(scores.shape());
+    const Tensorf<2> scores({x.shape(0), net.outputs()}, place);
     const Work forward = [&] {
-        net.forward(x, scores,
-                    {.kernel = table(x.onDevice()).tuned.network ? Kernel::Fused : Kernel::Layers});
+        const bool hasFused = bool(table(x.onDevice()).tuned.network);
+        net.forward(x, scores, {.kernel = hasFused ? Kernel::Fused : Kernel::Layers});
     };
-    race("forward", &Entries::network, scores, forward, forward);
+    return race("forward", &Entries::network, scores, forward, forward);
+}
 
-    const Tensor<Index, 1> labels(x.shape(0));
-    softmax(scores, probabilities);
-    argmax(scores, labels);
-    scores.copyToCpu(), probabilities.copyToCpu(), labels.copyToCpu();
+/// These two operations have no second kernel, so the standard library checks them.
+void checkRow(const Tensorf<1>& scores, const Tensorf<1>& probabilities, Index label) {
+    const std::valarray<float> x(scores.data(), scores.size());
+    const std::valarray<float> shares = std::exp(x - x.max()) / std::exp(x - x.max()).sum();
+    requireEqual("softmax", valuesOf(probabilities), {begin(shares), end(shares)}, "its formula");
+    requireEqual("argmax", {float(label)}, {float(std::ranges::max_element(x) - begin(x))},
+                 "max_element");
+}
 
-    // These two have no second kernel, so the standard library checks them.
-    for (Index row = 0; row < x.shape(0); ++row) {
-        const std::valarray<float> score(&scores(row, 0), net.outputs());
-        const std::valarray<float> share = std::exp(score) / std::exp(score).sum();
-        requireEqual("softmax", valuesOf(probabilities.slice(row)), {begin(share), end(share)},
-                     "its formula");
-        requireEqual("argmax", {float(labels[row])},
-                     {float(std::ranges::max_element(score) - begin(score))}, "max_element");
+void drawDigit(const Tensorf<2>& ink, const Tensorf<1>& probabilities) {
+    for (int line = 0; line < 14; ++line) {  // a character is twice as tall as it is wide
+        std::string cells;
+        for (int i = 0; i < 28; ++i) cells += shade((ink(2 * line, i) + ink(2 * line + 1, i)) / 2);
+        std::printf("  |%s|", cells.c_str());
+        if (const int digit = line - 2; digit >= 0 && digit < 10)
+            std::printf("  %d %-20s %5.1f %%", digit, bar(probabilities[digit]).c_str(),
+                        100 * probabilities[digit]);
+        std::printf("\n");
     }
-    return {probabilities, labels};
 }
 
 /// Each picture's name starts with its digit. Returns whether all are read so.
@@ -211,20 +215,16 @@ bool readDigits(const fs::path& models) {
     for (float& pixel : std::span(ink.data(), ink.size())) pixel /= 255;
 
     // An operation runs where its inputs are, so this copy is all that the GPU needs.
-    const auto [probabilities, labels] =
-        classify(models / "digits.safetensors", copyTo(place, ink.reshape(batch, -1)));
+    const Tensorf<2> x = copyTo(place, ink.reshape(batch, -1));
+    const Tensorf<2> scores = runNetwork(models / "digits.safetensors", x),
+                     probabilities(scores.shape());
+    const Tensor<Index, 1> labels(batch);
+    softmax(scores, probabilities);
+    argmax(scores, labels);
+    for (Index i = 0; i < batch; ++i) checkRow(scores.slice(i), probabilities.slice(i), labels[i]);
 
     std::printf("What the network sees in %s:\n", pictures[shown].filename().c_str());
-    for (int line = 0; line < 14; ++line) {  // a character is twice as tall as it is wide
-        std::string cells;
-        for (int i = 0; i < 28; ++i)
-            cells += shade((ink(shown, 2 * line, i) + ink(shown, 2 * line + 1, i)) / 2);
-        std::printf("  |%s|", cells.c_str());
-        if (const int digit = line - 2; digit >= 0 && digit < 10)
-            std::printf("  %d %-20s %5.1f %%", digit, bar(probabilities(shown, digit)).c_str(),
-                        100 * probabilities(shown, digit));
-        std::printf("\n");
-    }
+    drawDigit(ink.slice(shown), probabilities.slice(shown));
     bool allRight = true;
     for (Index i = 0; i < batch; ++i) {
         const std::string name = pictures[i].filename();
@@ -238,7 +238,7 @@ bool readDigits(const fs::path& models) {
 
 // ---- The sky ----
 
-constexpr Index kAntennas = 32, kTimes = 64;  // few, so that an emulated GPU needs only seconds
+constexpr Index kAntennas = 32, kTimes = 64;
 constexpr double kTurn = 2 * std::numbers::pi;
 
 /// A place in the sky, in tenths of the way from straight up to the horizon.
@@ -270,25 +270,26 @@ Cf32 weight(Direction from, Index antenna) {
 /// under louder noise of the antenna's own.
 Tensor<Ci8, 3> observe() {
     std::mt19937 random(1);
-    const auto hiss = [&](int most) {
-        return Cf32{float(int(random() % (2 * most + 1)) - most),
-                    float(int(random() % (2 * most + 1)) - most)};
-    };
+    const auto volts = [&](int most) { return float(int(random() % (2 * most + 1)) - most); };
+    const auto hiss = [&](int most) { return Cf32{volts(most), volts(most)}; };
     const Tensor<Ci8, 3> x(kTimes, 1, kAntennas);
     for (Index time = 0; time < kTimes; ++time) {
         const std::array waves{hiss(15), hiss(15), hiss(15)};
         for (Index i = 0; i < kAntennas; ++i) {
-            Cf32 volts = hiss(30);
-            for (int s = 0; s < 3; ++s) volts += waves[s] * std::conj(weight(kSources[s], i));
-            x(time, 0, i) = {std::int8_t(volts.real()), std::int8_t(volts.imag())};
+            Cf32 heard = hiss(30);
+            for (int s = 0; s < 3; ++s) heard += waves[s] * std::conj(weight(kSources[s], i));
+            x(time, 0, i) = {std::int8_t(heard.real()), std::int8_t(heard.imag())};
         }
     }
     return x;
 }
 
-/// The vendor's way to both radio operations: out (1, m, n) = a (m, k) · b (k, n) for complex
-/// numbers, as one matmul of reals. An element of a is (re  im), and one of b becomes (re  im; -im
-/// re).
+Cf32 valueOf(Ci8 sample) { return {float(sample.re), float(sample.im)}; }
+
+/// The vendor's way to both radio operations: a complex product, out (1, m, n) = a (m, k) · b (k,
+/// n), as one matmul of reals. Only that is timed, and not this rearranging:
+///     an element of a becomes  │ re  im │      and one of b  │  re  im │
+///                                                            │ -im  re │
 template <class A, class B>
 Work byMatmul(const A& a, const B& b, Index k, const Tensor<Cf32, 3>& out) {
     const auto [one, m, n] = out.shape();
@@ -311,19 +312,16 @@ Work byMatmul(const A& a, const B& b, Index k, const Tensor<Cf32, 3>& out) {
 Tensor<Cf32, 3> correlateAntennas(const Tensor<Ci8, 3>& samples) {
     const Tensor<Ci8, 3> x = copyTo(place, samples);
     const Tensor<Cf32, 3> c({1, kAntennas, kAntennas}, place);
-    const auto volts = [&](Index time, Index i) {
-        return Cf32(samples(time, 0, i).re, samples(time, 0, i).im);
-    };
+    const auto at = [&](Index time, Index i) { return valueOf(samples(time, 0, i)); };
+    const auto conjugate = [&](Index i, Index time) { return std::conj(at(time, i)); };
     const auto lowerTriangle = +[](const Tensor<Cf32, 3>& whole) {
-        const Tensor<Cf32, 2> lower = copyTo(Place::Cpu, whole).slice(0);
-        for (Index i = 0; i < kAntennas; ++i) lower.slice(i).range(0, i + 1, kAntennas).zero();
-        return valuesOf(lower);
+        for (Index i = 0; i < kAntennas; ++i)
+            whole.slice(0).slice(i).range(0, i + 1, kAntennas).zero();
+        return valuesOf(whole);
     };
-    race(
-        "correlate", &Entries::correlate, c, [&] { correlate(x, c); },
-        byMatmul([&](Index i, Index time) { return std::conj(volts(time, i)); }, volts, kTimes, c),
-        lowerTriangle);
-    return copyTo(Place::Cpu, c);
+    const Work work = [&] { correlate(x, c); };
+    return race("correlate", &Entries::correlate, c, work, byMatmul(conjugate, at, kTimes, c),
+                lowerTriangle);
 }
 
 /// The phases of the correlations tell where the shared noise came from.
@@ -341,26 +339,24 @@ double brightness(const Tensor<Cf32, 3>& c, Direction towards) {
 std::vector<double> listen(const Tensor<Ci8, 3>& samples,
                            const std::vector<Direction>& directions) {
     const Index beams = std::ssize(directions);
-    const Tensor<Cf32, 3> w(beams, 1, kAntennas), y({1, beams, kTimes}, place);
-    for (Index b = 0; b < beams; ++b)
-        for (Index i = 0; i < kAntennas; ++i) w(b, 0, i) = weight(directions[b], i);
-    const Work byVendor = byMatmul(
-        [&](Index b, Index i) { return w(b, 0, i); },
-        [&](Index i, Index time) { return Cf32(samples(time, 0, i).re, samples(time, 0, i).im); },
-        kAntennas, y);
     const Tensor<Ci8, 3> x = copyTo(place, samples);
+    const Tensor<Cf32, 3> w(beams, 1, kAntennas), out({1, beams, kTimes}, place);
+    const auto weightOf = [&](Index b, Index i) { return weight(directions[b], i); };
+    const auto at = [&](Index i, Index time) { return valueOf(samples(time, 0, i)); };
+    for (Index b = 0; b < beams; ++b)
+        for (Index i = 0; i < kAntennas; ++i) w(b, 0, i) = weightOf(b, i);
     if (place == Place::Device) w.copyToDevice();
-    race(
-        "beamform", &Entries::beamform, y, [&] { beamform(w, x, y); }, byVendor);
+    const Work work = [&] { beamform(w, x, out); };
+    const auto y =
+        race("beamform", &Entries::beamform, out, work, byMatmul(weightOf, at, kAntennas, out));
 
-    y.copyToCpu();
     std::vector<double> power(beams);
     for (Index b = 0; b < beams; ++b)
         for (Index time = 0; time < kTimes; ++time) power[b] += std::norm(y(0, b, time));
     return power;
 }
 
-/// Returns whether the three brightest peaks are the sources.
+/// Returns whether the loud beams, and no others, point at the sources.
 bool findSources() {
     const Tensor<Ci8, 3> x = observe();
     const Tensor<Cf32, 3> c = correlateAntennas(x);
@@ -382,10 +378,7 @@ bool findSources() {
     }
     const std::vector<double> power = listen(x, brightest);
 
-    std::printf(
-        "\nThe sky over %d antennas, by the correlator.   A beam at (east, north), and its "
-        "power.\n",
-        int(kAntennas));
+    std::puts("\nThe sky by the correlator, with east on the left.   A beam, and its power.");
     const double peak = *std::max_element(sky.data(), sky.data() + sky.size()),
                  loudest = std::ranges::max(power);
     std::vector<Direction> found;
@@ -393,8 +386,7 @@ bool findSources() {
         std::string cells;
         for (const double pixel : std::span(&sky(line, 0), 41))
             cells += std::isinf(pixel) ? ' ' : shade(std::max(pixel / peak, 0.1));
-        std::printf("  %c%s%c  %s %s\n", line == 9 ? 'E' : ' ', cells.c_str(),
-                    line == 9 ? 'W' : ' ', listed({&brightest[line], 1}).c_str(),
+        std::printf("   %s   %s %s\n", cells.c_str(), listed({&brightest[line], 1}).c_str(),
                     bar(power[line] / loudest).c_str());
         if (line > 0 && line < 18 &&
             power[line] > std::max({power[line - 1], power[line + 1], loudest / 2}))
@@ -407,22 +399,15 @@ bool findSources() {
 
 }  // namespace
 
-/// Returns the exit status. An emulated GPU has no times worth printing.
+/// Returns the exit status. A GPU that the CPU only imitates has no times worth printing.
 int demo(const std::string& models, bool onGpu, bool withTimes) {
-    place = onGpu ? Place::Device : Place::Cpu, timed = withTimes;
+    place = onGpu ? Place::Device : Place::Cpu;
+    timed = withTimes;
     const bool digitsRight = readDigits(models), skyRight = findSources();
-
-    std::printf("\nOn the %s, every way gives the plain loop's answer.\n", !onGpu ? "CPU"
-                                                                           : timed
-                                                                               ? "GPU"
-                                                                               : "emulated GPU");
-    if (timed) {
-        std::printf("  microseconds  plain loop %11s       tuned\n", onGpu ? "cuBLAS" : "BLAS");
-        for (const auto& [operation, plain, vendor, tuned] : allTimes)
-            std::printf(
-                tuned > 0 ? "  %-12s%12.1f%12.1f%12.1f\n" : "  %-12s%12.1f%12.1f           -\n",
-                operation, plain, vendor, tuned);
-    }
+    std::printf("\nOn the %s, every way gives the plain loop's answer.\n", onGpu ? "GPU" : "CPU");
+    if (timed)
+        std::printf("  microseconds  plain loop %11s       tuned%s\n", onGpu ? "cuBLAS" : "BLAS",
+                    times.str().c_str());
     return digitsRight && skyRight ? 0 : 1;
 }
 

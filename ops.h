@@ -14,7 +14,7 @@
 
 #include "tensor.h"
 
-#ifndef TENSORF_NO_BLAS
+#ifndef TENSORF_NO_BLAS  // define it to do without that library
 #include <cblas.h>
 #endif
 
@@ -34,7 +34,8 @@ struct Activation {
     bool operator==(const Activation&) const = default;
 };
 
-/// What a layer does to a row x before its bias and its activation.
+/// What a layer does to a row x before its bias and its activation. These five files run linear
+/// layers; the others plug in.
 enum class LayerType {
     Linear,      // x·weightᵀ; the others multiply what follows by their weights, value by value
     Scale,       // x
@@ -43,7 +44,7 @@ enum class LayerType {
     LogSoftmax,  // x - log Σ exp(x)
 };
 
-/// The short cuts that a GPU's tensor cores may take in one call. The CPU takes none.
+/// The short cuts that a GPU's matrix units, its tensor cores, may take. The CPU takes none.
 enum class Precision {
     F32,      // none: factors are used as they are stored, and sums are float or wider
     TF32,     // float factors are rounded to 10 bits of mantissa
@@ -64,7 +65,7 @@ struct MatmulOptions {
     Precision precision = Precision::F32;
     Stream stream = nullptr;
     std::span<std::byte> workspace{};  // device memory that cuBLAS may use instead of its own
-    bool cyclic = false;               // for batches of products: a shorter operand repeats
+    bool cyclic = false;               // unused here; in a batch of products, a shorter one repeats
 };
 
 struct AffineOptions {
@@ -77,6 +78,9 @@ struct AffineOptions {
 };
 
 // ---- A telescope's vocabulary ----
+//
+// An input is an antenna, and a channel a band of frequencies. A sample is a complex number: Ci8
+// has two integers of 8 bits, and Cf32 two floats.
 
 /// Integers are unscaled: 127 means 127. std::complex is not defined for them.
 template <class Part>
@@ -190,7 +194,8 @@ struct Results {
 
     template <class Part, class Sum>
     constexpr void putIn(Complex<Part>& out, Complex<Sum> sum) const {
-        blend(out.re, sum.re, alpha, beta), blend(out.im, sum.im, alpha, beta);
+        blend(out.re, sum.re, alpha, beta);
+        blend(out.im, sum.im, alpha, beta);
     }
 };
 
@@ -221,9 +226,9 @@ struct Weights {
 
 // ---- The plain loops ----
 //
-// A constexpr function here computes one output. The CPU calls it from loops, and the GPU
-// (kernels.cu) from one thread for each output, so the two share one definition. The lines between
-// two `lab` comments are those that the course has its students write.
+// A constexpr function here computes one output. With --expt-relaxed-constexpr, nvcc compiles such
+// a function for the GPU too. So the CPU calls it from loops, the GPU (kernels.cu) from one thread
+// for each output, and the two share one definition.
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wswitch"  // a kind that you add must have a case
@@ -351,7 +356,8 @@ struct Pass;  // one call of Mlp::forward, in models/mlp.h
 using Fused = std::function<bool(const Pass&)>;
 
 /// An entry for each operation. It may be empty, and it may decline a call by returning false with
-/// nothing done. Its operands have been checked, and its output is not empty.
+/// nothing done. Its operands have been checked, and its output is not empty. If alpha is 0, the
+/// left factor has no columns.
 struct Entries {
     std::function<bool(Matrix a, Matrix b, Matrix c, const MatmulOptions&)> matmul{};
     std::function<bool(Matrix x, Vector bias, Matrix y, Activation, Stream)> biasAndActivate{};
@@ -361,13 +367,14 @@ struct Entries {
     std::function<bool(Matrix x, View<Index, 1> labels, Stream)> argmax{};
     std::function<bool(const AnySamples& x, const Results& c, Stream)> correlate{};
     std::function<bool(const Weights&, const AnySamples& x, const Results& y, Stream)> beamform{};
-    std::function<bool(std::span<const LayerView>, Fused* kernel)> network{};  // one for all layers
+    /// Called once for each network. It leaves in *kernel a function that runs all the layers.
+    std::function<bool(std::span<const LayerView>, Fused* kernel)> network{};
 };
 
 /// A processor's kernels. A call goes to the first row that takes it.
 ///
 ///              on the CPU                         on the GPU
-///     tuned    whatever else is linked in         the same
+///     tuned    faster ones, if any are linked     the same
 ///     vendor   BLAS, below                        cuBLAS, in kernels.cu
 ///     plain    empty: the loops above run         the same loops as kernels, in kernels.cu
 struct Table {
@@ -379,11 +386,12 @@ inline Table& table(bool onGpu) {
     return kTables[int(onGpu)];
 }
 
-/// Nothing here. A build in one header overloads it, to compile only the kernels that are called.
+/// Does nothing here. The single header overloads it, to compile only the kernels that are called.
 template <class Entry>
 void fillOnDemand(Entry /*entry*/) {}
 
-/// Offers a call to one entry of each row, and returns whether any took it.
+/// Offers a call to one entry of each row, and returns whether any took it. A GPU's plain row takes
+/// all that the CPU has a loop for.
 template <class Entry, class... Arguments>
 bool tryTable(bool onGpu, Entry Entries::*entry, const Arguments&... arguments) {
     fillOnDemand(entry);
@@ -394,9 +402,9 @@ bool tryTable(bool onGpu, Entry Entries::*entry, const Arguments&... arguments) 
 }
 
 // ---- BLAS ----
-//
-// It takes a matrix whose rows or whose columns are contiguous, with a "leading dimension" from one
-// to the next. The strides of a view tell which it is, so nothing is copied.
+// The standard library of matrices, whose product is called gemm. It takes a matrix whose rows or
+// whose columns are contiguous, with a "leading dimension" from one to the next. The strides of a
+// view tell which it is, so nothing is copied.
 
 template <class T>
 struct BlasMatrix {
@@ -593,7 +601,7 @@ inline void matmul(const Tensorf<2>& a, const Tensorf<2>& b, Tensorf<2> c,
         plain::matmul(left, view(b), view(c), options);
 }
 
-/// y = activation(x·wᵀ + bias): one layer of a network. alpha and beta act as in matmul.
+/// y = activation(alpha·x·wᵀ + beta·y + bias): one layer of a network.
 ///   x (batch, inputs)   w (outputs, inputs)   bias (outputs)   y (batch, outputs)
 inline void affine(const Tensorf<2>& x, const Tensorf<2>& w, const Tensorf<1>& bias, Tensorf<2> y,
                    const AffineOptions& options = {}) {
@@ -660,7 +668,7 @@ void correlate(const Tensor<T, 3>& x, Tensor<Out, 3> c, const RadioOptions& opti
         fail("correlate: ", x.shape(0), " times of Ci16 could overflow 64 bits; split them");
     if (OneOf<Out, Ci64> && (options.alpha != 1 || (options.beta != 0 && options.beta != 1)))
         fail("correlate: exact sums need alpha 1 and beta 0 or 1, not ", options.alpha, " and ",
-             options.beta, "; scale them in roundSums");
+             options.beta, "; scale them when they are rounded");
     const bool onGpu = prepareOperands("correlate", {{"x", x}}, {"c", c}, Output::Updated);
     if (c.size() == 0) return;
     const Results sums = resultsIn(c, options);

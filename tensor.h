@@ -15,7 +15,6 @@
 #include <cstring>
 #include <iomanip>
 #include <iostream>
-#include <map>
 #include <memory>
 #include <span>
 #include <sstream>
@@ -24,7 +23,7 @@
 
 struct CUstream_st;  // what a cudaStream_t points to: naming it needs no CUDA header
 
-// Users write tensorf::Tensor. The inner name only keeps apart two builds in one program.
+// Ignore `linked`, as users can. It lets one program hold both this library and its single header.
 namespace tensorf::inline linked {
 
 using Index = std::int64_t;
@@ -109,7 +108,7 @@ struct Storage {
     bool wrapped = false;       // the caller's memory: we neither free it nor move it
     bool readOnly = false;      // wrapped from a pointer to const
     int gpuNumber = -1;         // which GPU holds `device`, if that is known
-    std::atomic<int> lent = 0;  // to other libraries, which would not notice a move
+    std::atomic<int> lent = 0;  // how many other libraries hold it; they would not notice a move
 
     Storage(Index size, Place place) : bytes(size), onDevice(place == Place::Device) {
         (onDevice ? device : host) = newBuffer(bytes, place);
@@ -137,7 +136,8 @@ struct Storage {
                  " cannot change side; make a tensor there and call its copyFrom");
         if (!hasGpu()) return false;
         const int current = gpuMemory().currentDevice();
-        if (toDevice && gpuNumber != current) device.reset(), gpuNumber = current;
+        if (toDevice && gpuNumber != current) device = nullptr;  // it is another GPU's
+        if (toDevice) gpuNumber = current;
         Buffer& other = toDevice ? device : host;
         if (!other) other = newBuffer(bytes, toDevice ? Place::Device : Place::Cpu);
         if (keepValues) {
@@ -255,7 +255,8 @@ public:
         return Tensor<T, N - 1>(storage_, offset_ + i * strides_[0], shape, strides);
     }
 
-    /// Entries begin to end - 1 of one axis.
+    /// Entries begin to end - 1 of one axis. (The course has its students write what stands between
+    /// two `lab` comments.)
     Tensor range(int axis, Index begin, Index end) const {
         // lab: view
         if (begin < 0 || begin > end || end > shape(axis))
@@ -285,7 +286,7 @@ public:
         return Tensor<T, sizeof...(I)>(storage_, offset_, shape, strides);
     }
 
-    // ---- Copies. Without a stream they are finished on return; with one, only queued ----
+    // ---- Copies. They are finished on return, unless given a stream, on which they may wait ----
 
     /// Moves the whole storage, with every view of it. Returns false if there is no GPU.
     bool copyToDevice() const { return storage_->moveTo(true, true); }
@@ -319,11 +320,11 @@ public:
 
     /// Prints the shape and the values, leaving out the middle of a large tensor.
     void show(std::ostream& out = std::cout) const {
-        Tensor onCpu = *this;
-        if (onDevice()) (onCpu = Tensor(shape_)).copyFrom(*this);
+        const Tensor onCpu = onDevice() ? Tensor(shape_) : *this;
+        if (onDevice()) onCpu.copyFrom(*this);
         out << "Tensor " << detail::text(shape_) << (onDevice() ? " on the GPU\n" : "\n");
-        size() == 0 ? void(out << "[]") : onCpu.print(out, size() > 1000, 1);
-        out << '\n';
+        if (size() > 0) onCpu.print(out, size() > 1000, 1);
+        out << (size() > 0 ? "\n" : "[]\n");
     }
 
 private:
@@ -484,31 +485,17 @@ inline std::pair<Index, Index> extent(const Strided& tensor) {
     return {lowest, reach};
 }
 
-/// Whether two views have a byte in common. Column ranges of one matrix interleave, yet do not.
-/// They do if a walk up from a's lowest byte can meet a walk down from b's highest.
+/// Column ranges of one matrix interleave, yet have no byte in common. A search that tells so may
+/// plug in here. Without it they count as overlapping, which is the safe answer.
+inline bool (*onlyInterleave)(const Strided& a, const Strided& b) = nullptr;
+
 inline bool overlap(const Strided& a, const Strided& b) {
     if (a.storage != b.storage && !a.storage->wrapped && !b.storage->wrapped) return false;
     if (elementCount(a.shape) == 0 || elementCount(b.shape) == 0) return false;
     const auto [lowA, reachA] = extent(a);
     const auto [lowB, reachB] = extent(b);
     if (lowA + reachA < lowB || lowB + reachB < lowA) return false;
-
-    // For each size of step, in bytes, how often the two walks may take it.
-    std::map<Index, Index> steps{{1, a.elementBytes + b.elementBytes - 2}};
-    for (const Strided& t : {a, b})
-        for (std::size_t axis = 0; axis < t.shape.size(); ++axis)
-            steps[std::abs(t.strides[axis]) * t.elementBytes] += t.shape[axis] - 1;
-    int budget = 1'000'000;  // ends the search for contrived views, with the safe answer
-    const auto canWalk = [&](const auto& self, auto step, Index distance, Index reach) -> bool {
-        if (distance == 0 || --budget < 0) return true;
-        const auto [size, most] = *step;
-        const Index rest = reach - size * most;  // what all the smaller steps add up to
-        for (Index taken = std::min(most, distance / size);
-             taken >= 0 && distance - taken * size <= rest; --taken)
-            if (self(self, std::next(step), distance - taken * size, rest)) return true;
-        return false;
-    };
-    return canWalk(canWalk, steps.rbegin(), lowB + reachB - lowA, reachA + reachB);
+    return onlyInterleave == nullptr || !onlyInterleave(a, b);
 }
 
 /// No two elements meet if each stride is longer than all the shorter ones reach together.
@@ -546,8 +533,8 @@ inline void copyParts(const Strided& to, const Strided& from, bool onCpu, Stream
     };
     if (isContiguous(to) && isContiguous(from)) {
         const Index bytes = elementCount(to.shape) * size;
-        onCpu ? void(std::memcpy(to.data, from.data, bytes))
-              : gpuMemory().copy(to.data, from.data, bytes, stream);
+        if (!onCpu) return gpuMemory().copy(to.data, from.data, bytes, stream);
+        std::memcpy(to.data, from.data, bytes);
     } else if (onCpu && to.shape.size() == 1 && (size == 2 || size == 4 || size == 8)) {
         (size == 2 ? copyLine<2> : size == 4 ? copyLine<4> : copyLine<8>)(to, from);
     } else {
@@ -556,29 +543,36 @@ inline void copyParts(const Strided& to, const Strided& from, bool onCpu, Stream
     }
 }
 
+/// Through a contiguous copy. It lies beside the view with gaps, so that one block crosses over.
+inline void copyInTwoSteps(const Strided& to, const Strided& from) {
+    const bool onDevice = (isContiguous(from) ? to : from).storage->onDevice;
+    std::vector<Index> strides(to.shape.size());
+    Storage room(rowMajorStrides(to.shape, to.elementBytes, strides),
+                 onDevice ? Place::Device : Place::Cpu);
+    const Strided between{&room, static_cast<std::byte*>(room.data()), to.elementBytes, to.shape,
+                          strides};
+    copyElements(between, from, nullptr);
+    copyElements(to, between, nullptr);
+}
+
 /// Many small copies are slow on a GPU, so a kernel that takes any strides may plug in here.
 inline bool (*tunedGpuCopy)(const Strided& to, const Strided& from, Stream stream) = nullptr;
 
 inline void copyElements(const Strided& to, const Strided& from, Stream stream) {
     if (elementCount(to.shape) == 0) return;
-    const bool toDevice = to.storage->onDevice, fromDevice = from.storage->onDevice;
-    const bool onCpu = !toDevice && !fromDevice, whole = isContiguous(to) && isContiguous(from);
-    const bool overlaps = toDevice == fromDevice && overlap(to, from);
-    if (!onCpu && !whole && !overlaps && tunedGpuCopy && tunedGpuCopy(to, from, stream)) {
-        // One kernel has done it.
-    } else if (overlaps || (toDevice != fromDevice && !whole)) {  // through a contiguous copy
-        std::vector<Index> strides(to.shape.size());
-        Storage room(rowMajorStrides(to.shape, to.elementBytes, strides),
-                     (isContiguous(from) ? toDevice : fromDevice) ? Place::Device : Place::Cpu);
-        const Strided between{&room, static_cast<std::byte*>(room.data()), to.elementBytes,
-                              to.shape, strides};
-        if (!onCpu) gpuMemory().wait(stream);
-        copyElements(between, from, nullptr);
-        copyElements(to, between, nullptr);
-    } else {
-        copyParts(to, from, onCpu, stream);
+    const bool crosses = to.storage->onDevice != from.storage->onDevice;
+    const bool overlaps = !crosses && overlap(to, from);
+    if (!crosses && !to.storage->onDevice)
+        return overlaps ? copyInTwoSteps(to, from) : copyParts(to, from, true, nullptr);
+
+    const bool hasGaps = !isContiguous(to) || !isContiguous(from);
+    const bool done = hasGaps && !overlaps && tunedGpuCopy && tunedGpuCopy(to, from, stream);
+    if (!done && (overlaps || (crosses && hasGaps))) {
+        gpuMemory().wait(stream);
+        return copyInTwoSteps(to, from);
     }
-    if (!onCpu && stream == nullptr) gpuMemory().wait(nullptr);
+    if (!done) copyParts(to, from, false, stream);
+    if (stream == nullptr) gpuMemory().wait(nullptr);
 }
 
 }  // namespace detail

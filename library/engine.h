@@ -6,6 +6,7 @@
 #include "fast/debug.h"
 #include "fast/exact_sums.h"
 #include "fast/matmul.h"
+#include "fast/overlap.h"
 #include "fast/transfer.h"
 #include "io/model.h"
 #include "io/npy.h"

@@ -31,6 +31,7 @@
 #include "fast/debug.h"
 #include "fast/exact_sums.h"
 #include "fast/matmul.h"
+#include "fast/overlap.h"
 #include "fast/transfer.h"
 #include "fast/row_layers.h"
 #include "fast/cpu_matmul.h"

@@ -4,6 +4,7 @@
 
 #include <cxxabi.h>
 
+#include <map>
 #include <utility>
 
 #include "ops.h"
@@ -33,8 +34,9 @@ struct ForwardOptions {
     bool checkFinite = false;  // go layer by layer, and throw at the first NaN or infinity
 };
 
-/// What one forward pass at a time needs for itself. With it, forward allocates no tensor and
-/// waits for nothing, so it can be captured in a CUDA graph. (F16 on the CPU does not use it.)
+/// What one forward pass at a time needs for itself. With it and y beside x, and without
+/// checkFinite, forward allocates no tensor and waits for nothing, so CUDA can record it and replay
+/// it as a "graph".
 struct Workspace {
     Tensorf<1> memory;  // contiguous and beside the input; cuBLAS gets what workspaceSize leaves
     Stream stream = nullptr;
@@ -77,15 +79,18 @@ inline LayerView view(const Layer& layer) {
     return {view(layer.weight), view(layer.bias), layer.activation, layer.type, layer.epsilon};
 }
 
-/// With a multiple of 4, zeros follow each axis up to whole loads of 16 bytes.
-inline Layer copyOf(Layer layer, Place place, Index multiple = 1) {
+/// With a multiple of 4, zeros follow each axis, so that a tuned kernel can load 16 bytes at a
+/// time.
+inline Layer copyOf(const Layer& layer, Place place, Index multiple = 1) {
     const auto [rows, width] = layer.weight.shape();
     const Tensorf<2> weight({roundUp(rows, multiple), roundUp(width, multiple)}, place);
     const Tensorf<1> bias({roundUp(layer.bias.size(), multiple)}, place);
-    const Layer given = layer;
-    (layer.weight = weight.range(0, 0, rows).range(1, 0, width)).copyFrom(given.weight);
-    (layer.bias = bias.range(0, 0, given.bias.size())).copyFrom(given.bias);
-    return layer;
+    Layer copy = layer;
+    copy.weight = weight.range(0, 0, rows).range(1, 0, width);
+    copy.bias = bias.range(0, 0, layer.bias.size());
+    copy.weight.copyFrom(layer.weight);
+    copy.bias.copyFrom(layer.bias);
+    return copy;
 }
 
 inline std::vector<Layer> copiesOf(std::vector<Layer> layers, Place place, Index multiple = 1) {
@@ -96,7 +101,10 @@ inline std::vector<Layer> copiesOf(std::vector<Layer> layers, Place place, Index
 /// A copy of layer i, which follows `width` values, with the ones and zeros that it may leave out.
 inline Layer checkedCopyOf(Layer layer, std::size_t i, Index width) {
     const bool linear = layer.type == LayerType::Linear;
-    if (!linear && layer.weight.size() == 0) (layer.weight = Tensorf<2>(1, width)).fill(1);
+    if (!linear && layer.weight.size() == 0) {
+        layer.weight = Tensorf<2>(1, width);
+        layer.weight.fill(1);
+    }
     const auto [rows, inputs] = layer.weight.shape();
     const Index outputs = linear ? rows : inputs;
     if (layer.bias.size() == 0) layer.bias = Tensorf<1>(outputs);
@@ -114,7 +122,7 @@ inline Layer checkedCopyOf(Layer layer, std::size_t i, Index width) {
         fail("layer ", i, " has an alpha of ", layer.activation.alpha, " and an epsilon of ",
              layer.epsilon, ", but both must be finite, and epsilon not negative");
 
-    // A kernel may skip inputs that are zero, which is right only if 0·weight is 0.
+    // A tuned kernel may skip inputs that are zero, which is right only if 0·weight is 0.
     layer = copyOf(layer, Place::Cpu, 4);
     const auto finite = [](float value) { return std::isfinite(value); };
     if (!std::all_of(layer.weight.data(), &layer.weight(rows - 1, inputs - 1) + 1, finite) ||
@@ -199,8 +207,8 @@ public:
         run(x, y, &workspace, options);
     }
 
-    /// In floats: two rows for each input, because a layer reads one and writes the other. A row is
-    /// an odd number of cache lines, so that rows fall into different sets of the cache.
+    /// In floats: two rows for each input, because a layer reads one and writes the other. A tuned
+    /// kernel pads each to an odd number of cache lines, which spreads the rows over the cache.
     Index workspaceSize(Index batch) const {
         return 2 * batch * (detail::ceilDiv(widest_, 16) | 1) * 16;
     }
@@ -257,15 +265,17 @@ private:
         if (x.shape(0) == 0) return;
 
         Pass pass{InAndOut<T>{view(x), view(y)}, options};
-        if (given != nullptr)
-            pass.stream = given->stream,
-            pass.workspace = {given->memory.data(), std::size_t(given->memory.size())};
+        if (given != nullptr) {
+            pass.stream = given->stream;
+            pass.workspace = std::span(given->memory.data(), given->memory.size());
+        }
         if constexpr (std::is_same_v<T, float>) {
             const bool mayFuse = options.kernel != Kernel::Layers && !options.checkFinite;
             if (!(mayFuse && side.fused && side.fused(pass)))
                 layerByLayer(x, y, given != nullptr ? *given : ownWorkspace(x), options);
         } else if (!(side.fused && side.fused(pass))) {
-            forwardThroughFloats(*this, x, y, options);  // comes with the type F16
+            forwardThroughFloats(*this, x, y,
+                                 options);  // on the CPU; whoever defines F16 brings this
         }
     }
 

@@ -44,12 +44,11 @@ TEST_ON_BOTH_SIDES("the demo reads every sample, times each way and finds the so
     CHECK_MESSAGE(demo.status == 0, demo.out, demo.err);
     CHECK(!contains(demo.out, "WRONG"));
     CHECK_CONTAINS(demo.out, "9_table_edge.jpg");
-    const std::string gpu = isEmulated(place) ? "emulated GPU" : "GPU";
-    CHECK_CONTAINS(demo.out, "On the " + (place == Place::Device ? gpu : "CPU"));
-    CHECK(contains(demo.out, "tuned\n  matmul ") == !isEmulated(place));
+    CHECK_CONTAINS(demo.out, place == Place::Device ? "On the GPU" : "On the CPU");
+    CHECK(contains(demo.out, "tuned\n        matmul ") == !isEmulated(place));
     CHECK(contains(demo.err, "emulated") == isEmulated(place));
     CHECK_CONTAINS(demo.out, "planted at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
-    CHECK_CONTAINS(demo.out, "  found at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
+    CHECK_CONTAINS(demo.out, "and found at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
     CHECK_CONTAINS(demo.out, "(+0.35, +0.50) ####################\n");  // the loudest beam
 }
 

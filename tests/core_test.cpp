@@ -25,7 +25,7 @@ struct FiveFiles : TempFolder {
 void checkWholeDemo(const Outcome& demo, const std::string& side) {
     REQUIRE_MESSAGE(demo.status == 0, demo.out, demo.err);
     CHECK_CONTAINS(demo.out, "9_table_edge.png             9 ok");
-    CHECK_CONTAINS(demo.out, "  found at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
+    CHECK_CONTAINS(demo.out, "and found at (+0.35, +0.50) (-0.45, +0.10) (+0.15, -0.50)");
     CHECK_CONTAINS(demo.out, "(+0.35, +0.50) ####################\n");  // the loudest beam
     CHECK_CONTAINS(demo.out, "On the " + side + ", every way");
 }
