@@ -20,6 +20,7 @@ std::string withSingleHeader(const std::string& compiler = fromMake("TENSORF_CXX
 
 /// Without optimisation, unless the compiler's words ask for it: it costs more than it saves.
 void checkKernels(const std::string& compiler, int lanes, const std::string& runner = "") {
+    if (!needFull()) return;
     const Outcome run =
         buildAndRun(withSingleHeader(compiler) + "-I. tests/programs/kernels.cpp", runner);
     CHECK(run.out == "right with " + std::to_string(lanes) + " lanes\n");
@@ -66,6 +67,21 @@ TEST_CASE("the single header runs the docs' code, and its own example beside tha
                                     "-O3 " + folder.write("app.cpp", example) + " " + object);
     CHECK(run.status == 0);
     CHECK_CONTAINS(run.out, "Tensor (10)\n[");
+}
+
+TEST_CASE("the single header plugs in the tuned kernels that a program calls, and no others") {
+    const TempFolder folder;
+    const std::string source = folder.write("app.cpp", R"(
+        #define TENSORF_NO_LOADER
+        #include "tensorf.h"
+        using namespace tensorf;
+        int main() {
+            Mlp({Layer{Tensorf<2>(2, 2)}});
+            correlate(Tensor<Ci8, 3>(8, 1, 2), Tensor<Cf32, 3>(1, 2, 2));
+            const detail::Entries& tuned = detail::table(false).tuned;
+            std::cout << !!tuned.network << !!tuned.correlate << !!tuned.beamform;
+        })");
+    CHECK(buildAndRun(withSingleHeader() + source).out == "110");
 }
 
 // The other tests run on this build's own width, so here that one is left out.

@@ -284,9 +284,9 @@ TEST_CASE("a picture one pixel wide or high has no digit") {
     CHECK_FALSE(digitIn(noisy(flat(kPaper)), 1, 900));
 }
 
-TEST_CASE("the shipped network reads all ten sample pictures") {
+TEST_CASE("the shipped network reads all ten sample pictures, and their small copies") {
     const Reading reading = readPicturesIn(sourcePath("models/samples"));
-    CHECK(reading.pictures == 10);
+    CHECK(reading.pictures == 20);
     CHECK_MESSAGE(reading.misread.empty(), joined(reading.misread));
 }
 

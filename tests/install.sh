@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs tensorf from a clone and from the package, deletes the clone, and uses what is left.
-# The arguments go to make. It needs git, cmake and, on x86-64, qemu-user.
+# Installs tensorf from a clone, deletes the clone, and uses what is left. With TENSORF_FULL=1 it does
+# the same with the package. The arguments go to make. It needs git, cmake and, on x86-64, qemu-user.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tree=$PWD
@@ -39,15 +39,20 @@ git clone -q "file://$scratch/tensorf.git" "$scratch/clone"
 if [ -d build/objects ]; then
     git -C "$scratch/clone" ls-files | while read -r file; do touch -r "$file" "$scratch/clone/$file"; done
     mkdir "$scratch/clone/build"
-    cp -a build/objects build/*-options build/standard* "$scratch/clone/build"
+    cp -a build/objects build/*-options "$scratch/clone/build"
 fi
 
 cd "$scratch"
-make -C clone install dist "$@" DESTDIR="$scratch/staging area" PREFIX=/opt/tensorf
+make -C clone install "$@" DESTDIR="$scratch/staging area" PREFIX=/opt/tensorf
 mv "staging area/opt/tensorf" cloned
-tar -xf clone/build/tensorf-*.tar.gz
-tensorf-*/install.sh "$scratch/packaged"
-mv tensorf-*/install.sh .
+cp clone/library/install.sh .
+names=cloned
+if [ -n "${TENSORF_FULL:-}" ]; then
+    make -C clone dist "$@"
+    tar -xf clone/build/tensorf-*.tar.gz
+    tensorf-*/install.sh "$scratch/packaged"
+    names="cloned packaged"
+fi
 rm -rf clone tensorf-*/ "staging area"
 cp "$tree/models/samples/3_ruled_paper.jpg" photo.jpg
 cp -r "$tree/tests/consumer" .
@@ -68,7 +73,7 @@ with_cmake() {
         cmake --build "$prefix-build" --target "$1" && example_runs "$prefix-build/$1"
 }
 
-for name in cloned packaged; do
+for name in $names; do
     prefix=$scratch/$name
     check "$name: the command reads a picture" prints '"label":3' "$prefix/bin/tensorf" classify photo.jpg --json
     check "$name: the demo finds its pictures" prints '9_table_edge.jpg' "$prefix/bin/tensorf"
@@ -80,25 +85,30 @@ check "CMake finds the single header" with_cmake single
 
 # ---- The package on other processors ----
 
-if [ "$(uname -m)" = x86_64 ] && command -v qemu-x86_64 >/dev/null; then
+if [ "$names" = cloned ]; then
+    echo "skipped (slow: set TENSORF_FULL=1): the package"
+    skipped=9
+elif [ "$(uname -m)" = x86_64 ] && command -v qemu-x86_64 >/dev/null; then
     old="qemu-x86_64 -cpu Nehalem"  # of 2008: it has no AVX
     check "the demo runs on an old processor" prints '9_table_edge.jpg' $old packaged/bin/tensorf
     check "the engine's kernels, and a lesson's, are right on it" $old packaged/bin/tensorf check \
         mlp-cpu-fused correlate-cpu-simd beamform-cpu-simd matmul-cpu-threads
+    check "they are right with AVX2 alone" qemu-x86_64 -cpu Haswell packaged/bin/tensorf check \
+        mlp-cpu-fused correlate-cpu-simd beamform-cpu-simd
     check "a program with the library runs on it" example_runs $old "$prefix-tensorf"
 else
     echo "skipped (needs x86-64 and qemu-x86_64): the package on an old processor"
-    skipped=3
+    skipped=4
 fi
 
 bits=128
 if grep -qw avx2 /proc/cpuinfo; then bits=256; fi
 if grep -qw avx512bw /proc/cpuinfo; then bits=512; fi
-check "the package takes this processor's widest vectors" prints "\"vector_bits\":\"$bits\"" \
+[ "$names" = cloned ] || check "the package takes this processor's widest vectors" prints "\"vector_bits\":\"$bits\"" \
     packaged/bin/tensorf bench correlate --device cpu --threads 1 --seconds 0 --json
 
-./install.sh --uninstall "$scratch/packaged"
-check "uninstalling leaves no file" test -z "$(find packaged -type f)"
+./install.sh --uninstall "$prefix"
+check "uninstalling leaves no file" test -z "$(find "$prefix" -type f)"
 
 echo "$passed passed, $failed failed, $skipped skipped"
 [ $failed = 0 ]

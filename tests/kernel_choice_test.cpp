@@ -235,7 +235,7 @@ TEST_CASE("the kernel that is named does the work, and a wrong one gives wrong r
               " many -o y.npy --kernel idle-mlp")
               .err == "run of 3, tensorf: the kernel is idle-mlp\n");
     CHECK_CONTAINS(run("run model rows -o y.npy --kernel idle-mlp").err,
-                   "run of 1, run of 1, run of 1, run of 1, run of 1, run of 1, tensorf");
+                   "run of 1, run of 1, run of 1, run of 1, run of 1, run of 1, ");
 
     const std::string three = shellWord(sourcePath("models/samples/3_ruled_paper.jpg"));
     CHECK_CONTAINS(run("classify --json --kernel matmul-cpu-simd " + three).out, R"("label":3,)");

@@ -93,6 +93,12 @@ bool needGpu() {
     return detail::hasGpu();
 }
 
+bool needFull() {
+    const bool full = std::getenv("TENSORF_FULL") != nullptr;
+    if (!full) skip("slow: set TENSORF_FULL=1");
+    return full;
+}
+
 std::optional<std::string> needData(const std::string& name) {
     const char* root = std::getenv("TENSORF_DATA");
     std::string path = sourcePath(root != nullptr ? root : "data") + "/" + name;

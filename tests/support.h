@@ -21,6 +21,9 @@ void skip(const std::string& reason);
 /// Whether there is a GPU. If not, the running test is marked as skipped.
 bool needGpu();
 
+/// Whether TENSORF_FULL asks for the slow tests too. If not, the running test is marked as skipped.
+bool needFull();
+
 /// The path of a file under $TENSORF_DATA. If it is absent, the running test is marked as skipped.
 std::optional<std::string> needData(const std::string& name);
 
