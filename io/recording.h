@@ -1,5 +1,4 @@
-// A telescope's recording, opened for reading a piece at a time. docs/recordings.md has the
-// formats.
+// A telescope's recording, opened for reading a piece at a time. docs/inputs.md has the formats.
 #pragma once
 
 #include <functional>

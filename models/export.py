@@ -9,7 +9,7 @@ or, with this folder on Python's path:
     from export import export
     export(module, example_inputs, "OUT.safetensors")
 
-docs/export.md is the manual. Read exporter/__init__.py next. Each package is imported only where
+docs/model.md is the manual. Read exporter/__init__.py next. Each package is imported only where
 it is needed, so ONNX needs no PyTorch, and PyTorch no onnx.
 """
 

@@ -213,7 +213,7 @@ class Modules(Case):
         if not (TENSORF.parent / "tensorf.h").exists():
             self.skipTest("needs `make single`")
         export.export(networks.every_layer(), torch.zeros(1, 6), self.out)
-        manual = (ROOT / "docs/export.md").read_text()
+        manual = (ROOT / "docs/model.md").read_text()
         (self.folder / "app.cpp").write_text(manual.split("```c++")[1].split("```")[0])
         compiler = shlex.split(os.environ.get("TENSORF_CXX", "c++"))
         for words in [
