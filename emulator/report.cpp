@@ -22,7 +22,7 @@ namespace {
 
 // None of these is ever destroyed, because a kernel may run in a static object's destructor.
 auto& stacks = *new std::vector<std::vector<Address>>;  // each site's return addresses
-auto& lines = *new std::map<Address, SourceLine>;       // line 0: not the author's
+auto& lineAt = *new std::map<Address, SourceLine>;      // line 0: not the author's
 
 /// The program or shared library that an address lies in.
 const link_map* moduleOf(Address address) {
@@ -106,7 +106,7 @@ void prepareLines(std::span<const Site> sites) {
     std::map<const link_map*, std::vector<Address>> wanted;
     for (const Site site : sites)
         for (const Address address : stacks[site])
-            if (lines.try_emplace(address).second) wanted[moduleOf(address)].push_back(address);
+            if (lineAt.try_emplace(address).second) wanted[moduleOf(address)].push_back(address);
     for (const auto& [module, addresses] : wanted) {
         if (module == nullptr) continue;
         std::ostringstream list;  // a return address lies just past its call
@@ -116,7 +116,7 @@ void prepareLines(std::span<const Site> sites) {
         std::string function, place;
         for (const Address address : addresses)
             if (std::getline(output, function) && std::getline(output, place))
-                lines[address] = authorsLine(function, place);
+                lineAt[address] = authorsLine(function, place);
     }
 }
 
@@ -124,7 +124,7 @@ std::vector<SourceLine> linesOf(Site site) {
     prepareLines({&site, 1});
     std::vector<SourceLine> found;
     for (const Address address : stacks[site])
-        if (lines[address].line > 0) found.push_back(lines[address]);
+        if (lineAt[address].line > 0) found.push_back(lineAt[address]);
     if (found.empty()) found.emplace_back();
     return found;
 }

@@ -27,7 +27,7 @@ grader: kit/build/grader ; @:
 clean:
 	rm -rf kit/build
 
-kit/build/grader: $(GRADER) $(EMULATOR) kit/build/emulated.h $(HEADERS)
+kit/build/grader: $(GRADER) $(EMULATOR) $(HEADERS)
 	@rm -rf kit/build/answers
 	@$(CXX) -rdynamic $(filter %.o,$^) $(LDFLAGS) -ldl -pthread -o $@
 
@@ -54,4 +54,4 @@ kit/build/emulated.h.gch: kit/build/emulated.h
 	@kit/emulator/compile $< $@ $(CXX) -w $(DEFINES) -Ikit/emulator/include -Ikit
 
 kit/build/compiler: always
-	@mkdir -p $(@D); $(CXX) --version | cmp -s - $@ || $(CXX) --version >$@
+	@mkdir -p $(@D); $(CXX) --version | cmp -s - $@ || { rm -f $(@D)/*.gch; $(CXX) --version >$@; }
