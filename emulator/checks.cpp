@@ -356,6 +356,12 @@ void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, Address addre
     __tsan_aligned(address, std::size_t{1} << mismatch->logAlignment);
 }
 
+/// clang++ calls this if an aligned `new`, or __builtin_assume_aligned, has not kept its word.
+void __ubsan_handle_alignment_assumption(const void*, Address address, std::size_t alignment,
+                                         std::size_t offset) {
+    __tsan_aligned(address - offset, alignment);
+}
+
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}
