@@ -1,4 +1,4 @@
-// The check of a student's fast/half.h. Between any two neighbouring values of a type, what is below the
+// The check of a student's half.h. Between any two neighbouring values of a type, what is below the
 // middle must go down, what is above it up, and the middle itself to the even one.
 #include "fast/half.h"
 
