@@ -49,7 +49,7 @@ OBJECTS_OF = $(patsubst %,$(OBJ)/%.o,$(patsubst %.cu,%.cu$(if $(filter emulated,
 OPTIMISE := $(if $(SANITIZE),-O1,-O3)
 LEVEL = $(OPTIMISE)
 $(OBJ)/main.% $(OBJ)/commands/% $(OBJ)/examples/%: LEVEL = -O1
-$(OBJ)/io/%: LEVEL = $(OPTIMISE:-O3=-O2)
+$(OBJ)/io/% $(OBJ)/emulator/%: LEVEL = $(OPTIMISE:-O3=-O2)
 $(OBJ)/io/digit/%: LEVEL = $(OPTIMISE)
 $(OBJ)/tests/%: LEVEL = -O0
 $(OBJ)/commands/%: FOLDER_FLAGS = -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
