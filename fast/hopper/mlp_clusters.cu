@@ -18,6 +18,7 @@
 #include "fast/hopper/cluster.cuh"
 #include "fast/mlp/activations.cuh"
 #include "fast/mlp/kernels.h"
+#include "fast/scratch.cuh"
 
 namespace tensorf::inline linked::detail::gpu::mlp {
 
