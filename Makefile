@@ -28,7 +28,9 @@ $(if $(and $(filter 0,$(CUDA)),$(filter %.cu,$(FILE))),$(error $(FILE) needs CUD
 SOURCES_IN = $(wildcard $(1:=/*.cpp) $(if $(filter 0,$(CUDA)),,$(1:=/*.cu)))
 LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit library)
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
-PROGRAM := main.cpp $(filter-out bench/no_cuda.cpp bench/onnx%,$(call SOURCES_IN,commands bench)) $(KERNELS) $(if $(filter 1,$(CUDA)),,bench/no_cuda.cpp)
+PEERS := $(filter-out $(if $(ONNXRUNTIME),,%/onnxruntime.cpp) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
+# Of the copies of an inline function the linker keeps the first, so the most optimised lead.
+PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench commands/cli)
 DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,file picture)
 TESTS := $(call SOURCES_IN,tests)
 LIBS := $(BLAS_LIBS) -pthread
@@ -38,7 +40,6 @@ LIBRARY += kernels.cu $(call SOURCES_IN,fast/hopper)
 LIBS += $(CUDA_LIBS)
 else ifeq ($(CUDA),emulated)
 LIBRARY := $(filter-out fast/gpu_affine.cu,$(LIBRARY)) kernels.cu $(call SOURCES_IN,emulator)
-PROGRAM := $(filter-out bench/%.cu,$(PROGRAM))
 endif
 
 OBJ := $(BUILD)/objects
@@ -51,8 +52,10 @@ LEVEL = $(OPTIMISE)
 $(OBJ)/main.% $(OBJ)/commands/% $(OBJ)/examples/%: LEVEL = -O1
 $(OBJ)/io/%: LEVEL = $(OPTIMISE:-O3=-O2)
 $(OBJ)/io/digit/%: LEVEL = $(OPTIMISE)
-$(OBJ)/tests/%: LEVEL = -O0
+$(OBJ)/commands/bench/peers/%: LEVEL = $(OPTIMISE)
+$(OBJ)/commands/cli/% $(OBJ)/tests/%: LEVEL = -O0
 $(OBJ)/commands/%: FOLDER_FLAGS = -DTENSORF_SOURCE_DIR='"$(CURDIR)"'
+$(OBJ)/commands/bench/peers/%: FOLDER_FLAGS = $(PEER_FLAGS)
 $(OBJ)/library/%: FOLDER_FLAGS = $(if $(filter 0,$(CUDA)),,-DTENSORF_CUDA)
 $(OBJ)/emulator/%: FOLDER_FLAGS = -fno-omit-frame-pointer  # it finds a kernel's line on the stack
 
@@ -142,7 +145,7 @@ RECORD = mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 $(BUILD)/compile-options: always ; @$(call RECORD,$(COMPILE) $(OPTIMISE))
 $(BUILD)/cuda-options: always ; @$(call RECORD,$(CUDA_ARCHS) $(NVCC_OPTIMISE))
 $(BUILD)/link-options: always ; @$(call RECORD,$(CUDA) $(LINK) $(LIBS) $(PEER_LIBS))
-$(OBJ)/library/engine.cpp.o: $(BUILD)/link-options
+$(OBJ)/library/engine.cpp.o $(OBJ)/commands/bench/peers/onnxruntime.cpp.o: $(BUILD)/link-options
 
 include library/library.mk tests/tests.mk lessons/lessons.mk lessons/labs/labs.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)

@@ -1,15 +1,10 @@
 // tensorf beamform: a recording's beams, written as they are formed, and their power.
 #include <numeric>
 
-#include "commands/commands.h"
 #include "commands/output.h"
-#include "commands/pipeline.h"
-#include "commands/plots.h"
-#include "commands/results.h"
-#include "commands/terminal.h"
+#include "commands/radio.h"
 #include "io/npy.h"
 #include "io/recording_formats.h"
-#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -48,6 +43,13 @@ Tensor<Cf32, 3> loadWeights(const std::string& path, const Pipeline& pipeline) {
     return w;
 }
 
+/// The mean of |y|² for each beam, kept two ways. Neither grows with the recording's length.
+struct BeamPower {
+    Tensor<double, 2> byChannel;  // (beams, channels), over all times
+    Tensor<double, 2> byTime;     // (beams, bins), over all channels and the times of one bin
+    Index timesPerBin = 1;        // the last bin may hold fewer
+};
+
 /// Adds up |y|², and then divides.
 class PowerMeter {
 public:
@@ -55,11 +57,7 @@ public:
         constexpr Index kMostBins = 512;  // as many as a plot can show
         const Index timesPerBin = ceilDiv(run.times, kMostBins);
         sums_ = {Tensor<double, 2>(beams, run.channels),
-                 Tensor<double, 2>(beams, ceilDiv(run.times, timesPerBin)),
-                 timesPerBin,
-                 run.firstChannel,
-                 run.firstHz,
-                 run.stepHz};
+                 Tensor<double, 2>(beams, ceilDiv(run.times, timesPerBin)), timesPerBin};
     }
 
     void add(Index channel, Index beam, Index firstTime, std::span<const Cf32> y) {
@@ -154,6 +152,36 @@ void printSummary(const BeamSummary& summary) {
     if (beams.size() > kMostLines) std::cout << "  and " << beams.size() - kMostLines << " more\n";
 }
 
+// ---- The plot ----
+
+/// A line for each beam while they can be told apart, and then a heat map.
+void drawBeams(Canvas& canvas, Box box, const std::string& title, const Axis& across,
+               const Tensor<double, 2>& power) {
+    const Index beams = power.shape(0);
+    const Axis range = amountAxis("power", valuesOf(power.clone()));
+    if (beams > kLineColours)
+        return drawHeatMap(canvas, {box, title, across, rowAxis("beam", beams)}, power, range);
+    std::vector<std::string> names(beams);
+    for (Index b = 0; beams > 1 && b < beams; ++b) names[b] = "beam " + std::to_string(b);
+    drawRows(canvas, {box, title, across, range}, power, names);
+}
+
+/// Each beam's power: in all, by channel and by time.
+void plot(const std::string& path, const BeamPower& power, const BeamSummary& summary) {
+    const auto& [run, means] = summary;
+    if (power.byChannel.size() == 0) fail(path, ": there are no beams to draw");
+
+    Canvas canvas(kPlotWidth, 1070, fileName(run.file),
+                  counted(std::ssize(means), "beam") + ", " +
+                      bandOf(run.channels, run.firstHz, run.stepHz) + noteOnGrey(means));
+    drawPowers(canvas, {125, 140, 1090, 200}, "beam", means);
+    drawBeams(canvas, {125, 465, 1090, 200}, "By channel", channelAxis(run), power.byChannel);
+    const double times = double(power.byTime.shape(1)) * double(power.timesPerBin);
+    drawBeams(canvas, {125, 790, 1090, 200}, "By time", countingAxis("time (samples)", times),
+              power.byTime);
+    canvas.save(path);
+}
+
 }  // namespace
 
 int beamformRecording(const RadioRequest& request, const Settings& settings) {
@@ -179,7 +207,7 @@ int beamformRecording(const RadioRequest& request, const Settings& settings) {
                                 double(run.channels));
     }
     warnUnlessFinite(run, summary.power);
-    if (!request.plot.empty()) plotBeams(request.plot, power, titleOf(run));
+    if (!request.plot.empty()) plot(request.plot, power, summary);
     if (settings.json)
         std::cout << toJson(summary);
     else if (request.output.empty())

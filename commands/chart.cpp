@@ -7,8 +7,7 @@
 #include <numbers>
 #include <sstream>
 
-#include "commands/terminal.h"
-#include "io/file.h"
+#include "commands/output.h"
 
 namespace tensorf::inline linked::detail {
 

@@ -1,5 +1,5 @@
 // Charts: lines, bars and heat maps, with their axes, legends and colour bars. Cairo does the
-// drawing, the text and the PNG. plots.cpp and bench_plots.cpp make the commands' pictures of them.
+// drawing, the text and the PNG.
 //
 //     Canvas canvas(900, 600, "Time against batch", "one core");
 //     const Panel panel{{110, 140, 740, 380}, "", {"batch", 1, 1e4, Scale::Log}, {"us", 0, 50}};

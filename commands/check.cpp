@@ -1,9 +1,8 @@
 // tensorf check: picks kernels from the registry, has commands/check/ try them, and tells.
 #include "commands/check/checker.h"
 #include "commands/commands.h"
-#include "commands/kernel_choice.h"
+#include "commands/output.h"
 #include "commands/results.h"
-#include "commands/terminal.h"
 
 namespace tensorf::inline linked::detail {
 

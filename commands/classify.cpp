@@ -1,11 +1,9 @@
 // tensorf classify: the digit in each picture.
-#include "commands/batch_runner.h"
-#include "commands/classes.h"
+#include "commands/batches.h"
 #include "commands/commands.h"
 #include "commands/demo.h"
-#include "commands/pixels.h"
+#include "commands/output.h"
 #include "commands/results.h"
-#include "commands/terminal.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -21,6 +19,31 @@ Tensorf<1> readDigit(const std::string& path, const Model& model) {
     const Tensorf<1> input = digitIn(path).reshape(-1);
     scalePixels(std::span(input.data(), input.size()), chosenPixels(model));
     return input;
+}
+
+/// What the network saw, 28 × 28, with a bar for each class beside it.
+///   input (784)   probabilities (classes)
+std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities) {
+    constexpr std::string_view kShades = " .:-=+*#%@";
+    constexpr Index kSide = 28, kLines = kSide / 2;  // a character is twice as tall as it is wide
+    const Tensorf<3> pixels = input.reshape(kLines, 2, kSide);
+    const Index classes = probabilities.size(), top = std::max<Index>(0, (kLines - classes) / 2);
+    const auto [least, most] = std::minmax_element(input.data(), input.data() + input.size());
+    std::string drawing;
+    for (Index line = 0; line < std::max(kLines, classes); ++line) {
+        std::string cells(kSide, ' ');
+        for (Index i = 0; i < kSide && line < kLines; ++i) {
+            const float mean = (pixels(line, 0, i) + pixels(line, 1, i)) / 2;
+            const float ink = *most > *least ? (mean - *least) / (*most - *least) : 0;
+            cells[i] = kShades[std::min(std::size_t(ink * kShades.size()), kShades.size() - 1)];
+        }
+        drawing += "  |" + cells + "|";
+        if (const Index label = line - top; label >= 0 && label < classes)
+            drawing += format("  %d %s %5.1f %%", int(label), bar(probabilities[label], 20).c_str(),
+                              100.0 * probabilities[label]);
+        drawing += '\n';
+    }
+    return drawing;
 }
 
 }  // namespace

@@ -1,17 +1,35 @@
-// The commands. Each returns the exit status, or throws an Error for status 1.
+// The commands, one to a file, and what each is asked. cli/main.cpp calls them. Each returns the
+// exit status, or throws an Error for status 1.
 #pragma once
-
-#include <string>
-#include <vector>
 
 #include "commands/settings.h"
 
 namespace tensorf::inline linked::detail {
 
-struct RadioRequest;  // commands/radio.h
-struct RowRequest;    // io/rows.h
+struct RowRequest;  // io/rows.h
 
-struct Sweep;  // bench/mlp.h
+/// Channels begin to end - 1, as --channels gives them. Without an end: up to the last.
+struct ChannelRange {
+    Index begin = 0;
+    std::optional<Index> end;
+};
+
+/// The arguments of correlate and beamform. An empty name means no such file.
+struct RadioRequest {
+    std::string recording, weights, output, plot;
+    ChannelRange channels;
+    bool complex128 = false;
+};
+
+/// All are optional on the command line: sky itself says which are missing or do not fit.
+struct SkyRequest {
+    std::string recording;          // RECORDING; empty: simulate one
+    std::string array;              // --array INPUTS.csv
+    std::string output;             // -o, --output OUT.png; empty: draw in the terminal
+    ChannelRange channels;          // --channels A:B
+    std::optional<double> firstHz;  // --first-hz: the frequency of the recording's channel 0
+    std::optional<double> stepHz;   // --step-hz: from one channel to the next; may be negative
+};
 
 struct BenchRequest {
     std::string workload, images, sweep, pages;
@@ -25,10 +43,18 @@ int eval(const std::string& images, const std::string& labels, Index limit, RowR
          const Settings& settings);
 int runModel(const std::string& input, const std::string& output, RowRequest request,
              const Settings& settings);
+int info(const Settings& settings);
+
+/// Writes the model as a C++ header. An empty `name` is taken from the output's.
+int embed(const std::string& output, const std::string& name, const Settings& settings);
+
 int correlateRecording(const RadioRequest& request, const Settings& settings);
 int beamformRecording(const RadioRequest& request, const Settings& settings);
+
+/// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
+int sky(const SkyRequest& request, const Settings& settings);
+
 int check(const std::vector<std::string>& arguments, unsigned seed, const Settings& settings);
 int bench(const BenchRequest& request, const Settings& settings);
-void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& path);
 
 }  // namespace tensorf::inline linked::detail

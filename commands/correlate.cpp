@@ -1,13 +1,10 @@
 // tensorf correlate: a whole recording's correlation matrix, exact for integers until one rounding.
-#include "commands/commands.h"
+#include <numbers>
+
 #include "commands/output.h"
-#include "commands/pipeline.h"
-#include "commands/plots.h"
-#include "commands/results.h"
-#include "commands/terminal.h"
+#include "commands/radio.h"
 #include "fast/exact_sums.h"
 #include "io/npy.h"
-#include "ops.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -69,12 +66,12 @@ Sums sumUp(Pipeline& pipeline, int copies, const Settings& settings) {
     return sums;
 }
 
-Integration integrationOf(const Sums& sums, const RadioRun& run) {
+Tensor<Cf64, 3> matrixOf(const Sums& sums, const RadioRun& run) {
     return naming(run.file, [&] {
         const Tensor<Cf64, 3> matrix(run.channels, run.inputs, run.inputs);
         for (Index channel = 0; channel < run.channels; ++channel)
             sums.round(channel, matrix.range(0, channel, channel + 1));
-        return Integration{matrix, run.times, run.firstChannel, run.firstHz, run.stepHz};
+        return matrix;
     });
 }
 
@@ -122,13 +119,113 @@ void printSummary(const CorrelationSummary& summary) {
                   << format(", with a coherence of %.3f\n", summary.coherence);
 }
 
+// ---- The plot ----
+
+constexpr int kMatrixSide = 400;
+constexpr const char* kAmplitude = "|C| per time sample";
+
+/// Of the finite values, so that one broken input does not hide the others.
+struct Mean {
+    double sum = 0, count = 0;
+
+    void add(double x) {
+        if (std::isfinite(x)) sum += x, ++count;
+    }
+    double value() const { return count > 0 ? sum / count : NAN; }
+};
+
+/// What the picture shows of a correlation, for one time sample.
+struct Amplitudes {
+    Tensor<double, 2> amplitude;  // (inputs, inputs): the mean over the channels
+    Tensor<double, 2> spectra;    // (lines, channels); the last is the mean of the pairs, if any
+    std::vector<std::string> names;
+    Index clearest = 0;  // the channel in which the pairs are most alike
+};
+
+Amplitudes amplitudesOf(const Tensor<Cf64, 3>& c, Index times) {
+    const Index channels = c.shape(0), inputs = c.shape(1);
+    const bool each = inputs < kLineColours;
+    std::vector<std::string> names;
+    for (Index i = 0; each && i < inputs; ++i) names.push_back("input " + std::to_string(i));
+    if (!each) names = {"mean input", "largest of any input"};
+    if (inputs > 1) names.emplace_back(inputs == 2 ? "the pair" : "mean pair");
+
+    Amplitudes shown{Tensor<double, 2>(inputs, inputs), Tensor<double, 2>(names.size(), channels),
+                     names};
+    const Tensor<double, 2>& spectra = shown.spectra;
+    double mostAlike = 0;
+    for (Index f = 0; f < channels; ++f) {
+        Mean own, shared;
+        double strongest = NAN;
+        for (Index i = 0; i < inputs; ++i)
+            for (Index j = 0; j <= i; ++j) {
+                const double size = std::sqrt(std::norm(c(f, i, j))) / double(times);
+                shown.amplitude(j, i) = shown.amplitude(i, j) += size / double(channels);
+                (i == j ? own : shared).add(size);
+                if (i == j) strongest = std::fmax(strongest, size);
+                if (i == j && each) spectra(i, f) = size;
+            }
+        if (!each) spectra(0, f) = own.value(), spectra(1, f) = strongest;
+        if (inputs > 1) spectra(spectra.shape(0) - 1, f) = shared.value();
+        const double alike = shared.value() / own.value();
+        if (alike > mostAlike) mostAlike = alike, shown.clearest = f;
+    }
+    return shown;
+}
+
+/// In degrees. Angles cannot be averaged, so a matrix with more inputs than the picture has
+/// pixels is sampled. Zero has no phase.
+Tensor<double, 2> phasesOf(const Tensor<Cf64, 2>& c) {
+    const Index inputs = c.shape(0), side = std::min<Index>(inputs, kMatrixSide);
+    const Tensor<double, 2> phases(side, side);
+    for (Index i = 0; i < side; ++i)
+        for (Index j = 0; j < side; ++j) {
+            const Cf64 value = c(i * inputs / side, j * inputs / side);
+            phases(i, j) = value == 0.0 ? NAN : std::arg(value) * 180 / std::numbers::pi;
+        }
+    return phases;
+}
+
+/// The amplitude and the phase of the matrix, and the inputs' spectra.
+void plot(const std::string& path, const Tensor<Cf64, 3>& c, const RadioRun& run) {
+    const Index channels = c.shape(0), inputs = c.shape(1);
+    if (c.size() == 0) fail(path, ": there are no correlations to draw");
+    const Amplitudes shown = amplitudesOf(c, run.times);
+
+    Canvas canvas(kPlotWidth, 950, fileName(run.file),
+                  counted(inputs, "input") + ", " + bandOf(channels, run.firstHz, run.stepHz) +
+                      ", " + counted(run.times, "time") + noteOnGrey(valuesOf(shown.amplitude)));
+    const Axis across = countingAxis("input j", double(inputs)), down = rowAxis("input i", inputs);
+    const Box left{125, 140, kMatrixSide, kMatrixSide}, right{815, 140, kMatrixSide, kMatrixSide};
+    const Box below{125, 660, 1090, 210};
+    drawHeatMap(
+        canvas,
+        {left, channels > 1 ? "Amplitude, mean of the channels" : "Amplitude", across, down},
+        shown.amplitude, amountAxis(kAmplitude, valuesOf(shown.amplitude), 10));
+    const std::string phase =
+        "Phase in channel " + std::to_string(run.firstChannel + shown.clearest);
+    drawHeatMap(canvas, {right, phase, across, down}, phasesOf(c.slice(shown.clearest)),
+                {"degrees", -180, 180, Scale::Linear, 90}, colourWheel);
+    if (channels > 1) {
+        drawRows(
+            canvas,
+            {below, "Spectrum", channelAxis(run), amountAxis(kAmplitude, valuesOf(shown.spectra))},
+            shown.spectra, shown.names);
+    } else {  // one channel makes no spectrum
+        std::vector<double> power(inputs);
+        for (Index i = 0; i < inputs; ++i) power[i] = shown.amplitude(i, i);
+        drawPowers(canvas, below, "input", power);
+    }
+    canvas.save(path);
+}
+
 }  // namespace
 
 Integration integrate(const std::string& path, const ChannelRange& channels,
                       const Settings& settings) {
     Pipeline pipeline(path, channels, settings);
     const Sums sums = sumUp(pipeline, 2, settings);
-    return integrationOf(sums, pipeline.facts());
+    return {matrixOf(sums, pipeline.facts()), pipeline.facts()};
 }
 
 int correlateRecording(const RadioRequest& request, const Settings& settings) {
@@ -141,8 +238,7 @@ int correlateRecording(const RadioRequest& request, const Settings& settings) {
 
     if (!request.output.empty())
         (request.complex128 ? save<Cf64> : save<Cf32>)(sums, run, request.output);
-    if (!request.plot.empty())
-        plotCorrelations(request.plot, integrationOf(sums, run), titleOf(run));
+    if (!request.plot.empty()) plot(request.plot, matrixOf(sums, run), run);
     if (settings.json)
         std::cout << toJson(summary);
     else if (request.output.empty())

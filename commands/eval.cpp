@@ -1,13 +1,10 @@
 // tensorf eval: accuracy, confusion and speed on labelled images.
 #include <map>
 
-#include "commands/batch_runner.h"
-#include "commands/classes.h"
+#include "commands/batches.h"
 #include "commands/commands.h"
-#include "commands/kernel_choice.h"
-#include "commands/pixels.h"
+#include "commands/output.h"
 #include "commands/results.h"
-#include "commands/terminal.h"
 #include "io/rows.h"
 
 namespace tensorf::inline linked::detail {

@@ -1,20 +1,13 @@
 // tensorf info: what a model file holds, and how it fared in its self-check.
-#include "commands/model_commands.h"
+#include "commands/commands.h"
+#include "commands/output.h"
 #include "commands/results.h"
-#include "commands/terminal.h"
 #include "io/model.h"
 #include "io/quotes.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
-
-/// 235,146
-std::string withCommas(Index count) {
-    std::string digits = std::to_string(count);
-    for (Index at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
-    return digits;
-}
 
 void printLayers(const std::vector<PlannedLayer>& plan) {
     const auto printRow = [](const std::array<std::string, 7>& cells) {

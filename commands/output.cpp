@@ -3,10 +3,66 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
+#include <cstdarg>
+#include <cstdio>
 #include <filesystem>
 
 namespace tensorf::inline linked::detail {
+
+// ---- The terminal ----
+
+std::string format(const char* pattern, ...) {
+    std::va_list arguments, again;
+    va_start(arguments, pattern);
+    va_copy(again, arguments);
+    std::string result(std::vsnprintf(nullptr, 0, pattern, arguments), '\0');
+    std::vsnprintf(result.data(), result.size() + 1, pattern, again);
+    va_end(again);
+    va_end(arguments);
+    return result;
+}
+
+std::string printable(std::string words) {
+    std::replace_if(
+        words.begin(), words.end(), [](unsigned char c) { return c < 32 || c == 127; }, '?');
+    return words;
+}
+
+void complain(const std::string& message) {
+    std::cerr << "tensorf: " << printable(message) << '\n';
+}
+
+std::string counted(Index count, const std::string& noun) {
+    return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string withCommas(Index count) {
+    std::string digits = std::to_string(count);
+    for (Index at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, 1, ',');
+    return digits;
+}
+
+std::string bar(double share, int width) {
+    const int filled = share > 0 ? int(std::lround(std::min(share, 1.0) * width)) : 0;
+    return std::string(filled, '#') + std::string(width - filled, ' ');
+}
+
+void Progress::show(double done) {
+    constexpr std::chrono::milliseconds kPatience{500};
+    if (done == 0) return;
+    if (std::chrono::steady_clock::now() - start_ < kPatience || isatty(STDERR_FILENO) == 0) return;
+    const double share = done / total_;
+    std::cerr << format("\r[%s] %3.0f %%", bar(share, 40).c_str(), 100 * share) << std::flush;
+    shown_ = true;
+}
+
+Progress::~Progress() {
+    if (shown_) std::cerr << "\r\033[K" << std::flush;  // erases the line
+}
+
+// ---- Files ----
 
 namespace {
 
@@ -40,6 +96,8 @@ void checkEnding(const std::string& path, const std::string& right) {
 }
 
 }  // namespace
+
+std::string fileName(const std::string& path) { return fs::path(path).filename(); }
 
 void checkOutput(const std::string& path, const std::vector<std::string>& inputs) {
     std::error_code error;

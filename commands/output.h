@@ -1,12 +1,52 @@
-// Care for the files that long work writes.
+// What a command puts out: words for a terminal, in plain ASCII, and the files that long work
+// writes.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <chrono>
 
 #include "io/file.h"
 
 namespace tensorf::inline linked::detail {
+
+// ---- The terminal ----
+
+/// printf into a string.
+[[gnu::format(printf, 1, 2)]] std::string format(const char* pattern, ...);
+
+/// "tensorf: MESSAGE" on standard error. Control characters, as in a file's name, become '?'.
+void complain(const std::string& message);
+std::string printable(std::string words);
+
+/// "1 input" or "2 inputs", "235,146", and "####    " for a share of 0.5.
+std::string counted(Index count, const std::string& noun);
+std::string withCommas(Index count);
+std::string bar(double share, int width);
+
+/// A bar on standard error. It shows only at a terminal, and only once the work has lasted.
+class Progress {
+public:
+    explicit Progress(double total) : total_(total) {}
+    Progress(const Progress&) = delete;
+    ~Progress();
+    void show(double done);  // nothing for 0, which is all that a pipe can tell
+
+private:
+    double total_;
+    bool shown_ = false;
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+template <class Work>
+double secondsOf(const Work& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// ---- Files ----
+
+/// Without its folder.
+std::string fileName(const std::string& path);
 
 /// Throws now, and not after the work, if the output cannot be written or is one of the inputs.
 void checkOutput(const std::string& path, const std::vector<std::string>& inputs);

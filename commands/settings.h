@@ -1,15 +1,12 @@
-// What the commands share: the common options, the choice of a device, and the shipped files.
+// The options that commands share, and what they choose: a model, a device and a kernel.
 #pragma once
 
-#include <array>
-#include <optional>
-#include <string>
-
+#include "fast/registry.h"
 #include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
 
-struct Model;
+struct Model;  // io/model.h
 
 enum class Device { Auto, Cpu, Cuda };
 
@@ -35,11 +32,46 @@ std::string chosenModelPath(const Settings& settings);
 /// Applies --threads, and throws if --device cuda cannot be had.
 void applySettings(const Settings& settings);
 
+/// For the engine and for the BLAS.
+void useThreads(int threads);
+
 // What --device auto assumes of a GPU.
 constexpr double kGpuStartSeconds = 0.7;  // to start CUDA and load its libraries' kernels
 constexpr double kGpuOverCpu = 10;        // in arithmetic, for a modest one
 
-/// Whether a job of `rows` inputs like those in `sample` should run on the GPU.
-bool chooseGpu(const Settings& settings, const Mlp& net, const Tensorf<2>& sample, Index rows);
+// ---- From a word on the command line to a kernel of fast/registry.h ----
+
+/// An argument is a kernel's name, or the path of its source file.
+bool selects(const std::string& argument, const KernelEntry& kernel);
+
+using Kernels = std::vector<const KernelEntry*>;
+Kernels kernelsSelectedBy(const std::string& argument);
+
+constexpr const char* kSelectsNothing = "is neither a kernel nor a linked file of kernels";
+
+/// Says what is wrong, and lists the kernels that could have been meant.
+void complainAndList(const std::string& message, const Kernels& kernels);
+
+inline bool allows(Device device, Side side) {
+    return device == Device::Auto || (device == Device::Cuda) == (side == Side::Gpu);
+}
+
+/// Empty if it can run here.
+std::string whyCannotRun(const KernelEntry& kernel);
+
+/// What a command has for a kernel to do. A network takes a matmul, a layer or an mlp kernel.
+enum class Work { Network, Correlate, Beamform };
+
+/// Makes settings.kernel a kernel's name, and the device and the precision that kernel's. Says why
+/// and returns false for a wrong call, and throws if the kernel cannot run here.
+[[nodiscard]] bool settleKernel(Settings& settings, Work work, bool precisionIsGiven);
+
+/// What settleKernel chose. Null if the choice is left to the engine.
+const KernelEntry* chosenKernel(const Settings& settings);
+
+/// " with NAME", to follow "on the CPU". Empty for an empty name.
+inline std::string withKernel(const std::string& name) {
+    return name.empty() ? "" : " with " + name;
+}
 
 }  // namespace tensorf::inline linked::detail

@@ -31,10 +31,10 @@ echo "clang-format"
 files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror || status=1
 
 echo "clang-tidy"
-if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not bench/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
+if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not commands/bench/peers/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
 files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
-own_cuda='^./(bench/|fast/hopper/|fast/gpu_affine)'
+own_cuda='^./(commands/bench/|fast/hopper/|fast/gpu_affine)'
 emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
 files cu | grep -vE "$own_cuda" | tidy $openmp $precompiled $emulated "$@" || status=1
 if [ -n "${CUDA_ROOT:-}" ]; then

@@ -311,7 +311,7 @@ TEST_CASE("a wrong kernel gets status 1, with its case, first error and map as t
     const std::string build = shellWord(fromMake("TENSORF_BUILD")), program = folder.path("idle");
     std::string command = fromMake("TENSORF_CXX") + " -std=c++20 -I. " + source + " -o " + program;
     for (const char* name :
-         {"check", "kernel_choice", "results", "terminal", "check/checker", "check/rig"})
+         {"check", "settings", "output", "check/checker", "check/rig", "cli/json"})
         command += " " + build + "/objects/commands/" + name + ".cpp.o";
     const Outcome built =
         shell(command + " " + build + "/libtensorf.a " + fromMake("TENSORF_LINK"));

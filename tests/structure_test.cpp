@@ -43,14 +43,13 @@ std::vector<std::string> linesOf(const std::string& path) {
 
 }  // namespace
 
-TEST_CASE("includes point one way, and only the bench command knows bench/") {
+TEST_CASE("includes point one way") {
     for (const std::string& file : engineFiles())
         for (const std::string& line : linesOf(file)) {
             if (!line.starts_with("#include")) continue;
             const std::string header = line.substr(10, line.find_first_of("\">", 10) - 10);
             if (!std::filesystem::is_regular_file(header)) continue;  // the system's
             if (header.starts_with("emulator/") || file.starts_with("lessons/labs/")) continue;
-            if (file.starts_with("commands/bench") && header.starts_with("bench/")) continue;
             CHECK_MESSAGE(rowOf(header) >= rowOf(file), file, " includes ", header);
         }
 }
