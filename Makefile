@@ -29,8 +29,9 @@ SOURCES_IN = $(wildcard $(1:=/*.cpp) $(if $(filter 0,$(CUDA)),,$(1:=/*.cu)))
 LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit library)
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
 PEERS := $(filter-out $(if $(ONNXRUNTIME),,%/onnxruntime.cpp) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
-# Of the copies of an inline function the linker keeps the first, so the most optimised lead.
-PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench commands/cli)
+# Of the copies of an inline function the linker keeps the first, so PEERS lead, and CLI comes last.
+PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench)
+CLI := $(call SOURCES_IN,commands/cli)
 DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,file picture)
 TESTS := $(call SOURCES_IN,tests)
 LIBS := $(BLAS_LIBS) -pthread
@@ -112,8 +113,8 @@ help: ## print this list
 SAY := echo
 READER_LIBS := -lz -lexif -licuuc  # for tables, pictures and recordings, which only our programs read
 $(BUILD)/demo: $(call OBJECTS_OF,$(DEMO))
-$(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a
-$(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(FILE)) $(BUILD)/libtensorf.a always
+$(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a $(call OBJECTS_OF,$(CLI))
+$(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(FILE)) $(BUILD)/libtensorf.a $(call OBJECTS_OF,$(CLI)) always
 $(BUILD)/tensorf $(BUILD)/check: MORE = -lcairo $(PEER_LIBS)
 $(BUILD)/rnn: $(OBJ)/examples/rnn.cpp.o $(BUILD)/libtensorf.a
 $(BUILD)/libexchange.so: $(OBJ)/examples/exchange.cpp.o $(BUILD)/libtensorf.a

@@ -75,7 +75,7 @@ BatchRunner::BatchRunner(Mlp& net, const Settings& settings, Index mostRows)
       settings_(settings),
       inputs_(batchRows(net, mostRows), net.inputs()),
       outputs_(inputs_.shape(0), net.outputs()) {
-    const KernelEntry* kernel = chosenKernel(settings);
+    const KernelEntry* kernel = kernelNamed(settings.kernel);
     if (kernel == nullptr) return;
     const std::vector<Layer> layers = net.layers();
     if (std::ranges::count(layers, LayerType::Linear, &Layer::type) == 0)

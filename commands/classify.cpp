@@ -11,9 +11,6 @@ namespace {
 
 constexpr Index kPixels = Index{28} * 28;
 
-/// Whether the outputs are probabilities already, of which a second softmax would make others.
-bool endsInSoftmax(const Mlp& net) { return net.layers().back().type == LayerType::Softmax; }
-
 /// The digit in a picture file as the network's input: (784), scaled as the model says.
 Tensorf<1> readDigit(const std::string& path, const Model& model) {
     const Tensorf<1> input = digitIn(path).reshape(-1);
@@ -54,7 +51,8 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
         fail(chosenModelPath(settings), ": the model takes ", model.net.inputs(),
              " inputs, but a picture gives 28 x 28 = ", kPixels);
     chosenPixels(model);  // throws once, and not for each picture
-    const bool givesProbabilities = endsInSoftmax(model.net);
+    // A second softmax would make other probabilities of them.
+    const bool givesProbabilities = model.plan.back().type == LayerType::Softmax;
     const std::vector<Index> numbers = classNumbers(model);
     BatchRunner runner(model.net, settings, 1);
     if (!settings.json) runner.mentionKernel();

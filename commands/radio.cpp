@@ -35,7 +35,7 @@ void widenToCi8(std::byte* buffer, Index count) {
 
 Pipeline::Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings)
     : recording_(openRecording(path)), widens_(!settings.kernel.empty()) {
-    if (const KernelEntry* kernel = chosenKernel(settings)) useKernel(*kernel);
+    if (const KernelEntry* kernel = kernelNamed(settings.kernel)) useKernel(*kernel);
     if (sampleBytes(recording_.type) > sampleBytes(sampleType()))
         fail(path, ": its samples are ", sampleName(recording_.type), ", but ", settings.kernel,
              " takes only ci8 and ci4; leave out --kernel");

@@ -148,9 +148,9 @@ std::string whyCannotRun(const KernelEntry& kernel) {
     return kernel.traits.whyUnavailable != nullptr ? kernel.traits.whyUnavailable() : "";
 }
 
-const KernelEntry* chosenKernel(const Settings& settings) {
+const KernelEntry* kernelNamed(const std::string& name) {
     for (const KernelEntry* kernel : Registered::all())
-        if (kernel->name == settings.kernel) return kernel;
+        if (kernel->name == name) return kernel;
     return nullptr;
 }
 

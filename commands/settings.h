@@ -66,8 +66,8 @@ enum class Work { Network, Correlate, Beamform };
 /// and returns false for a wrong call, and throws if the kernel cannot run here.
 [[nodiscard]] bool settleKernel(Settings& settings, Work work, bool precisionIsGiven);
 
-/// What settleKernel chose. Null if the choice is left to the engine.
-const KernelEntry* chosenKernel(const Settings& settings);
+/// Null if there is none, as for the empty name that leaves the choice to the engine.
+const KernelEntry* kernelNamed(const std::string& name);
 
 /// " with NAME", to follow "on the CPU". Empty for an empty name.
 inline std::string withKernel(const std::string& name) {

@@ -473,7 +473,7 @@ int simulatedSky(const SkyRequest& request, const Settings& settings) {
     const Tensor<Ci8, 3>& x = simulation.samples;
     const Tensor<Cf64, 3> c(x.shape(1), x.shape(2), x.shape(2));
     if (settings.device == Device::Cuda && x.copyToDevice()) c.copyToDevice();
-    if (const KernelEntry* kernel = chosenKernel(settings)) useKernel(*kernel);
+    if (const KernelEntry* kernel = kernelNamed(settings.kernel)) useKernel(*kernel);
     correlate(x, c);
     c.copyToCpu();
 

@@ -75,8 +75,7 @@ double Workload::operationsPerRow() const {
 }
 
 void Workload::check(const std::string& contestant, const Tensorf<2>& y, float tolerance) const {
-    const Tensorf<2> found(y.shape());
-    found.copyFrom(y);
+    const Tensorf<2> found = copyTo(Place::Cpu, y);
     const std::span all(expected.data(), expected.size());
     float largest = 0;
     for (const float value : all) largest = std::max(largest, std::abs(value));

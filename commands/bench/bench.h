@@ -51,6 +51,13 @@ struct Bench {
 
 // ---- What is run, and what is measured ----
 
+template <class T, int N>
+Tensor<T, N> copyTo(Place place, const Tensor<T, N>& values) {
+    const Tensor<T, N> copy(values.shape(), place);
+    copy.copyFrom(values);
+    return copy;
+}
+
 constexpr Index kPoolRows = 10'000;
 
 /// A network and a pool of inputs. Calls walk through the pool, so that none meets the rows, or

@@ -13,8 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Rung engineRung(const std::string& name, const char* title, const char* file = "") {
-    for (const KernelEntry* kernel : Registered::all())
-        if (kernel->name == name) return {kernel, title, file};
+    if (const KernelEntry* kernel = kernelNamed(name)) return {kernel, title, file};
     fail("bench: there is no kernel named ", name);
 }
 
@@ -27,20 +26,19 @@ std::string titleOf(std::string stem) {
 }
 
 /// The kernels in the folder that do the peer's work on its side. A file without a number is last.
-std::vector<Rung> stepsIn(const std::string& folder, const KernelEntry& peer) {
-    std::vector<Rung> steps;
+auto stepsIn(const std::string& folder, const KernelEntry& peer) {
+    std::multimap<std::pair<long, std::string>, Rung> steps;  // by number, and then by file
     for (const KernelEntry* kernel : Registered::all()) {
         const fs::path path = fs::path(kernel->file).lexically_normal();
         const std::string file = "lessons/" + folder + "/" + path.filename().string();
-        if (("/" + path.string()).ends_with("/" + file) && kernel->side == peer.side &&
-            kernel->function.index() == peer.function.index())
-            steps.push_back({kernel, titleOf(path.stem()), file, true});
+        if (!("/" + path.string()).ends_with("/" + file) || kernel->side != peer.side ||
+            kernel->function.index() != peer.function.index())
+            continue;
+        const std::string title = titleOf(path.stem());
+        const bool numbered = std::isdigit(static_cast<unsigned char>(title[0])) != 0;
+        const long number = numbered ? std::strtol(title.c_str(), nullptr, 10) : LONG_MAX;
+        steps.insert({{number, file}, {kernel, title, file, true}});
     }
-    std::ranges::stable_sort(steps, {}, [](const Rung& step) {
-        const bool numbered = std::isdigit(static_cast<unsigned char>(step.title[0])) != 0;
-        return std::pair(numbered ? std::strtol(step.title.c_str(), nullptr, 10) : LONG_MAX,
-                         step.file);
-    });
     return steps;
 }
 
@@ -48,7 +46,7 @@ Ladder ladderOf(const std::string& folder, std::vector<Rung> rungs, const std::v
                 int threads) {
     const KernelEntry& peer = *after.back().kernel;
     bool threaded = false;
-    for (Rung& step : stepsIn(folder, peer)) {
+    for (auto& [order, step] : stepsIn(folder, peer)) {
         threaded |= peer.side == Side::Cpu && step.title.find("threads") != std::string::npos;
         step.threads = threaded ? threads : 1;
         rungs.push_back(step);
@@ -113,8 +111,7 @@ Trial product(Index m, Index n, Index k, Place place) {
 }
 
 std::vector<Trial> networks(const Digits& digits, const std::vector<Index>& batches, Place place) {
-    const Tensorf<2> pool(digits.pool.shape(), place);
-    pool.copyFrom(digits.pool);
+    const Tensorf<2> pool = copyTo(place, digits.pool);
     const std::vector<Layer> layers = copiesOf(digits.net.layers(), place, 4);
     const double operations = Workload{"", digits.net, pool}.operationsPerRow();
 
@@ -135,12 +132,7 @@ std::vector<Trial> networks(const Digits& digits, const std::vector<Index>& batc
 }
 
 Trial correlation(Index inputs, Index times, Index channels, Place place) {
-    const Tensor<Ci8, 3> noise(times, channels, inputs), x(noise.shape(), place);
-    std::minstd_rand random(1);
-    const auto part = [&] { return std::int8_t(random() >> 8); };
-    std::generate_n(noise.data(), noise.size(), [&] { return Ci8{part(), part()}; });
-    x.copyFrom(noise);
-
+    const Tensor<Ci8, 3> x = copyTo(place, randomSamples(times, channels, inputs));
     const Tensorf<2> parts({channels * inputs, inputs * 2}, place);
     const Results c{.floats = {reinterpret_cast<Complex<float>*>(parts.data()),
                                {channels, inputs, inputs},

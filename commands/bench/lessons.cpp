@@ -41,7 +41,7 @@ Ladder besidePeer(const KernelEntry& kernel, const Settings& settings) {
     }
     // The correlator has no ladder on the CPU, but it has a peer there.
     if (kernel.side == Side::Cpu && std::holds_alternative<CorrelateEntry>(kernel.function))
-        pair.rungs = {own, {kernelsSelectedBy("correlate-cpu-simd").at(0), "the engine"}};
+        pair.rungs = {own, {kernelNamed("correlate-cpu-simd"), "the engine"}};
     return pair;
 }
 
@@ -272,16 +272,18 @@ struct Label {
 };
 
 /// Each label stands to the right of its target, or lower if another is in the way.
-void drawLabels(Canvas& canvas, std::vector<Label> labels) {
+void drawLabels(Canvas& canvas, const std::vector<Label>& labels) {
     constexpr double kGap = 22, kHeight = 22, kSize = 16;
     struct Taken {
         double left, right, y;
     };
     std::vector<Taken> taken;
-    std::ranges::stable_sort(labels, {}, [](const Label& label) { return label.target.y; });
-    for (const auto& [target, words, colour] : labels) {
+    std::multimap<double, const Label*> fromTheTop;
+    for (const Label& label : labels) fromTheTop.emplace(label.target.y, &label);
+    for (const auto& [height, label] : fromTheTop) {
+        const auto& [target, words, colour] = *label;
         const double left = target.x + kGap, right = left + canvas.textWidth(words, kSize);
-        double y = target.y;
+        double y = height;
         for (const Taken& other : taken)
             if (left < other.right + kGap && other.left - kGap < right)
                 y = std::max(y, other.y + kHeight);
@@ -373,14 +375,14 @@ std::vector<Ladder> chosenLadders(const Settings& settings) {
 Digits sampleDigits(const Model& model) {
     std::vector<Tensorf<1>> digits;
     const std::string folder = shippedPath("models/samples");
-    std::set<std::filesystem::path> pictures;
+    std::set<std::string> pictures;
     std::error_code missing;
     for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, missing))
         if (path.extension() == ".png" || path.extension() == ".jpg") pictures.insert(path);
     if (pictures.empty()) fail(folder, ": the sample pictures are missing");
     // Whole pixels, as in MNIST: which of them are zero must not depend on a processor's rounding.
     const auto [scale, offset] = chosenPixels(model);
-    for (const std::filesystem::path& path : pictures) {
+    for (const std::string& path : pictures) {
         const Tensorf<1> digit = digits.emplace_back(digitIn(path).reshape(-1));
         for (float& value : std::span(digit.data(), digit.size()))
             value = std::round(value) * scale + offset;

@@ -1,4 +1,4 @@
-// What the matmul benchmarks share: operands, and the error of a result.
+// What the benchmarks share: random operands, and the error of a result.
 #pragma once
 
 #include <random>
@@ -11,21 +11,27 @@ namespace tensorf::inline linked::detail {
 /// From -1 to 1, in the nearest values of T. The same seed gives every type the same numbers.
 template <class T, int N>
 Tensor<T, N> randomOperand(const std::array<Index, N>& shape, Place place, unsigned seed) {
-    const Tensor<T, N> values(shape), result(shape, place);
+    const Tensor<T, N> values(shape);
     std::minstd_rand random(seed);
     std::uniform_real_distribution<float> uniform(-1, 1);
     std::generate_n(values.data(), values.size(), [&] { return T(uniform(random)); });
-    result.copyFrom(values);
-    return result;
+    return copyTo(place, values);
+}
+
+/// Noise over the whole range of a byte.
+inline Tensor<Ci8, 3> randomSamples(Index times, Index channels, Index inputs) {
+    const Tensor<Ci8, 3> x(times, channels, inputs);
+    std::minstd_rand random(1);
+    for (Ci8& sample : std::span(x.data(), x.size()))
+        sample = {std::int8_t(random() >> 8), std::int8_t(random() >> 8)};
+    return x;
 }
 
 /// ‖found - exact‖ / ‖exact‖
 template <class T, class U, int N>
 double relativeError(const Tensor<T, N>& found, const Tensor<U, N>& exact) {
-    const Tensor<T, N> ours(found.shape());
-    const Tensor<U, N> theirs(found.shape());
-    ours.copyFrom(found);
-    theirs.copyFrom(exact);
+    const Tensor<T, N> ours = copyTo(Place::Cpu, found);
+    const Tensor<U, N> theirs = copyTo(Place::Cpu, exact);
     double wrong = 0, total = 0;
     for (Index i = 0; i < ours.size(); ++i) {
         const double value = theirs.data()[i], gap = ours.data()[i] - value;

@@ -287,12 +287,8 @@ namespace {
 constexpr Cf32 kOne = 1, kZero = 0;
 
 /// A run that only shows that the benchmark works gets fewer times.
-Tensor<Ci8, 3> randomSamples(const Bench& bench, Index times, Index channels, Index inputs) {
-    const Tensor<Ci8, 3> x(bench.seconds == 0 ? times / 16 : times, channels, inputs);
-    std::minstd_rand random(1);
-    for (Ci8& sample : std::span(x.data(), x.size()))
-        sample = {std::int8_t(random() >> 8), std::int8_t(random() >> 8)};
-    return x;
+Tensor<Ci8, 3> samplesFor(const Bench& bench, Index times, Index channels, Index inputs) {
+    return randomSamples(bench.seconds == 0 ? times / 16 : times, channels, inputs);
 }
 
 /// One channel (times, inputs), for a result in double precision.
@@ -459,16 +455,16 @@ void beamformCase(Bench& bench, const Tensor<Ci8, 3>& x, int beams, int threads,
 
 void benchCorrelateOnCpu(Bench& bench, int threads) {
     const double limit = measureProducts<std::int16_t, std::int32_t>(bench.seconds);
-    correlateCase(bench, randomSamples(bench, 4096, 8, 128), threads, limit);
-    correlateCase(bench, randomSamples(bench, 4096, 2, 512), threads, limit);
-    correlateCase(bench, randomSamples(bench, 1 << 20, 1, 2), threads, limit);
+    correlateCase(bench, samplesFor(bench, 4096, 8, 128), threads, limit);
+    correlateCase(bench, samplesFor(bench, 4096, 2, 512), threads, limit);
+    correlateCase(bench, samplesFor(bench, 1 << 20, 1, 2), threads, limit);
 }
 
 void benchBeamformOnCpu(Bench& bench, int threads) {
     const double limit = measureProducts<float, float>(bench.seconds);
-    const Tensor<Ci8, 3> x = randomSamples(bench, 4096, 4, 512);
+    const Tensor<Ci8, 3> x = samplesFor(bench, 4096, 4, 512);
     for (const int beams : {1, 16}) beamformCase(bench, x, beams, threads, limit);
-    beamformCase(bench, randomSamples(bench, 1 << 20, 1, 2), 1, threads, limit);
+    beamformCase(bench, samplesFor(bench, 1 << 20, 1, 2), 1, threads, limit);
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -1,4 +1,4 @@
-// Fills in the GPU's benchmarks, and has the first of them: the GPU's name, its clock and its
+// The GPU's name, its clock and the limits that it sets; and the table of all its benchmarks.
 // limits.
 #include "commands/bench/peers/gpu.cuh"
 
@@ -33,6 +33,8 @@ __global__ void rereadKernel(const float4* pieces, unsigned count, float* never)
     if (total < 0) *never = total;
 }
 
+}  // namespace
+
 void describeGpu(Bench& bench) {
     if (std::ranges::any_of(bench.machine, [](const auto& fact) { return fact.first == "gpu"; }))
         return;
@@ -51,7 +53,7 @@ Contestant onStreamClock(std::string name, const std::function<void()>& pass) {
             }};
 }
 
-Roofs roofsOfGpu(double seconds) {
+static Roofs roofsOfGpu(double seconds) {
     const int blocks = 32 * attributeOfGpu(cudaDevAttrMultiProcessorCount);
     const Grid grid{.blocks = dim3(blocks), .threads = dim3(kRoofThreads)};
     const Tensorf<1> from({kBeyondCaches / 8}, Place::Device), to(from.shape(), Place::Device);
@@ -69,16 +71,14 @@ Roofs roofsOfGpu(double seconds) {
             rate(kBeyondCaches, copy)};  // a copy reads one half and writes the other
 }
 
-[[maybe_unused]] const bool kAdded = (gpuBenchmarks = {.describe = describeGpu,
-                                                       .roofs = roofsOfGpu,
-                                                       .onStreamClock = onStreamClock,
-                                                       .matmul = benchMatmul,
-                                                       .mlp = benchMlp,
-                                                       .sweep = sweepMlp,
-                                                       .correlate = benchCorrelate,
-                                                       .beamform = benchBeamform},
-                                      true);
-
-}  // namespace
+[[maybe_unused]] static const bool kAdded = (gpuBenchmarks = {.describe = describeGpu,
+                                                              .roofs = roofsOfGpu,
+                                                              .onStreamClock = onStreamClock,
+                                                              .matmul = benchMatmul,
+                                                              .mlp = benchMlp,
+                                                              .sweep = sweepMlp,
+                                                              .correlate = benchCorrelate,
+                                                              .beamform = benchBeamform},
+                                             true);
 
 }  // namespace tensorf::inline linked::detail::gpu

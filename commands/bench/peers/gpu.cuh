@@ -43,6 +43,8 @@ inline Contestant onDeviceClock(std::string name, Stream stream, const std::func
 }
 
 // For gpu.cu to put in the table of bench.h.
+void describeGpu(Bench& bench);
+Contestant onStreamClock(std::string name, const std::function<void()>& pass);
 void benchMatmul(Bench& bench);
 void benchMlp(Bench& bench, const std::vector<Workload>& workloads);
 Sweep sweepMlp(Bench& bench, const std::vector<Workload>& workloads);

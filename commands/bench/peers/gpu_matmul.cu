@@ -137,7 +137,7 @@ void costOfAffine(Bench& bench, const Direct& direct) {
 }  // namespace
 
 void benchMatmul(Bench& bench) {
-    gpuBench().describe(bench);
+    describeGpu(bench);
     const Direct direct;
     for (const Index side : {256, 1024, 4096}) {
         const Tensor<double, 2> exact = exactProduct(side, Place::Device);

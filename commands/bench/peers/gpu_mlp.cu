@@ -20,12 +20,10 @@ using GpuForward = std::function<void(const Tensor<T, 2>& x, const Tensor<T, 2>&
 
 template <class To, class From>
 Tensor<To, 2> convertedOn(Place place, const Tensor<From, 2>& source) {
-    const Tensor<From, 2> from(source.shape());
-    from.copyFrom(source);
-    const Tensor<To, 2> to(from.shape()), placed(from.shape(), place);
+    const Tensor<From, 2> from = copyTo(Place::Cpu, source);
+    const Tensor<To, 2> to(from.shape());
     convertRows(view(to), view(from));
-    placed.copyFrom(to);
-    return placed;
+    return copyTo(place, to);
 }
 
 /// A graph holds so many passes that launching it takes no time beside them.
@@ -260,8 +258,7 @@ Bounds measureBounds(Stream stream, double seconds) {
 template <class T>
 Comparison raceOverLink(const std::string& name, const DeviceWorkload<T>& work, double seconds) {
     const Tensor<T, 2> source = work.pool.range(0, 0, kLargestBatch);
-    const Tensor<T, 2> x(source.shape(), Place::Pinned), y(work.results.shape(), Place::Pinned);
-    x.copyFrom(source);
+    const Tensor<T, 2> x = copyTo(Place::Pinned, source), y(work.results.shape(), Place::Pinned);
     const auto ours = [&] { forwardViaDevice(work.net, x, y, {.precision = work.precision}); };
     ours();
     work.errorOf("tensorf", y);
@@ -356,7 +353,7 @@ void sweepInPrecision(Bench& bench, const DeviceWorkload<T>& work, bool withHost
 
 void benchMlp(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
-    gpuBench().describe(bench);
+    describeGpu(bench);
     const Bounds limits = measureBounds(stream, bench.seconds);
     const auto whole = [](double value) { return std::to_string(std::lround(value)); };
     bench.machine.emplace_back("gpu_limit", whole(limits.operations / 1e12) + " TFLOP/s in F16, " +
@@ -371,7 +368,7 @@ void benchMlp(Bench& bench, const std::vector<Workload>& workloads) {
 
 Sweep sweepMlp(Bench& bench, const std::vector<Workload>& workloads) {
     const OwnedStream stream = newStream();
-    gpuBench().describe(bench);
+    describeGpu(bench);
     Sweep sweep{.name = workloads.front().name, .batches = sweptBatches()};
     for (const Workload& workload : workloads) {
         if (!workload.hasOnlyRelu())

@@ -91,18 +91,11 @@ std::vector<Contestant> cublasCorrelators(const Tensor<Cf32, 3>& x, const Tensor
             onStreamClock("cublasCherk, cf32", herk)};
 }
 
-template <class T, int N>
-Tensor<T, N> onCpu(const Tensor<T, N>& values) {
-    const Tensor<T, N> copy(values.shape());
-    copy.copyFrom(values);
-    return copy;
-}
-
 /// ‖found - exact‖ / ‖exact‖ in the last channel. `exact` has only that; its zeros are left out.
 template <class Exact>
 double errorOf(const Tensor<Cf32, 3>& found, const Tensor<Exact, 3>& exact) {
-    const Tensor<Cf32, 2> ours = onCpu(found.slice(found.shape(0) - 1));
-    const Tensor<Exact, 3> truth = onCpu(exact);
+    const Tensor<Cf32, 2> ours = copyTo(Place::Cpu, found.slice(found.shape(0) - 1));
+    const Tensor<Exact, 3> truth = copyTo(Place::Cpu, exact);
     double wrong = 0, total = 0;
     for (Index i = 0; i < ours.size(); ++i)
         if (const Cf64 value = truth.data()[i]; value != 0.0)
@@ -196,7 +189,8 @@ double integerLimit(Bench& bench) {
 
 /// One channel's beams in double precision.
 Tensor<Cf64, 3> exactBeams(const Tensor<Cf32, 3>& weights, const Tensor<Cf32, 3>& samples) {
-    const Tensor<Cf32, 3> w = onCpu(lastChannel(weights)), x = onCpu(lastChannel(samples));
+    const Tensor<Cf32, 3> w = copyTo(Place::Cpu, lastChannel(weights)),
+                          x = copyTo(Place::Cpu, lastChannel(samples));
     const Tensor<Cf64, 3> y(1, w.shape(0), x.shape(0));
     const Index inputs = x.shape(2);
     for (Index beam = 0; beam < w.shape(0); ++beam)
@@ -239,7 +233,7 @@ void beamformer(Bench& bench, RadioSize size, Index beams) {
 }  // namespace
 
 void benchCorrelate(Bench& bench) {
-    gpuBench().describe(bench);
+    describeGpu(bench);
     const double limit = integerLimit(bench);
     const RadioSize wide[] = {{128, 512, 4096}, {512, 96, 4096}, {2048, 16, 4096}};
     for (const RadioSize& size : wide) wideCorrelator<Ci8>(bench, size, limit);
@@ -254,7 +248,7 @@ void benchCorrelate(Bench& bench) {
 }
 
 void benchBeamform(Bench& bench) {
-    gpuBench().describe(bench);
+    describeGpu(bench);
     for (const Index beams : {1, 16, 128}) beamformer(bench, {512, 96, 4096}, beams);
     for (const Index beams : {1, 17, 130}) beamformer(bench, {514, 96, 4097}, beams);
 }
