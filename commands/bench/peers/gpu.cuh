@@ -1,5 +1,4 @@
-// What the GPU's benchmarks share: graphs and events, which time work without the cost of launching
-// it.
+// What the GPU's benchmarks share: graphs and events, to time work without the cost of its launch.
 #pragma once
 
 #include <cublasLt.h>
