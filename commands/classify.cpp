@@ -1,11 +1,9 @@
 // tensorf classify: the digit in each picture.
-#include "commands/batch_runner.h"
-#include "commands/classes.h"
+#include "commands/batches.h"
 #include "commands/commands.h"
 #include "commands/demo.h"
-#include "commands/pixels.h"
+#include "commands/output.h"
 #include "commands/results.h"
-#include "commands/terminal.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -13,14 +11,36 @@ namespace {
 
 constexpr Index kPixels = Index{28} * 28;
 
-/// Whether the outputs are probabilities already, of which a second softmax would make others.
-bool endsInSoftmax(const Mlp& net) { return net.layers().back().type == LayerType::Softmax; }
-
 /// The digit in a picture file as the network's input: (784), scaled as the model says.
 Tensorf<1> readDigit(const std::string& path, const Model& model) {
     const Tensorf<1> input = digitIn(path).reshape(-1);
     scalePixels(std::span(input.data(), input.size()), chosenPixels(model));
     return input;
+}
+
+/// What the network saw, 28 × 28, with a bar for each class beside it.
+///   input (784)   probabilities (classes)
+std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities) {
+    constexpr std::string_view kShades = " .:-=+*#%@";
+    constexpr Index kSide = 28, kLines = kSide / 2;  // a character is twice as tall as it is wide
+    const Tensorf<3> pixels = input.reshape(kLines, 2, kSide);
+    const Index classes = probabilities.size(), top = std::max<Index>(0, (kLines - classes) / 2);
+    const auto [least, most] = std::minmax_element(input.data(), input.data() + input.size());
+    std::string drawing;
+    for (Index line = 0; line < std::max(kLines, classes); ++line) {
+        std::string cells(kSide, ' ');
+        for (Index i = 0; i < kSide && line < kLines; ++i) {
+            const float mean = (pixels(line, 0, i) + pixels(line, 1, i)) / 2;
+            const float ink = *most > *least ? (mean - *least) / (*most - *least) : 0;
+            cells[i] = kShades[std::min(std::size_t(ink * kShades.size()), kShades.size() - 1)];
+        }
+        drawing += "  |" + cells + "|";
+        if (const Index label = line - top; label >= 0 && label < classes)
+            drawing += format("  %d %s %5.1f %%", int(label), bar(probabilities[label], 20).c_str(),
+                              100.0 * probabilities[label]);
+        drawing += '\n';
+    }
+    return drawing;
 }
 
 }  // namespace
@@ -31,7 +51,8 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
         fail(chosenModelPath(settings), ": the model takes ", model.net.inputs(),
              " inputs, but a picture gives 28 x 28 = ", kPixels);
     chosenPixels(model);  // throws once, and not for each picture
-    const bool givesProbabilities = endsInSoftmax(model.net);
+    // A second softmax would make other probabilities of them.
+    const bool givesProbabilities = model.plan.back().type == LayerType::Softmax;
     const std::vector<Index> numbers = classNumbers(model);
     BatchRunner runner(model.net, settings, 1);
     if (!settings.json) runner.mentionKernel();
