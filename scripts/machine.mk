@@ -31,6 +31,6 @@ $(error BLAS must be openblas or mkl, not '$(BLAS)')
 endif
 
 ifdef ONNXRUNTIME
-PEER_FLAGS := -DTENSORF_ONNXRUNTIME $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
+PEER_FLAGS := $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
 PEER_LIBS := $(ONNXRUNTIME)/lib/libonnxruntime.so -Wl,-rpath,$(ONNXRUNTIME)/lib,--allow-shlib-undefined
 endif
