@@ -19,7 +19,7 @@ if command -v clang-tidy-22 >/dev/null && command -v clang++-22 >/dev/null; then
     # libstdc++ 12's stable_sort calls a function that the same library deprecates.
     printf '[deprecated-declarations]\nsrc:*/bits/stl_tempbuf.h\n' >"$scratch/ignored"
     language="$language --warning-suppression-mappings=$scratch/ignored"
-    printf '#include <%s>\n' ${STANDARD_HEADERS:-string} |
+    printf '#include <%s>\n' algorithm chrono complex filesystem functional iostream map memory sstream variant vector |
         clang++-22 $language $openmp -fpch-instantiate-templates -x c++-header - -o "$scratch/standard.pch"
     precompiled="-include-pch $scratch/standard.pch"
 fi
@@ -32,7 +32,7 @@ files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror || status=1
 
 echo "clang-tidy"
 if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not commands/bench/peers/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
-files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
+files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SET=withAvx2 -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(commands/bench/|fast/hopper/|fast/gpu_affine)'
 emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"

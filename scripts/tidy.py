@@ -83,7 +83,7 @@ def main() -> int:
     tidy = _Tidy(sys.argv[1], sys.argv[split + 1 :])
     groups = defaultdict(list)
     for file in map(Path, sys.argv[2:split]):
-        program = re.search(r"^int main\(", file.read_text(), re.MULTILINE)
+        program = re.search(r"\bint main\(", file.read_text(), re.MULTILINE)
         alone = program or file.match("fast/radio/*.cu")  # these two have names in common
         folder = Path("lessons") if file.match("lessons/*/[0-9]*") else file.parent
         groups[file if alone else folder].append(file)

@@ -136,18 +136,11 @@ TEST_ON_BOTH_SIDES("softmax matches double precision where exp alone would overf
         const Index rows = random.size(), classes = random.size();
         const double shift = 500.0 * double(random.below(3) - 1);
         const Tensorf<2> x(rows, classes);
-        Expected expected(rows, classes);
-        for (Index row = 0; row < rows; ++row) {
-            double sum = 0;
-            for (Index i = 0; i < classes; ++i) {
-                x(row, i) = float(shift + 4 * random.value());
-                sum += std::exp(double(x(row, i)));
-            }
-            for (Index i = 0; i < classes; ++i) {
-                expected.value(row, i) = std::exp(double(x(row, i))) / sum;
-                expected.tolerance(row, i) = 24 * kRounding * expected.value(row, i);
-            }
-        }
+        for (float& score : std::span(x.data(), x.size()))
+            score = float(shift + 4 * random.value());
+        const Expected expected = probabilities(x);
+        for (Index i = 0; i < x.size(); ++i)  // tighter than a lesson's
+            expected.tolerance.data()[i] = 24 * kRounding * expected.value.data()[i];
         const Guarded in(x, random, place), out(poisoned(rows, classes), random, place);
         softmax(in.view, out.view);
         softmax(in.view, in.view);

@@ -97,13 +97,10 @@ std::string checkProduct(const Tensor<T, 2>& a, const Tensor<T, 2>& b, const Ten
         for (Index j = 0; j < c.shape(1); ++j) {
             const double old = options.beta == 0 ? 0 : options.beta * before(i, j),
                          shift = bias ? double((*bias)[j]) : 0;
-            long double sum = static_cast<long double>(old) + shift;
-            double magnitude = std::abs(old) + std::abs(shift);
-            for (Index k = 0; k < left.shape[1]; ++k) {
-                const double term = options.alpha * left(i, k) * right(k, j);
-                sum += term;
-                magnitude += std::abs(term);
-            }
+            const RealSum terms = productAt(left, right, i, j);
+            const long double sum = options.alpha * terms.value + old + shift;
+            const double magnitude =
+                std::abs(options.alpha) * terms.magnitude + std::abs(old) + std::abs(shift);
             const double expected = activated(options.activation, double(sum));
             double tolerance = toleranceOf<T>(options.precision, a.shape(1), magnitude, expected);
             if (place == Place::Device)

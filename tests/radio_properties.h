@@ -146,7 +146,8 @@ inline std::string wrongOutput(Index first, Index second, Index third, Cf64 foun
 inline std::string checkCorrelation(const Numbers& samples, const Numbers& before,
                                     const Numbers& after, const RadioOptions& options,
                                     bool integers, bool roundToFloat) {
-    const auto x = detail::view(samples), old = detail::view(before), c = detail::view(after);
+    const auto x = detail::complexView(samples);
+    const auto old = detail::view(before), c = detail::view(after);
     const auto [times, channels, inputs] = x.shape;
     for (Index f = 0; f < channels; ++f)
         for (Index i = 0; i < inputs; ++i)
@@ -157,18 +158,11 @@ inline std::string checkCorrelation(const Numbers& samples, const Numbers& befor
                         continue;
                     return wrongOutput(f, i, j, found, was, samples, options);
                 }
-                double re = 0, im = 0, magnitude = 0;
-                const Cf64 *a = &x(0, f, i), *b = &x(0, f, j);
-                for (Index t = 0, at = 0; t < times; ++t, at += x.stride[0]) {
-                    const double ar = a[at].real(), ai = a[at].imag();
-                    const double br = b[at].real(), bi = b[at].imag();
-                    re += ar * br + ai * bi, im += ar * bi - ai * br;
-                    magnitude += (std::abs(ar) + std::abs(ai)) * (std::abs(br) + std::abs(bi));
-                }
+                const ComplexSum sum = correlationAt(x, f, i, j);
                 const Cf64 expected =
-                    options.alpha * Cf64(re, im) + (options.beta == 0 ? 0 : options.beta * was);
+                    options.alpha * sum.value + (options.beta == 0 ? 0 : options.beta * was);
                 const double tolerance =
-                    sumTolerance(times) * magnitude + 2 * kRounding * std::abs(expected);
+                    sumTolerance(times) * sum.magnitudeOfParts + 2 * kRounding * std::abs(expected);
                 const bool right = !integers      ? std::abs(found - expected) <= tolerance
                                    : roundToFloat ? Cf32(found) == Cf32(expected)
                                                   : found == expected;
@@ -179,24 +173,17 @@ inline std::string checkCorrelation(const Numbers& samples, const Numbers& befor
 
 inline std::string checkBeams(const Numbers& weights, const Numbers& samples, const Numbers& before,
                               const Numbers& after, const RadioOptions& options) {
-    const auto w = detail::view(weights), x = detail::view(samples);
+    const auto w = detail::complexView(weights), x = detail::complexView(samples);
     const auto old = detail::view(before), y = detail::view(after);
     const auto [times, channels, inputs] = x.shape;
     for (Index f = 0; f < channels; ++f)
         for (Index beam = 0; beam < w.shape[0]; ++beam)
             for (Index t = 0; t < times; ++t) {
-                double re = 0, im = 0, magnitude = 0;
-                const Cf64 *a = &w(beam, f, 0), *b = &x(t, f, 0);
-                for (Index n = 0; n < inputs; ++n) {
-                    const double ar = a[n].real(), ai = a[n].imag();
-                    const double br = b[n].real(), bi = b[n].imag();
-                    re += ar * br - ai * bi, im += ar * bi + ai * br;
-                    magnitude += (std::abs(ar) + std::abs(ai)) * (std::abs(br) + std::abs(bi));
-                }
-                const Cf64 expected = options.alpha * Cf64(re, im) +
+                const ComplexSum sum = beamAt(w, x, f, beam, t);
+                const Cf64 expected = options.alpha * sum.value +
                                       (options.beta == 0 ? 0 : options.beta * old(f, beam, t));
-                const double tolerance =
-                    sumTolerance(inputs) * magnitude + 2 * kRounding * std::abs(expected);
+                const double tolerance = sumTolerance(inputs) * sum.magnitudeOfParts +
+                                         2 * kRounding * std::abs(expected);
                 if (!(std::abs(y(f, beam, t) - expected) <= tolerance))
                     return wrongOutput(f, beam, t, y(f, beam, t), expected, samples, options);
             }

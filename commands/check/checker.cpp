@@ -197,13 +197,10 @@ Expected beamsOf(Parts w, Samples<Ci8> x, Parts old, const RadioOptions& options
     for (Index f = 0; f < channels; ++f)
         for (Index b = 0; b < beams; ++b)
             for (Index t = 0; t < times; ++t) {
-                std::complex<double> sum = options.beta * valueOf(old, f, b, t);
-                double magnitude = std::abs(sum);
-                for (Index n = 0; n < inputs; ++n) {
-                    const auto term = options.alpha * valueOf(w, b, f, n) * valueOf(x(t, f, n));
-                    sum += term;
-                    magnitude += std::abs(term);
-                }
+                const ComplexSum terms = beamAt(asComplex(w), x, f, b, t);
+                const Cf64 was = options.beta * valueOf(old, f, b, t),
+                           sum = options.alpha * terms.value + was;
+                const double magnitude = std::abs(options.alpha) * terms.magnitude + std::abs(was);
                 for (const double part : {sum.real(), sum.imag()}) {
                     *value++ = part;
                     *tolerance++ = productTolerance(2 * inputs, magnitude, precision);

@@ -73,26 +73,90 @@ inline double productTolerance(Index terms, double magnitude, Precision precisio
     return sumTolerance(terms) * magnitude + (precision == Precision::F32 ? 0 : shortCut);
 }
 
+// ---- Each operation's definition, for one output. The checker, the labs and the tests share them
+// ----
+
+struct RealSum {
+    long double value = 0;
+    double magnitude = 0;  // of the terms
+};
+
+template <class T>
+RealSum productAt(View<T, 2> a, View<T, 2> b, Index i, Index j) {
+    RealSum sum;
+    for (Index k = 0; k < a.shape[1]; ++k) {
+        const double term = double(a(i, k)) * double(b(k, j));
+        sum.value += term;
+        sum.magnitude += std::abs(term);
+    }
+    return sum;
+}
+
+struct ComplexSum {
+    Cf64 value = 0;
+    double magnitude = 0, magnitudeOfParts = 0;  // of the terms, and of their real products
+
+    void add(double ar, double ai, double br, double bi) {
+        value += Cf64(ar * br - ai * bi, ar * bi + ai * br);
+        magnitude += std::sqrt((ar * ar + ai * ai) * (br * br + bi * bi));
+        magnitudeOfParts += (std::abs(ar) + std::abs(ai)) * (std::abs(br) + std::abs(bi));
+    }
+};
+
+template <class T>
+ComplexSum correlationAt(Samples<T> x, Index channel, Index i, Index j) {
+    ComplexSum sum;
+    const T *a = &x(0, channel, i), *b = &x(0, channel, j);
+    for (Index time = 0, step = x.stride[0], times = x.shape[0]; time < times; ++time)
+        sum.add(a[time * step].re, -a[time * step].im, b[time * step].re, b[time * step].im);
+    return sum;
+}
+
+/// The inputs of w and of x lie side by side.
+template <class W, class T>
+ComplexSum beamAt(View<W, 3> w, Samples<T> x, Index channel, Index beam, Index time) {
+    ComplexSum sum;
+    const W* a = &w(beam, channel, 0);
+    const T* b = &x(time, channel, 0);
+    for (Index n = 0, inputs = x.shape[2]; n < inputs; ++n)
+        sum.add(a[n].re, a[n].im, b[n].re, b[n].im);
+    return sum;
+}
+
+// ---- Whole outputs ----
+
 /// alpha·a·b + beta·c
 inline Expected product(const Tensorf<2>& a, const Tensorf<2>& b, const Tensorf<2>& c, double alpha,
                         double beta, Precision precision = Precision::F32) {
     Expected result(a.shape(0), b.shape(1));
-    const auto left = view(a), right = view(b);
     for (Index i = 0; i < a.shape(0); ++i)
         for (Index j = 0; j < b.shape(1); ++j) {
-            double sum = beta == 0 ? 0 : beta * c(i, j), magnitude = std::abs(sum);
-            for (Index k = 0; k < left.shape[1]; ++k) {
-                const double term = alpha * left(i, k) * right(k, j);
-                sum += term;
-                magnitude += std::abs(term);
-            }
-            result.value(i, j) = sum;
-            result.tolerance(i, j) = productTolerance(a.shape(1), magnitude, precision);
+            const RealSum sum = productAt(view(a), view(b), i, j);
+            const double old = beta == 0 ? 0 : beta * c(i, j);
+            result.value(i, j) = alpha * double(sum.value) + old;
+            result.tolerance(i, j) = productTolerance(
+                a.shape(1), std::abs(alpha) * sum.magnitude + std::abs(old), precision);
         }
     return result;
 }
 
-/// Each is written another way than in options.h.
+/// A double holds the exp of every score here, so this needs no shift by the largest.
+inline Expected probabilities(const Tensorf<2>& x) {
+    constexpr double kExpError = 64 * kRounding;  // enough for a GPU's quick __expf
+    const auto [batch, classes] = x.shape();
+    Expected result(batch, classes);
+    for (Index row = 0; row < batch; ++row) {
+        double sum = 0;
+        for (Index i = 0; i < classes; ++i) sum += std::exp(double(x(row, i)));
+        for (Index i = 0; i < classes; ++i) {
+            result.value(row, i) = std::exp(double(x(row, i))) / sum;
+            result.tolerance(row, i) = (kExpError + sumTolerance(classes)) * result.value(row, i);
+        }
+    }
+    return result;
+}
+
+/// Each is written another way than in ops.h.
 inline double activated(Activation activation, double x) {
     const auto logistic = [](double u) { return (1 + std::tanh(u / 2)) / 2; };
     const double positive = std::max(x, 0.0), negative = std::min(x, 0.0);

@@ -3,6 +3,7 @@
 
 #include "commands/bench/operands.h"
 #include "fast/blas.h"
+#include "fast/cpu.h"
 #include "fast/simd.h"
 #include "fast/threads.h"
 
@@ -11,6 +12,10 @@ namespace tensorf::inline linked::detail {
 // ---- The processor, and its limits as measured ----
 
 namespace {
+
+/// In a package the kernels may have wider vectors than this file, which then knows no limit of
+/// theirs.
+double shareIfKnown(double share) { return cpuKernels.vectorBits == 32 * kLanes ? share : 0; }
 
 /// One core's operations a second, when it does nothing but independent multiply-adds.
 double measurePeak(double seconds) {
@@ -73,10 +78,11 @@ void prepareCpu(Bench& bench, int threads) {
     std::ifstream info("/proc/cpuinfo");
     for (std::string line; std::getline(info, line);)
         if (line.starts_with("model name")) name = line.substr(line.find(':') + 2);
-    bench.machine.insert(bench.machine.end(), {{"cpu", name},
-                                               {"threads", std::to_string(threads)},
-                                               {"vector_bits", std::to_string(32 * kLanes)},
-                                               {"blas", blasName()}});
+    bench.machine.insert(bench.machine.end(),
+                         {{"cpu", name},
+                          {"threads", std::to_string(threads)},
+                          {"vector_bits", std::to_string(cpuKernels.vectorBits)},
+                          {"blas", blasName()}});
 }
 
 Roofs roofsOfCore(double seconds) {
@@ -264,8 +270,8 @@ void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int thr
         for (const Index batch : {Index{1}, Index{8}, Index{64}, Index{1024}, kPoolRows}) {
             Comparison result(caseName(workload, batch),
                               race(everyone(workload, batch, threads), bench.seconds));
-            result.shareOfLimit = workload.operationsPerRow() * double(batch) /
-                                  (result.ours.microseconds * 1e-6) / peak;
+            result.shareOfLimit = shareIfKnown(workload.operationsPerRow() * double(batch) /
+                                               (result.ours.microseconds * 1e-6) / peak);
             bench.report(result);
             if (batch > 1) continue;
             const Tensorf<2> y(1, workload.net.outputs());
@@ -374,7 +380,7 @@ void compare(Bench& bench, const std::string& operation, const Tensor<Ci8, 3>& x
     }
     Comparison result(name, race(contestants, bench.seconds));
     result.error = errors.front();
-    result.shareOfLimit = leastSeconds / threads / (result.ours.microseconds * 1e-6);
+    result.shareOfLimit = shareIfKnown(leastSeconds / threads / (result.ours.microseconds * 1e-6));
     bench.report(result);
 }
 
