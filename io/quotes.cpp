@@ -16,7 +16,7 @@ struct Utf8Character {
 Utf8Character firstCharacter(std::string_view words) {
     using Utf8 = std::codecvt<char32_t, char8_t, std::mbstate_t>;
     const auto *begin = reinterpret_cast<const char8_t*>(words.data()), *end = begin;
-    char32_t code = *begin, *written = nullptr;
+    char32_t code = std::uint8_t(*begin), *written = nullptr;
     std::mbstate_t state{};
     std::use_facet<Utf8>(std::locale::classic())
         .in(state, begin, begin + words.size(), end, &code, &code + 1, written);

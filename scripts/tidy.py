@@ -16,14 +16,15 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-_LAUNCH = re.compile(r"<<<(?:[^;<]|<<?[^;<])*?>>>")
+_LAUNCH = re.compile(r"<<<((?:[^;<]|<<?[^;<])*?)>>>")
 _COMPLAINT = re.compile(r"^(?P<file>\S+):(?P<line>\d+):\d+: (fatal )?error: .*", re.MULTILINE)
 _ROOT = Path(__file__).resolve().parent.parent
+_HEADERS_WITH_LAUNCHES = ["lessons/gpu_matmul/fragments.cuh", "examples/my_kernel.cu"]
 
 
 def _source(file: Path) -> str:
-    """CUDA is read as C++, so a kernel's launch becomes a call."""
-    return _LAUNCH.sub(lambda launch: "\n" * launch[0].count("\n"), file.read_text())
+    """CUDA is read as C++, so a kernel's launch is spelt as the emulator spells it."""
+    return _LAUNCH.sub(r"->*::tensorf::detail::emulator::Chevrons(\1)", file.read_text())
 
 
 def _joined(files: list[Path]) -> list[tuple[Path, str]]:
@@ -48,6 +49,9 @@ class _Tidy:
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "copy.cpp")
             copy.write_text(text)
+            for header in _HEADERS_WITH_LAUNCHES:  # found beside the copy, before the originals
+                Path(folder, header).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, header).write_text(_source(_ROOT / header))
             command = [*self._command, str(copy), *self._options]
             run = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if run.returncode == 0:

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "ops.h"
 #include "tests/support.h"
 
 namespace {
@@ -39,7 +40,6 @@ TEST_CASE_TEMPLATE("NumPy's files of every type, order and version give the same
 }
 
 TEST_CASE("booleans, complex numbers, extremes, scalars and empty arrays keep their values") {
-    using Cf32 = std::complex<float>;
     CHECK(valuesOf(loadNpy<float, 1>(fixture("bool"))) == std::vector<float>{1, 0, 1});
     CHECK(valuesOf(loadNpy<Cf32, 1>(fixture("big_complex"))) ==
           std::vector<Cf32>{{1, 2}, {0, -3.5}});

@@ -99,8 +99,8 @@ std::vector<Ridge> findRidges(const Plane& amount, int floor) {
             if (here > floor && here > above && here >= below) found.push_back({x, y, here});
         }
         std::ranges::stable_sort(found, std::greater{}, &Ridge::amount);
-        found.resize(std::min<std::size_t>(found.size(), kRidgesPerColumn));
-        ridges.insert(ridges.end(), found.begin(), found.end());
+        const auto kept = std::min<std::ptrdiff_t>(std::ssize(found), kRidgesPerColumn);
+        ridges.insert(ridges.end(), found.begin(), found.begin() + kept);
     }
     return ridges;
 }

@@ -188,7 +188,8 @@ void refuseIfOld(const std::string& folder, const Exercise& exercise) {
     std::string answer;
     try {
         answer = answerIn(folder, exercise);
-    } catch (const Error&) {  // unless it only lies elsewhere, it is marked as missing
+    } catch (const Error&) {
+        answer.clear();  // unless it only lies elsewhere, it is marked as missing
     }
     bool old = answer.empty() && fs::path(exercise.file).filename() == "half.h" &&
                fs::exists(folder + "/half.h");
