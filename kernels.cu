@@ -173,6 +173,17 @@ bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Str
     return true;
 }
 
+__global__ void markOverflowKernel(Matrix x) {
+    for (Index item = firstItem(); item < x.shape[0] * x.shape[1]; item += itemStep())
+        plain::markOverflowAt(x, item / x.shape[1], item % x.shape[1]);
+}
+
+bool markOverflow(Matrix x, Stream stream) {
+    markOverflowKernel<<<blocksFor(x.shape[0] * x.shape[1]), kThreads, 0, stream>>>(x);
+    CHECKED(cudaGetLastError());
+    return true;
+}
+
 /// Here threads cooperate: a warp takes a row. To combine one value from each of its 32 lanes, each
 /// lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
 __global__ void softmaxKernel(Matrix x, Matrix y) {
@@ -254,6 +265,7 @@ bool addPlainKernels() {
     table(true).vendor.matmul = cublasMatmul;
     Entries& row = table(true).plain;
     row.matmul = matmul, row.biasAndActivate = biasAndActivate, row.softmax = softmax;
+    row.markOverflow = markOverflow;
     row.argmax = argmax, row.correlate = correlate, row.beamform = beamform;
     return true;
 }

@@ -5,6 +5,7 @@
 // kernels plug in, the call of BLAS, and what users call. Read models/mlp.h next.
 #pragma once
 
+#include <bit>
 #include <climits>
 #include <cmath>
 #include <complex>
@@ -126,6 +127,10 @@ namespace detail {
 
 template <class T, class... Types>
 concept OneOf = (std::is_same_v<T, Types> || ...);
+
+/// By the bits, because under -ffast-math the compiler takes every number to be finite.
+constexpr bool isFinite(float x) { return std::bit_cast<std::uint32_t>(x) << 1 < 0xff000000; }
+constexpr bool isNan(float x) { return std::bit_cast<std::uint32_t>(x) << 1 > 0xff000000; }
 
 /// A layer as a kernel sees it.
 struct LayerView {
@@ -282,6 +287,16 @@ inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activati
         for (Index i = 0; i < x.shape[1]; ++i) biasAndActivateAt(x, bias, y, activation, row, i);
 }
 
+/// A later ReLU or tanh could turn an overflow's infinity into a plausible number, but not a NaN.
+constexpr void markOverflowAt(Matrix x, Index row, Index i) {
+    if (!isFinite(x(row, i))) x(row, i) = NAN;
+}
+
+inline void markOverflow(Matrix x) {
+    for (Index row = 0; row < x.shape[0]; ++row)
+        for (Index i = 0; i < x.shape[1]; ++i) markOverflowAt(x, row, i);
+}
+
 inline void softmax(Matrix x, Matrix y) {
     // lab: softmax
     // exp overflows a float from 89 up. Subtracting the row's largest value changes no ratio, and
@@ -299,8 +314,7 @@ inline void softmax(Matrix x, Matrix y) {
 constexpr Index argmaxOf(Matrix x, Index row) {
     Index best = 0;
     for (Index i = 0; i < x.shape[1]; ++i) {
-        // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
-        if (x(row, i) != x(row, i)) return i;
+        if (isNan(x(row, i))) return i;
         if (x(row, i) > x(row, best)) best = i;
     }
     return best;
@@ -363,6 +377,7 @@ struct Entries {
     std::function<bool(Matrix x, Vector bias, Matrix y, Activation, Stream)> biasAndActivate{};
     std::function<bool(const LayerView&, Matrix x, Matrix y, const MatmulOptions&)> affine{};
     std::function<bool(const LayerView&, Matrix x, Matrix y, Stream)> rowLayer{};
+    std::function<bool(Matrix x, Stream)> markOverflow{};
     std::function<bool(Matrix x, Matrix y, Stream)> softmax{};
     std::function<bool(Matrix x, View<Index, 1> labels, Stream)> argmax{};
     std::function<bool(const AnySamples& x, const Results& c, Stream)> correlate{};

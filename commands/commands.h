@@ -54,6 +54,11 @@ int beamformRecording(const RadioRequest& request, const Settings& settings);
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
 int sky(const SkyRequest& request, const Settings& settings);
 
+/// Under `ulimit -v` there is one thread, and if BLAS has no room even so, its work goes to the
+/// plain loop (cli/address_space.cpp).
+bool addressSpaceIsLimited();
+void fitBlasIntoAddressSpace(bool isIndispensable);
+
 int check(const std::vector<std::string>& arguments, unsigned seed, const Settings& settings);
 int bench(const BenchRequest& request, const Settings& settings);
 

@@ -1,6 +1,7 @@
 // Which of the CPU's kernels takes which entry.
 #include "fast/cpu.h"
 
+#include "fast/blas.h"
 #include "fast/row_layers.h"
 #include "fast/simd.h"
 
@@ -10,6 +11,14 @@ constinit CpuKernels cpuKernels{32 * kLanes, prepareFusedOnCpu, tunedCorrelate, 
 
 bool addCpuKernels() {
     Table& cpu = table(false);
+    cpu.tuned.matmul = [](Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+        const std::optional<Gemm<float>> product = asGemm(a, b, c);
+        const BlasAlone blas;
+        if (product)
+            gemmOnThreads(*product, float(options.alpha), float(options.beta), blas.threads);
+        return product.has_value();
+    };
+    cpu.tuned.affine = affineWithoutSubnormals;
     cpu.tuned.network = [](std::span<const LayerView> layers, Fused* kernel) {
         return cpuKernels.network(layers, kernel);
     };

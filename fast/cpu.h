@@ -1,6 +1,7 @@
 // The CPU's tuned kernels, in the form of the table's entries (ops.h).
 #pragma once
 
+#include "fast/float_mode.h"
 #include "ops.h"
 
 namespace tensorf::inline linked::detail {
@@ -11,6 +12,15 @@ bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel);
 /// These two take any shape that is not empty (cpu_correlate.cpp, cpu_beamform.cpp).
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
+
+/// A layer as ops.h does it, but with no subnormal floats to slow it down.
+inline bool affineWithoutSubnormals(const LayerView& layer, Matrix x, Matrix y,
+                                    const MatmulOptions& options) {
+    const WithoutSubnormals flushing;
+    if (!tryTable(false, &Entries::matmul, x, transposed(layer.weight), y, options)) return false;
+    plain::biasAndActivate(y, layer.bias, y, layer.activation);
+    return true;
+}
 
 /// All that depends on the width of a vector. A package has one set for each (library/any/).
 struct CpuKernels {

@@ -14,7 +14,7 @@
 
 #include "fast/simd.h"
 
-namespace tensorf::inline linked::detail {
+namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 /// Two multiply-add units, four cycles each: eight independent sums keep them busy.
 constexpr int kPanelVectors = 8;
@@ -46,7 +46,7 @@ template <int kVectors>
     for (Index v = 0; v < kVectors; ++v) sums[v] += load(start + v * kLanes);
     if (block.relu) {
 #pragma GCC unroll 8
-        for (Vec& sum : sums) sum = sum < 0 ? Vec{} : sum;  // a NaN stays a NaN
+        for (Vec& sum : sums) sum = overflowMarked(sum < 0 ? Vec{} : sum);  // a NaN stays a NaN
     }
 #pragma GCC unroll 8
     for (Index v = 0; v < kVectors; ++v) store(y + v * kLanes, sums[v]);
@@ -98,4 +98,4 @@ inline void denseBlock(const Block& block, Index rows) {
             [&]<int kVectors>() { denseStrip<kVectors>(block, rows, vector); });
 }
 
-}  // namespace tensorf::inline linked::detail
+}  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

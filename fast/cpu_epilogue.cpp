@@ -5,7 +5,7 @@
 
 #include "fast/simd.h"
 
-namespace tensorf::inline linked::detail {
+namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 namespace {
 
@@ -34,7 +34,10 @@ struct Exponential {
         constexpr float kFit[]{0.5f, 0.166665405f, 0.0416663513f, 0.00836682785f, 0.00139412156f};
         const auto tiny = x < kLeast;
         x = tiny ? Vec{} : x;
-        const Vec rounded = multiplyAdd(kLog2E, x, inEveryLane(kRounder)), n = rounded - kRounder;
+        const Vec rounded = multiplyAdd(kLog2E, x, inEveryLane(kRounder));
+        // By integers, because -ffast-math would cancel the rounder against itself.
+        const Vec n = __builtin_convertvector(
+            Lanes<std::int32_t>(rounded) - std::bit_cast<std::int32_t>(kRounder), Vec);
         const Vec r = multiplySubtract(kLn2Low, n, multiplySubtract(kLn2High, n, x));
         power = tiny ? Vec{} : Vec(Lanes<std::uint32_t>(rounded) << 23);  // into the exponent
         rest = multiplyAdd(r * r, polynomial(r, kFit), r);
@@ -147,9 +150,13 @@ void rowInPlace(const LayerView& layer, float* x) {
     }
 }
 
+/*inline*/ void markOverflowInRows(Matrix rows) {
+    replaceEach(rows, [](Vec x) { return overflowMarked(x); });
+}
+
 /*inline*/ void rowLayerInPlace(const LayerView& layer, Matrix rows) {
     for (Index row = 0; row < rows.shape[0]; ++row) rowInPlace(layer, &rows(row, 0));
     activateRows(layer.activation, rows);
 }
 
-}  // namespace tensorf::inline linked::detail
+}  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

@@ -2,13 +2,16 @@
 // Every row must have room for its width rounded up to a vector; that padding is overwritten.
 #pragma once
 
+#include "fast/simd.h"
 #include "ops.h"
 
-namespace tensorf::inline linked::detail {
+namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 void activateRows(Activation activation, Matrix rows);
+
+void markOverflowInRows(Matrix rows);
 
 /// The layer's weight and bias are contiguous, and padded like the rows.
 void rowLayerInPlace(const LayerView& layer, Matrix rows);
 
-}  // namespace tensorf::inline linked::detail
+}  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

@@ -3,13 +3,14 @@
 #pragma once
 
 #include <numeric>
-#include <vector>
 
 #include "fast/cpu_dense.h"
 #include "fast/cpu_pack.h"
-#include "ops.h"
+#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
+
+inline namespace TENSORF_VECTORS {
 
 /// Rows of a that share one packing of b. Their 64 columns, 128 kB, stay in the second-level cache.
 constexpr Index kSharedRows = 512;
@@ -85,6 +86,8 @@ inline void addBlock(Matrix a, Matrix b, Matrix c, float alpha, float* spare) {
     if (width != columns) copyMatrix(c, y);
 }
 
+}  // namespace TENSORF_VECTORS
+
 /// The tiles are for floats, so doubles get only the loops.
 inline void cpuGemm(const Gemm<double>& product, double alpha, double beta) {
     const auto& [a, b, c, m, n, k] = product;
@@ -100,15 +103,19 @@ inline void cpuGemm(const Gemm<float>& product, float alpha, float beta) {
     if (m < kFewRows && a.stride[1] == 1) return addProductUnpacked(a, b, c, alpha);
 
     const Index mostRows = std::min(m, kSharedRows);
-    std::vector<float> gathered(mostRows * kBlockDepth), spare(mostRows * kPanelWidth);
+    struct Kept : Tensorf<1> {};
+    Tensorf<1>& memory = perThread<Kept>(0);
+    if (const Index size = mostRows * (kBlockDepth + kPanelWidth); memory.size() < size)
+        memory = Tensorf<1>(size);
+    float *gathered = memory.data(), *spare = gathered + mostRows * kBlockDepth;
     for (Index i = 0; i < m; i += kSharedRows)
         for (Index inner = 0; inner < k; inner += kBlockDepth) {
             const Matrix source = part(a, i, inner, kSharedRows, kBlockDepth);
-            const Matrix left{gathered.data(), source.shape, {kBlockDepth, 1}};
+            const Matrix left{gathered, source.shape, {kBlockDepth, 1}};
             copyMatrix(left, source);
             for (Index j = 0; j < n; j += kPanelWidth)
                 addBlock(left, part(b, inner, j, kBlockDepth, kPanelWidth),
-                         part(c, i, j, kSharedRows, kPanelWidth), alpha, spare.data());
+                         part(c, i, j, kSharedRows, kPanelWidth), alpha, spare);
         }
 }
 

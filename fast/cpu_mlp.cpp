@@ -193,14 +193,16 @@ void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
         x = gathered;
     }
     for (const PackedLayer& layer : layers_) {
-        if (!layer.view.isLinear()) {
+        if (layer.view.isLinear()) {
+            const Index stride = paddedRow(layer.bias.size());
+            runLayer(layer, x.data, x.stride[0], next, stride, rows);
+            x = {next, {rows, layer.view.outputs()}, {stride, 1}};
+            std::swap(next, spare);
+        } else {
             rowLayerInPlace(layer.view, x);
-            continue;
         }
-        const Index stride = paddedRow(layer.bias.size());
-        runLayer(layer, x.data, x.stride[0], next, stride, rows);
-        x = {next, {rows, layer.view.outputs()}, {stride, 1}};
-        std::swap(next, spare);
+        const bool isMarked = layer.view.isLinear() && layer.view.activation == Activation::Relu;
+        if (!isMarked && &layer != &layers_.back()) markOverflowInRows(x);
     }
     copyMatrix(y, x);
 }
@@ -214,6 +216,7 @@ bool PackedMlp::forward(const Pass& pass) const {
     // on every core.
     if (pass.options.kernel == Kernel::Auto && batch == 1 && weightCount_ > 1 << 20) return false;
 
+    const WithoutSubnormals flushing;
     // Each thread has two rows for each of its group's: never more than a Workspace holds.
     const Split plan = split(batch);
     const Index perThreadFloats = 2 * plan.groupRows * rowSize_;

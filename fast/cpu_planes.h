@@ -17,7 +17,7 @@
 #include "models/mlp.h"
 #include "ops.h"
 
-namespace tensorf::inline linked::detail {
+namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 /// Planes are filled by pieces of so many times: a whole number of vectors of any type.
 constexpr Index kPieceTimes = std::max(32, 2 * kLanes);
@@ -175,4 +175,4 @@ T* keptMemory(Index count, int key = 0) {
     return values.data();
 }
 
-}  // namespace tensorf::inline linked::detail
+}  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

@@ -7,15 +7,16 @@
 #include <optional>
 #include <vector>
 
-#include "tensor.h"
+#include "ops.h"
 
 namespace tensorf::inline linked {
 
 namespace detail {
 
+/// ops.h has the one for floats.
 template <class T>
 bool isFinite(T value) {
-    return std::isfinite(double(value));
+    return std::bit_cast<std::uint64_t>(double(value)) << 1 < std::uint64_t{0x7ff} << 53;
 }
 
 template <class T>
@@ -78,10 +79,12 @@ template <std::convertible_to<double> T, int N>
 Summary summary(const Tensor<T, N>& tensor, Stream stream = nullptr) {
     Summary result{{tensor.shape().begin(), tensor.shape().end()}, tensor.onDevice()};
     long double sum = 0;
+    bool first = true;
     detail::visitOnCpu(tensor, stream, [&](double value) {
-        if (!std::isfinite(value)) return ++result.nonFinite, true;
-        if (!(value >= result.min)) result.min = value;  // also replaces the NaN at the start
-        if (!(value <= result.max)) result.max = value;
+        if (!detail::isFinite(value)) return ++result.nonFinite, true;
+        result.min = first ? value : std::min(result.min, value);
+        result.max = first ? value : std::max(result.max, value);
+        first = false;
         sum += value;
         return true;
     });

@@ -1,24 +1,10 @@
 // From the shapes of three tensors to a batch of products, and that batch on the CPU: one BLAS call
 // each, with the small ones spread over threads. A matrix of a 16-bit type, or with strides that
 // BLAS cannot take, goes through a copy.
+#include "fast/blas.h"
 #include "fast/products.h"
-#include "fast/threads.h"
 
 namespace tensorf::inline linked::detail {
-
-#ifndef TENSORF_NO_BLAS
-/// As ops.h has it for floats.
-inline void cpuGemm(const Gemm<double>& product, double alpha, double beta) {
-    const auto& [a, b, c, m, n, k] = product;
-    if (m == 1)
-        cblas_dgemv(CblasRowMajor, flag(!b.transposed), b.transposed ? n : k, b.transposed ? k : n,
-                    alpha, b.data, b.leading, a.data, a.transposed ? a.leading : 1, beta, c.data,
-                    1);
-    else
-        cblas_dgemm(CblasRowMajor, flag(a.transposed), flag(b.transposed), m, n, k, alpha, a.data,
-                    a.leading, b.data, b.leading, beta, c.data, c.leading);
-}
-#endif
 
 namespace {
 
@@ -31,7 +17,7 @@ Index strideFromEnd(const Strided& tensor, std::size_t axis) {
     return lengthFromEnd(tensor, axis) == 1 ? 0 : tensor.strides.rbegin()[Index(axis)];
 }
 
-/// In multiply-adds. OpenBLAS puts its own threads on a product above this size, and none below.
+/// In multiply-adds. Threads share out products up to this size, and cut up the larger ones.
 constexpr Index kSmallProduct = Index{64} * 64 * 64;
 
 /// What BLAS is given for a matrix: the matrix itself if possible, else a copy.
@@ -64,7 +50,7 @@ private:
 };
 
 template <class T>
-void multiplyOne(const Products<T>& all, Index i, const MatmulOptions& options) {
+void multiplyOne(const Products<T>& all, Index i, const MatmulOptions& options, int threads) {
     using Sum = SumOf<T>;
     const PerOperand offset = all.batch.offsets(i);
     const auto at = [](View<T, 2> first, Index start) {
@@ -83,7 +69,7 @@ void multiplyOne(const Products<T>& all, Index i, const MatmulOptions& options) 
         eachOfC([&](Sum& sum, Index, Index) { sum = beta == 0 ? 0 : beta * sum; });
     } else {
         const Readable<T> a(at(all.a, offset[0]), true), b(at(all.b, offset[1]), true);
-        cpuGemm(asGemm(a.matrix, b.matrix, out.matrix).value(), alpha, beta);
+        gemmOnThreads(asGemm(a.matrix, b.matrix, out.matrix).value(), alpha, beta, threads);
     }
     if (out.isCopy() || all.hasEpilogue())
         eachOfC(
@@ -94,16 +80,16 @@ template <class T>
 void multiplyAll(const Products<T>& all, const MatmulOptions& options) {
     constexpr double kWorkPerJob = 200'000;  // some microseconds: enough to be worth handing out
     constexpr double kCostOfCall = 2'000;
-    constexpr int kMostCallers = 64;  // OpenBLAS has buffers for only so many
+    const BlasAlone blas;
     const double work = double(all.c.shape[0] * all.c.shape[1]) * double(all.a.shape[1]);
     const Index count = all.batch.count, perJob = 1 + Index(kWorkPerJob / (work + kCostOfCall));
     const Index jobs = ceilDiv(count, perJob);
     const Index threads = jobs == 1 || work > kSmallProduct
                               ? 1
-                              : std::min<Index>({jobs, threadCount(), kMostCallers});
+                              : std::min<Index>({jobs, threadCount(), kMostBlasCallers});
     parallelFor(jobs, int(threads), [&](Index job, int) {
         for (Index i = job * perJob; i < std::min(count, (job + 1) * perJob); ++i)
-            multiplyOne(all, i, options);
+            multiplyOne(all, i, options, threads == 1 ? blas.threads : 1);
     });
 }
 

@@ -14,7 +14,15 @@
 #include <arm_neon.h>
 #endif
 
-namespace tensorf::inline linked::detail {
+// A program's files may be compiled for different processors, and the linker keeps one function of
+// each name. So whatever depends on the instructions lies in a namespace that is named for them.
+#define TENSORF_JOINED(a, b, c, d, e, f, g) vectors_##a##b##c##d##e##f##g
+#define TENSORF_NAMED(...) TENSORF_JOINED(__VA_ARGS__)
+#define TENSORF_VECTORS                                                                 \
+    TENSORF_NAMED(TENSORF_LANES, __AVX__, __AVX2__, __FMA__, __AVX512F__, __AVX512BW__, \
+                  __AVX512VNNI__)
+
+namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 #if defined(TENSORF_LANES)  // lets any machine test any width
 constexpr int kLanes = TENSORF_LANES;
@@ -114,6 +122,9 @@ inline Vec multiplyAdd(Vec x, Vec w, Vec sum) {
 inline Vec multiplyAdd(float x, Vec w, Vec sum) {
     return multiplyAdd(x - Vec{}, w, sum);  // x in every lane
 }
+
+/// An infinity becomes a NaN, as in markOverflow of ops.h.
+inline Vec overflowMarked(Vec x) { return multiplyAdd(0.0f, x, x); }
 
 /// sum - x·w
 inline Vec multiplySubtract(float x, Vec w, Vec sum) {
@@ -217,4 +228,4 @@ template <int kMost, class Action>
     if constexpr (kMost > 1) withConstant<kMost - 1>(count, action);
 }
 
-}  // namespace tensorf::inline linked::detail
+}  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

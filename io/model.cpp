@@ -130,7 +130,7 @@ Index affordableSamples(const std::vector<Layer>& layers) {
         const std::vector<double> result = referenceForward(layers, inputs.slice(row));
         for (Index i = 0; i < outputs.shape(1); ++i) {
             const double error = std::abs(result[i] - outputs(row, i)) / largest;
-            if (!(error <= kSelfCheckTolerance))
+            if (!isFinite(float(error)) || error > kSelfCheckTolerance)
                 fail("the file is damaged: its weights give ", result[i], " for output ", i,
                      " of sample ", row, ", but it records ", outputs(row, i));
             check.error = std::max(check.error, error);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "fast/debug.h"
 #include "io/file.h"
 
 namespace tensorf::inline linked::detail {
@@ -191,7 +192,7 @@ bool writeNumber(std::byte* to, AnyNumber number) {
                 return false;
         const auto value = static_cast<T>(real);
         std::memcpy(to, &value, sizeof value);
-        return number.imag() == 0 && std::isfinite(double(value)) == std::isfinite(real);
+        return number.imag() == 0 && isFinite(double(value)) == isFinite(real);
     }
 }
 

@@ -269,7 +269,7 @@ void readAsFloats(const Safetensors::Reader& reader, Index offset, std::span<flo
     if (entry.type == "F16") readAsFloats<F16>(reader_, entry.begin, values);
     if (entry.type == "BF16") readAsFloats<Bf16>(reader_, entry.begin, values);
     for (const float value : values)
-        if (!std::isfinite(value))
+        if (!isFinite(value))
             fail("the tensor ", inQuotes(name), " has a value that is not finite as a float");
 }
 

@@ -35,7 +35,7 @@ AfterLinear parseAfterLinear(std::string word) {
     std::istringstream digits(word.substr(colon + 1));
     digits.imbue(std::locale::classic());
     float alpha = 0;
-    if (!(digits >> alpha) || !digits.eof() || !std::isfinite(alpha))
+    if (!(digits >> alpha) || !digits.eof() || !isFinite(alpha))
         fail("--activation: ", inQuotes(word), " needs a number after the colon, such as 0.2");
     return {{kind, alpha}};
 }

@@ -3,6 +3,8 @@
 
 #define TENSORF_INCLUDED  // so that a header from `tensorf embed` does not look for tensorf.h
 
+#include "library/prologue.h"
+// The library itself.
 #include "fast/debug.h"
 #include "fast/exact_sums.h"
 #include "fast/matmul.h"
@@ -23,3 +25,5 @@ bool addEngine();
 inline const bool kEngineAdded = addEngine();
 
 }  // namespace tensorf::inline linked::detail
+
+#include "library/epilogue.h"

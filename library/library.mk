@@ -17,7 +17,7 @@ $(BUILD)/tensorf.h: library/single.sh $(ENGINE_FILES)
 # needs no <cblas.h>.
 $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 	@rm -rf $@ && for file in $$($(CXX) -std=c++20 $(INCLUDES) -MM -MT '' -x c++ library/engine.h | tr -d ':\\'); do \
-	    copy=$@/$${file#library/} && mkdir -p $$(dirname $$copy) && sed -e 's|^#include "\(.*\)"|#include <tensorf/\1>|' \
+	    copy=$@/$${file#library/} && mkdir -p $$(dirname $$copy) && sed -e 's|^#include "\(library/\)*\(.*\)"|#include <tensorf/\2>|' \
 	        -e 's|^#define TENSORF_INCLUDED|#define TENSORF_NO_BLAS\n&|' $$file >$$copy || exit; done
 
 # ---- ARCH=any. Every 64-bit Arm has the one width of vector that we use ----

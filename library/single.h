@@ -25,6 +25,7 @@
 
 // clang-format off
 // NOLINTBEGIN(bugprone-suspicious-include)
+#include "library/prologue.h"
 #include "tensor.h"
 #include "ops.h"
 #include "models/mlp.h"
@@ -73,6 +74,10 @@ inline void fillOnDemand(decltype(&Entries::matmul) entry) {
              });
 }
 
+inline void fillOnDemand(decltype(&Entries::affine) entry) {
+    fillOnce(table(false).tuned, entry, affineWithoutSubnormals);
+}
+
 inline void fillOnDemand(decltype(&Entries::rowLayer) entry) {
     fillOnce(table(false).plain, entry, rowLayerOnCpu);
 }
@@ -95,3 +100,5 @@ inline void fillOnDemand(decltype(&Entries::beamform) entry) {
 }
 
 }  // namespace tensorf::inline linked::detail
+
+#include "library/epilogue.h"

@@ -117,14 +117,13 @@ inline Layer checkedCopyOf(Layer layer, std::size_t i, Index width) {
         fail("layer ", i, " takes ", inputs, " inputs, but ",
              i == 0 ? "the network" : std::string("layer ").append(std::to_string(i - 1)),
              " gives ", width);
-    if (!std::isfinite(layer.activation.alpha) || !std::isfinite(layer.epsilon) ||
-        layer.epsilon < 0)
+    if (!isFinite(layer.activation.alpha) || !isFinite(layer.epsilon) || layer.epsilon < 0)
         fail("layer ", i, " has an alpha of ", layer.activation.alpha, " and an epsilon of ",
              layer.epsilon, ", but both must be finite, and epsilon not negative");
 
     // A tuned kernel may skip inputs that are zero, which is right only if 0·weight is 0.
     layer = copyOf(layer, Place::Cpu, 4);
-    const auto finite = [](float value) { return std::isfinite(value); };
+    const auto finite = [](float value) { return isFinite(value); };
     if (!std::all_of(layer.weight.data(), &layer.weight(rows - 1, inputs - 1) + 1, finite) ||
         !std::all_of(layer.bias.data(), layer.bias.data() + outputs, finite))
         fail("layer ", i, " has a weight or bias that is not finite (NaN or infinity)");
@@ -144,7 +143,7 @@ void requireFinite(const Tensor<T, 2>& values, const std::string& name, Stream s
     onCpu.copyFrom(values);
     for (Index row = 0; row < onCpu.shape(0); ++row)
         for (Index i = 0; i < onCpu.shape(1); ++i)
-            if (const float value = onCpu(row, i); !std::isfinite(value))
+            if (const float value = onCpu(row, i); !isFinite(value))
                 fail("forward: ", name, " is not finite at (", row, ", ", i, "); it is ", value);
 }
 
@@ -244,6 +243,9 @@ private:
                 fail("forward: layer ", i, " is not linear, and needs the library's kernels");
             if (options.checkFinite)
                 requireFinite(out, "the output of layer " + std::to_string(i), stream);
+            if (i + 1 < layers.size() &&
+                !tryTable(x.onDevice(), &Entries::markOverflow, view(out), stream))
+                plain::markOverflow(view(out));
             in = out;
         }
     }

@@ -315,7 +315,13 @@ int runCommandLine(int argc, char** argv) {
     }
     std::signal(SIGXFSZ, SIG_IGN);  // a write past the size limit then fails like any other
     if (!settleKernelOf(app, settings)) return kWrongCall;
+    if (benchmarking.parsed() && addressSpaceIsLimited())
+        fail("bench: under `ulimit -v` the peers' threads may never start; lift that limit");
+    if (addressSpaceIsLimited()) settings.threads = 1;
     applySettings(settings);
+    const bool isDemo = app.get_subcommands().empty();
+    fitBlasIntoAddressSpace(isDemo || checking.parsed() || !settings.kernel.empty() ||
+                            (settings.device == Device::Cuda && gpu::emulated()));
     if (classifying.parsed()) return classify(pictures, show, settings);
     if (evaluating.parsed()) return eval(images, labels, limit, table, settings);
     if (running.parsed()) return runModel(input, output, table, settings);

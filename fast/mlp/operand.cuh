@@ -71,7 +71,9 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
         for (int pair = 0; pair < 8; ++pair) {
             const float a = values[half][2 * pair] * toTop, b = values[half][2 * pair + 1] * toTop;
             const __half2 high = __floats2half2_rn(a, b);
-            operand.put(0, half, pair, high);
+            // An infinity must become a NaN. The low part of a split one does so by itself.
+            const bool split = kArithmetic == Arithmetic::Split;
+            operand.put(0, half, pair, split ? high : __hfma2(high, sameBits<__half2>(0U), high));
             if constexpr (kArithmetic == Arithmetic::Split)
                 operand.put(1, half, pair,
                             __floats2half2_rn(a - __low2float(high), b - __high2float(high)));
