@@ -1,5 +1,8 @@
 // DLPack: lending a tensor to another library, or borrowing one from it, without a copy. Whoever
-// holds a DLManagedTensor calls its deleter once, when done, and the memory lives until then.
+// holds a managed tensor calls its deleter once, when done, and the memory lives until then.
+//
+// It has two forms. DLManagedTensorVersioned came with DLPack 1.0, and says whether the memory may
+// be written. DLManagedTensor cannot, so NumPy takes it as read-only.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -9,6 +12,20 @@
 #include "fast/gpu.h"
 #include "io/number_type.h"
 #include "tensor.h"
+
+#ifndef DLPACK_MAJOR_VERSION  // a header from before 1.0, such as Debian's; the layout is fixed
+struct DLPackVersion {
+    std::uint32_t major, minor;
+};
+struct DLManagedTensorVersioned {
+    DLPackVersion version;
+    void* manager_ctx;  // NOLINT(readability-identifier-naming): DLPack's name
+    void (*deleter)(DLManagedTensorVersioned* self);
+    std::uint64_t flags;
+    DLTensor dl_tensor;  // NOLINT(readability-identifier-naming): DLPack's name
+};
+#define DLPACK_FLAG_BITMASK_READ_ONLY 1UL
+#endif
 
 namespace tensorf::inline linked {
 
@@ -35,25 +52,20 @@ inline Place placeOf(DLDeviceType type) {
 }
 
 /// Keeps a tensor alive, and on its side, for as long as another library holds it.
-template <class T, int N>
+template <class Managed, class T, int N>
 struct Loan {
     Tensor<T, N> tensor;
     std::array<Index, N> shape = tensor.shape(), strides = tensor.strides();
-    DLManagedTensor managed{};
+    Managed managed{};
 
     explicit Loan(const Tensor<T, N>& lent) : tensor(lent) { ++strided(tensor).storage->lent; }
     Loan(const Loan&) = delete;
     ~Loan() { --strided(tensor).storage->lent; }
 };
 
-}  // namespace detail
-
-/// Lends a view. Until the deleter is called, its storage stays alive and cannot change side.
-template <class T, int N>
-[[nodiscard]] DLManagedTensor* toDlpack(const Tensor<T, N>& tensor) {
-    using namespace detail;
+template <class Managed, class T, int N>
+Managed* lend(const Tensor<T, N>& tensor) {
     const Storage& storage = *strided(tensor).storage;
-    if (storage.readOnly) fail("toDlpack: the tensor wraps const memory, which DLPack cannot say");
     const DLDevice device =
         !storage.onDevice ? DLDevice{kDLCPU, 0}
                           : DLDevice{kDLCUDA, storage.gpuNumber >= 0 ? storage.gpuNumber
@@ -61,23 +73,19 @@ template <class T, int N>
     const auto code = std::find(kDlpackKinds.begin(), kDlpackKinds.end(), numberType<T>().kind) -
                       kDlpackKinds.begin();
 
-    auto* loan = new Loan<T, N>(tensor);
+    auto* loan = new Loan<Managed, T, N>(tensor);
     loan->managed.dl_tensor = {
         tensor.data(),        device, N, {std::uint8_t(code), 8 * sizeof(T), 1}, loan->shape.data(),
         loan->strides.data(), 0};
     loan->managed.manager_ctx = loan;
-    loan->managed.deleter = [](DLManagedTensor* self) {
-        delete static_cast<Loan<T, N>*>(self->manager_ctx);
+    loan->managed.deleter = [](Managed* self) {
+        delete static_cast<Loan<Managed, T, N>*>(self->manager_ctx);
     };
     return &loan->managed;
 }
 
-/// Borrows a tensor, and calls its deleter when the last view of it is gone. If this throws, the
-/// tensor is still the caller's. As with wrap, the memory never changes side.
-template <class T, int N>
-Tensor<T, N> fromDlpack(DLManagedTensor* managed) {
-    using namespace detail;
-    if (managed == nullptr) fail("fromDlpack: a null pointer");
+template <class T, int N, class Managed>
+Tensor<T, N> borrow(Managed* managed, bool readOnly) {
     const DLTensor& source = managed->dl_tensor;
     requireType(source.dtype, numberType<T>());
     if (source.ndim != N)
@@ -96,11 +104,48 @@ Tensor<T, N> fromDlpack(DLManagedTensor* managed) {
 
     Tensor<T, N> tensor = Tensor<T, N>::wrap(static_cast<T*>(data), shape, strides, place);
     Storage& storage = *strided(tensor).storage;
+    storage.readOnly = readOnly;
     if (source.device.device_type == kDLCUDA) storage.gpuNumber = source.device.device_id;
     (storage.onDevice ? storage.device : storage.host) = Buffer(data, [managed](void*) {
         if (managed->deleter != nullptr) managed->deleter(managed);
     });
     return tensor;
+}
+
+}  // namespace detail
+
+/// Lends a view. Until the deleter is called, its storage stays alive and cannot change side.
+template <class T, int N>
+[[nodiscard]] DLManagedTensorVersioned* toDlpackVersioned(const Tensor<T, N>& tensor) {
+    auto* managed = detail::lend<DLManagedTensorVersioned>(tensor);
+    managed->version = {1, 0};
+    if (strided(tensor).storage->readOnly) managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+    return managed;
+}
+
+template <class T, int N>
+[[nodiscard]] DLManagedTensor* toDlpack(const Tensor<T, N>& tensor) {
+    if (strided(tensor).storage->readOnly)
+        detail::fail(
+            "toDlpack: the tensor wraps const memory, which only toDlpackVersioned can say");
+    return detail::lend<DLManagedTensor>(tensor);
+}
+
+/// Borrows a tensor, and calls its deleter when the last view of it is gone. If this throws, the
+/// tensor is still the caller's. As with wrap, the memory never changes side.
+template <class T, int N>
+Tensor<T, N> fromDlpack(DLManagedTensorVersioned* managed) {
+    if (managed == nullptr) detail::fail("fromDlpack: a null pointer");
+    if (const DLPackVersion version = managed->version; version.major != 1)  // another layout
+        detail::fail("fromDlpack: the tensor is of DLPack ", version.major, ".", version.minor,
+                     ", but only 1.x is known");
+    return detail::borrow<T, N>(managed, (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
+}
+
+template <class T, int N>
+Tensor<T, N> fromDlpack(DLManagedTensor* managed) {
+    if (managed == nullptr) detail::fail("fromDlpack: a null pointer");
+    return detail::borrow<T, N>(managed, false);
 }
 
 }  // namespace tensorf::inline linked

@@ -17,7 +17,16 @@ struct Foreign {
         {values, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape, nullptr, sizeof(float)},
         this,
         [](DLManagedTensor* self) { ++static_cast<Foreign*>(self->manager_ctx)->deletions; }};
+    DLManagedTensorVersioned versioned{{1, 3},
+                                       this,
+                                       [](DLManagedTensorVersioned* self) {
+                                           ++static_cast<Foreign*>(self->manager_ctx)->deletions;
+                                       },
+                                       0,
+                                       managed.dl_tensor};
 };
+
+constexpr std::uint64_t kReadOnly = 1, kCopied = 2;  // DLPack's flags
 
 }  // namespace
 
@@ -70,6 +79,51 @@ TEST_ON_BOTH_SIDES("a lent view is described as it lies, and outlives our own ha
     CHECK(std::vector(tensor.strides, tensor.strides + 2) == std::vector<Index>{1, 5});
     CHECK(summary(fromDlpack<Bf16, 2>(lent)).mean == 2);
 }
+
+TEST_CASE("a tensor of DLPack 1.x can be written, unless it is marked read-only") {
+    Foreign foreign;
+    foreign.versioned.flags = kCopied;
+    fromDlpack<float, 2>(&foreign.versioned).fill(7);
+    CHECK(foreign.values[4] == 7);
+    CHECK(foreign.deletions == 1);
+
+    foreign.versioned.flags = kCopied | kReadOnly;
+    const Tensorf<2> x = fromDlpack<float, 2>(&foreign.versioned);
+    CHECK(x(1, 1) == 7);
+    CHECK_FAILS(x.fill(0), "cannot be written");
+    CHECK_FAILS(relu(x, x), "cannot be written");
+    CHECK_FAILS(toDlpack(x), "toDlpackVersioned");
+    DLManagedTensorVersioned* lent = toDlpackVersioned(x.transpose());
+    CHECK(lent->flags == kReadOnly);
+    lent->deleter(lent);
+}
+
+TEST_CASE("a tensor of DLPack 2 is refused, and stays the caller's") {
+    Foreign foreign;
+    foreign.versioned.version = {2, 0};
+    CHECK_FAILS((fromDlpack<float, 2>(&foreign.versioned)), "DLPack 2.0");
+    CHECK(foreign.deletions == 0);
+}
+
+TEST_ON_BOTH_SIDES("a tensor is lent as a writable one of DLPack 1.0") {
+    const Tensorf<2> x({2, 3}, place);
+    DLManagedTensorVersioned* lent = toDlpackVersioned(x.transpose());
+    CHECK(lent->version.major == 1);
+    CHECK(lent->version.minor == 0);
+    CHECK(lent->flags == 0);
+    CHECK(lent->dl_tensor.strides[1] == 3);
+    fromDlpack<float, 2>(lent).fill(5);
+    CHECK(summary(x).mean == 5);
+    CHECK(strided(x).storage->lent == 0);
+}
+
+// These hold for DLPack's own header too: tests/portability.sh compiles this file with one of 1.x.
+static_assert(offsetof(DLManagedTensorVersioned, version.minor) == 4 &&
+              offsetof(DLManagedTensorVersioned, manager_ctx) == 8 &&
+              offsetof(DLManagedTensorVersioned, deleter) == 16 &&
+              offsetof(DLManagedTensorVersioned, flags) == 24 &&
+              offsetof(DLManagedTensorVersioned, dl_tensor) == 32 &&
+              sizeof(DLManagedTensorVersioned) == 80 && DLPACK_FLAG_BITMASK_READ_ONLY == kReadOnly);
 
 TEST_CASE("a tensor cannot change side while it is lent") {
     const Tensorf<1> x(3);
