@@ -2,7 +2,6 @@
 
 BUILD := build
 ARCH := $(if $(filter arm64 aarch64,$(shell uname -m)),-mcpu=native,-march=native)
-BLAS := openblas
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell getconf _NPROCESSORS_ONLN))
 
 # `make setup run` must install before it compiles, so beside these every goal gets a make of its own.
@@ -12,12 +11,12 @@ $(MAKECMDGOALS): each-goal ; @:
 each-goal: ; @for goal in $(MAKECMDGOALS); do $(MAKE) $$goal || exit; done
 else
 
-include scripts/machine.mk  # finds OPENMP, BLAS_FLAGS, BLAS_LIBS, NVCC, CUDA_LIBS and this machine's GPUS
+include scripts/machine.mk  # finds OPENMP, SYSTEM_FLAGS, SYSTEM_LIBS, NVCC, CUDA_LIBS and this machine's GPUS
 
 # ---- CUDA: by default only if there is a GPU, and only for that one ----
 
-CUDA := $(if $(and $(NVCC),$(GPUS)),1,0)
-CUDA_ARCHS ?= $(if $(filter file,$(origin CUDA)),$(GPUS),75 80 90)
+CUDA := $(if $(ARCHS_HERE),1,0)
+CUDA_ARCHS ?= $(if $(filter file,$(origin CUDA)),$(ARCHS_HERE),75 80 90)
 $(if $(filter-out 0 1 emulated,$(CUDA)),$(error CUDA must be 0, 1 or emulated, not '$(CUDA)'))
 $(if $(and $(SANITIZE),$(filter emulated,$(CUDA))),$(error CUDA=emulated brings a sanitizer of its own, so it cannot have SANITIZE))
 $(if $(filter-out $(wildcard $(FILE)),$(FILE)),$(error FILE=$(FILE): there is no such file))
@@ -34,7 +33,7 @@ PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/benc
 CLI := $(call SOURCES_IN,commands/cli)
 DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,file picture)
 TESTS := $(call SOURCES_IN,tests)
-LIBS := $(BLAS_LIBS) -pthread
+LIBS := $(SYSTEM_LIBS) -pthread
 
 ifeq ($(CUDA),1)
 LIBRARY += kernels.cu $(call SOURCES_IN,fast/hopper)
@@ -61,7 +60,7 @@ $(OBJ)/library/%: FOLDER_FLAGS = $(if $(filter 0,$(CUDA)),,-DTENSORF_CUDA)
 $(OBJ)/emulator/%: FOLDER_FLAGS = -fno-omit-frame-pointer  # it finds a kernel's line on the stack
 
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
-INCLUDES := -I. $(BLAS_FLAGS)
+INCLUDES := -I. $(SYSTEM_FLAGS)
 SANITIZERS := $(if $(SANITIZE),-g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Position-independent, so that the library can go into a shared one, such as a Python module.
 COMPILE := $(CXX) -std=c++20 $(filter-out any,$(ARCH)) -fPIC -fno-semantic-interposition $(OPENMP) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CXXFLAGS)
@@ -82,7 +81,7 @@ NVCCFLAGS = -std=c++20 $(or $(NVCC_OPTIMISE),$(OPTIMISE)) --expt-relaxed-constex
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
-	$(if $(and $(NVCC),$(filter file0,$(origin CUDA)$(CUDA))),@echo "This machine has a CUDA toolkit but no GPU: add CUDA=1 to compile for one anyway.")
+	$(if $(and $(NVCC),$(filter file0,$(origin CUDA)$(CUDA))),@echo "This machine has a CUDA toolkit but no GPU that it supports: add CUDA=1 to compile for one anyway.")
 
 setup: ## install the missing system packages
 	@scripts/setup.sh

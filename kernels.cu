@@ -33,15 +33,24 @@ void require(cublasStatus_t status, const char* call, int line) {
 
 // ---- Is there a GPU? ----
 
+bool started = false;  // until this file's globals are made, CUDA knows none of its kernels
+__global__ void emptyKernel() {}
+
+std::string findObstacle() {
+    int count = 0, driver = 0;
+    cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess) status = cudaFree(nullptr);  // frees nothing, but starts the GPU
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+        return "no NVIDIA driver is installed";
+    if (status != cudaSuccess) return cudaGetErrorString(status);
+    cudaFuncAttributes code{};
+    if (!started || cudaFuncGetAttributes(&code, emptyKernel) == cudaSuccess) return "";
+    return std::string("this build has no code that this GPU can load (") +
+           cudaGetErrorString(cudaGetLastError()) + "); build it again on this machine";
+}
+
 const std::string& whyUnavailable() {
-    static const std::string& kReason = *new std::string([] {  // kept for destructors after main
-        int count = 0, driver = 0;
-        const cudaError_t status = cudaGetDeviceCount(&count);
-        if (status == cudaSuccess && count > 0) return "";
-        if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
-            return "no NVIDIA driver is installed";
-        return cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status);
-    }());
+    static const std::string& kReason = *new std::string(findObstacle());  // for use after main too
     return kReason;
 }
 
@@ -270,6 +279,6 @@ bool addPlainKernels() {
     return true;
 }
 
-[[maybe_unused]] static const bool kAdded = addPlainKernels();  // before main starts
+[[maybe_unused]] static const bool kAdded = started = addPlainKernels();  // before main starts
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -44,7 +44,18 @@ constexpr cudaDeviceProp kDevice{.name = "tensorf's emulator",
 
 bool captures(cudaStream_t stream) { return stream != nullptr && stream->capture; }
 
+/// To try a program on a poorer GPU: one without "pools", or one that its "code" is not for.
+bool lacks(std::string_view what) {
+    const char* missing = std::getenv("TENSORF_GPU_LACKS");
+    return missing != nullptr && missing == what;
+}
+
 }  // namespace
+
+cudaError_t loadCode() {
+    if (!lacks("code")) return cudaSuccess;
+    return refuse(cudaErrorNoKernelImageForDevice, "no kernel image is available");
+}
 
 cudaError_t refuse(cudaError_t error, const std::string& details) {
     std::snprintf(lastWords, sizeof lastWords, "%s", details.c_str());
@@ -217,6 +228,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
     if (attribute == cudaDevAttrMultiProcessorCount) *value = kDevice.multiProcessorCount;
     if (attribute == cudaDevAttrComputeCapabilityMajor) *value = kDevice.major;
     if (attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin) *value = kMostSharedBytes;
+    if (attribute == cudaDevAttrMemoryPoolsSupported) *value = lacks("pools") ? 0 : 1;
     return cudaSuccess;
 }
 
@@ -284,6 +296,7 @@ cudaError_t cudaFreeHost(void* memory) { return OnDevice(), theGpu().pinned.free
 
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t,
                                     cudaStream_t stream) {
+    if (lacks("pools")) return refuse(cudaErrorNotSupported, "this GPU has no memory pools");
     enqueue(stream, cudaGraphNodeTypeMemAlloc, [] { return cudaSuccess; });
     return cudaMalloc(memory, bytes);
 }

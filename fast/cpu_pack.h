@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "tensor.h"
+#include "fast/simd.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -21,10 +21,10 @@ inline void transposeSquare(float* to, Index toStride, const float* from, Index 
     for (Index i = 0; i < 4; ++i) std::memcpy(&rows[i], from + i * fromStride, sizeof(Four));
     for (int round = 0; round < 2; ++round) {  // two perfect shuffles make a transpose
         const Four a = rows[0], b = rows[1], c = rows[2], d = rows[3];
-        rows[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
-        rows[1] = __builtin_shufflevector(a, c, 2, 6, 3, 7);
-        rows[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
-        rows[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
+        rows[0] = pickLanes<0, 4, 1, 5>(a, c);
+        rows[1] = pickLanes<2, 6, 3, 7>(a, c);
+        rows[2] = pickLanes<0, 4, 1, 5>(b, d);
+        rows[3] = pickLanes<2, 6, 3, 7>(b, d);
     }
     for (Index j = 0; j < 4; ++j) std::memcpy(to + j * toStride, &rows[j], sizeof(Four));
 }

@@ -33,7 +33,8 @@ inline std::span<std::byte> alignedPart(std::span<std::byte> memory) {
 
 /// Device memory for the length of one call. It is cut from the front of the call's workspace if
 /// that is large enough. Otherwise it is taken and returned in the stream's order, which waits
-/// for nothing and can be captured in a graph.
+/// for nothing and can be captured in a graph. That takes a memory pool: on a GPU without them,
+/// such as some virtual ones, the call ends by waiting for the stream.
 class Scratch {
 public:
     Scratch(std::size_t bytes, MatmulOptions& options) : stream_(options.stream) {
@@ -41,20 +42,32 @@ public:
             data_ = memory.data();
             options.workspace = memory.subspan(bytes);
         } else {
-            CHECKED(cudaMallocFromPoolAsync(&data_, bytes, pool(), stream_));
-            pooled_ = true;
+            allocate(bytes);
         }
     }
-    Scratch(std::size_t bytes, Stream stream) : stream_(stream), pooled_(true) {
-        CHECKED(cudaMallocFromPoolAsync(&data_, bytes, pool(), stream_));
-    }
+    Scratch(std::size_t bytes, Stream stream) : stream_(stream) { allocate(bytes); }
     Scratch(const Scratch&) = delete;
     ~Scratch() {
-        if (pooled_) CHECKED_CLEANUP(cudaFreeAsync(data_, stream_));
+        if (source_ == Source::Pool) CHECKED_CLEANUP(cudaFreeAsync(data_, stream_));
+        if (source_ != Source::Malloc) return;
+        CHECKED_CLEANUP(cudaStreamSynchronize(stream_));
+        CHECKED_CLEANUP(cudaFree(data_));
     }
     void* data() const { return data_; }
 
 private:
+    enum class Source { Workspace, Pool, Malloc };
+
+    void allocate(std::size_t bytes) {
+        if (attributeOfGpu(cudaDevAttrMemoryPoolsSupported) != 0) {
+            CHECKED(cudaMallocFromPoolAsync(&data_, bytes, pool(), stream_));
+            source_ = Source::Pool;
+        } else {
+            CHECKED(cudaMalloc(&data_, bytes));
+            source_ = Source::Malloc;
+        }
+    }
+
     /// CUDA's default pool hands its memory back at every wait, and is the caller's to tune.
     static cudaMemPool_t pool() {
         auto& pool = perThreadAndDevice<Owned<cudaMemPool_t, cudaMemPoolDestroy>>();
@@ -71,7 +84,7 @@ private:
 
     void* data_ = nullptr;
     Stream stream_;
-    bool pooled_ = false;
+    Source source_ = Source::Workspace;
 };
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -162,13 +162,23 @@ inline Lanes<std::int32_t> multiplyAdd(Lanes<std::int16_t> x, Lanes<std::int16_t
 #endif
 }
 
+/// A vector of the given lanes, where b's are numbered on from a's.
+template <int... kLane, class V>
+[[gnu::always_inline]] inline auto pickLanes(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+    return __builtin_shufflevector(a, b, kLane...);
+#else  // g++ 11's shuffle keeps the length
+    const V picked = __builtin_shuffle(a, b, decltype(a < b){kLane...});
+    return load<Lanes<std::decay_t<decltype(a[0])>, sizeof...(kLane)>>(&picked);
+#endif
+}
+
 /// Half of a's lanes and half of b's, in turns: a0 b0 a1 b1 ... for the first half.
 template <int kHalf, class V>
 V interleave(V a, V b) {
     constexpr int kCount = sizeof a / sizeof a[0];
     return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-        return __builtin_shufflevector(a, b,
-                                       ((kHalf * kCount + kLane) / 2 + kLane % 2 * kCount)...);
+        return pickLanes<((kHalf * kCount + kLane) / 2 + kLane % 2 * kCount)...>(a, b);
     }
     (std::make_integer_sequence<int, kCount>{});
 }
@@ -176,7 +186,7 @@ V interleave(V a, V b) {
 /// x1 x0 x3 x2 ...
 inline Vec swapPairs(Vec x) {
     return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-        return __builtin_shufflevector(x, x, (kLane ^ 1)...);
+        return pickLanes<(kLane ^ 1)...>(x, x);
     }
     (std::make_integer_sequence<int, kLanes>{});
 }
@@ -186,8 +196,7 @@ template <class V>
 auto addHalves(V x) {
     constexpr int kHalf = sizeof x / sizeof x[0] / 2;
     return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-        return __builtin_shufflevector(x, x, kLane...) +
-               __builtin_shufflevector(x, x, (kHalf + kLane)...);
+        return pickLanes<kLane...>(x, x) + pickLanes<(kHalf + kLane)...>(x, x);
     }
     (std::make_integer_sequence<int, kHalf>{});
 }

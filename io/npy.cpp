@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <limits>
+#include <optional>
 
 #include "fast/debug.h"
 #include "io/file.h"
@@ -164,35 +165,49 @@ void readDescription(PythonText& dictionary, NpyHeader& header) {
 
 namespace {
 
-/// Holds every value of every type exactly, 64-bit integers too, on x86-64 and on Arm Linux.
-using AnyNumber = std::complex<long double>;
+/// Holds every value of every type exactly. A double rounds 64-bit integers, and so does macOS's
+/// long double, so an integer is kept as such too.
+struct AnyNumber {
+    double real, imag = 0;
+    std::optional<__int128_t> integer{};
+};
 
 template <class T>
 AnyNumber readNumber(const std::byte* from) {
-    if constexpr (std::is_same_v<T, bool>) return *from != std::byte{0} ? 1 : 0;
     T value;
-    std::memcpy(&value, from, sizeof value);
+    if constexpr (std::is_same_v<T, bool>)
+        value = *from != std::byte{0};
+    else
+        std::memcpy(&value, from, sizeof value);
     if constexpr (kIsComplex<T>)
         return {value.real(), value.imag()};
+    else if constexpr (std::is_integral_v<T>)
+        return {double(value), 0, value};
     else
-        return static_cast<long double>(value);
+        return {double(value)};
 }
 
 /// Returns false if T cannot hold the number.
 template <class T>
 bool writeNumber(std::byte* to, AnyNumber number) {
-    const long double real = number.real();
+    auto& [real, imag, integer] = number;
     if constexpr (kIsComplex<T>) {
         using Part = typename T::value_type;
-        return writeNumber<Part>(to, real) && writeNumber<Part>(to + sizeof(Part), number.imag());
+        return writeNumber<Part>(to, {real, 0, integer}) &&
+               writeNumber<Part>(to + sizeof(Part), {imag});
     } else {
-        using Limits = std::numeric_limits<T>;
-        if constexpr (std::is_integral_v<T>)
-            if (!(real >= Limits::min() && real <= Limits::max()) || real != std::trunc(real))
-                return false;
-        const auto value = static_cast<T>(real);
+        T value;
+        if constexpr (std::is_integral_v<T>) {
+            using Limits = std::numeric_limits<T>;
+            if (!integer && std::abs(real) < 0x1p64 && real == std::trunc(real))
+                integer = __int128_t(real);
+            if (!integer || *integer < Limits::min() || *integer > Limits::max()) return false;
+            value = T(*integer);
+        } else {  // by way of a double, an integer would be rounded twice
+            value = integer && std::is_same_v<T, float> ? T(float(*integer)) : T(real);
+        }
         std::memcpy(to, &value, sizeof value);
-        return number.imag() == 0 && isFinite(double(value)) == isFinite(real);
+        return imag == 0 && isFinite(double(value)) == isFinite(real);
     }
 }
 
@@ -240,9 +255,10 @@ void convertNumbers(std::span<const std::byte> values, NumberType from, std::byt
     for (Index i = 0; i * from.bytes < std::ssize(values); ++i) {
         const AnyNumber number = source.read(&values[i * from.bytes]);
         if (target.write(out + i * to.bytes, number)) continue;
-        if (number.imag() == 0)
-            fail("element ", i, " is ", number.real(), ", which ", to.name(), " cannot hold");
-        fail("element ", i, " is complex, ", number, ", which ", to.name(), " cannot hold");
+        if (number.imag == 0)
+            fail("element ", i, " is ", number.real, ", which ", to.name(), " cannot hold");
+        fail("element ", i, " is complex, ", std::complex(number.real, number.imag), ", which ",
+             to.name(), " cannot hold");
     }
 }
 

@@ -9,6 +9,8 @@
 
 #include "ops.h"
 
+extern "C" void _tlv_atexit(void (*)(void*), void*);  // NOLINT: macOS's own, for perThread
+
 namespace tensorf::inline linked {
 
 /// A linear layer is y = activation(x·weightᵀ + bias). The other types keep the width:
@@ -67,10 +69,14 @@ template <class T>
 T& perThread(int key) {
     thread_local std::map<int, T>* objects = nullptr;
     if (objects == nullptr) {
-        static char inThisLibrary;  // which must then stay loaded
         objects = new std::map<int, T>;
-        abi::__cxa_thread_atexit([](void*) { delete std::exchange(objects, nullptr); }, nullptr,
-                                 &inThisLibrary);
+        const auto atEnd = [](void*) { delete std::exchange(objects, nullptr); };
+#ifdef __APPLE__
+        _tlv_atexit(atEnd, nullptr);
+#else
+        static char inThisLibrary;  // which must then stay loaded
+        abi::__cxa_thread_atexit(atEnd, nullptr, &inThisLibrary);
+#endif
     }
     return (*objects)[key];
 }

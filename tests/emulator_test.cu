@@ -9,7 +9,7 @@
 #include "examples/my_kernel.cu"  // NOLINT(bugprone-suspicious-include)
 #include "fast/cuda.cuh"
 #include "fast/half.h"
-#include "ops.h"
+#include "fast/matmul.h"
 #include "tests/support.h"
 
 namespace {
@@ -281,4 +281,32 @@ TEST_CASE("a launch can be as large as the device's properties say, on mapped me
     CHECK(device.warpSize == 32);
     CHECK(device.sharedMemPerBlock == 49152);
     CHECKED(cudaFreeHost(x));
+}
+
+TEST_CASE("a GPU without memory pools gives an operation its scratch memory, and takes it back") {
+    if (!needEmulator()) return;
+    const Tensorf<4> a({2, 3, 2, 2}, Place::Device), c = a.clone();
+    a.fill(3);
+    const auto nextAddress = [] { return gpuMemory().allocate(8, Place::Device).get(); };
+    const void* before = nextAddress();
+    setenv("TENSORF_GPU_LACKS", "pools", 1);
+    const std::string error =
+        errorOf([&] { matmul(a, a.slice(0), c); });  // needs a list of pointers
+    void* pooled = nullptr;
+    CHECK(cudaMallocFromPoolAsync(&pooled, 8, nullptr, nullptr) == cudaErrorNotSupported);
+    cudaGetLastError();
+    unsetenv("TENSORF_GPU_LACKS");
+    CHECK(error == "(no error was thrown)");
+    CHECK(nextAddress() == before);
+    c.copyToCpu();
+    CHECK(std::count(c.data(), c.data() + 24, 18.0f) == 24);
+}
+
+TEST_CASE("a GPU that the build has no code for is passed over, and asking for it tells why") {
+    if (!needEmulator()) return;
+    const std::string run = "TENSORF_GPU_LACKS=code " + shellWord(fromMake("TENSORF_BUILD")) + "/";
+    CHECK_CONTAINS(shell(run + "rnn").out, "Wh on the CPU");
+    const Outcome asked = shell(run + "tensorf classify models/samples/6_chalk.jpg --device cuda");
+    CHECK(asked.status == 1);
+    CHECK_CONTAINS(asked.err, "no code that this GPU can load");
 }

@@ -69,7 +69,8 @@ inline std::vector<FusedKernel> kernelsHere() {
                               FusedKernel::Warpgroups})
         if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
             kernels.push_back(kernel);
-    if (isOnHopper()) CHECK(kernels.size() == 4);
+    if (isOnHopper())  // CUDA 12.0 cannot compile the two kernels with clusters
+        CHECK(kernels.size() == (contains(shell("nvcc --version").out, "release 12.0,") ? 2 : 4));
     if (kernels.empty()) skip("this GPU has no fused kernel");
     return kernels;
 }

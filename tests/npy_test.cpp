@@ -51,6 +51,19 @@ TEST_CASE("booleans, complex numbers, extremes, scalars and empty arrays keep th
     CHECK(loadNpy<double, 2>(fixture("empty")).shape() == std::array<Index, 2>{0, 3});
 }
 
+TEST_CASE("integers beyond a double's 53 bits are converted exactly, or rounded once") {
+    const TempFolder folder;
+    const std::string path = folder.path("x.npy");
+    const std::uint64_t large = (std::uint64_t{1} << 62) + (std::uint64_t{1} << 38) + 1;
+    saveNpy(path, Tensor<std::uint64_t, 1>::wrap(&large, {1}));
+    CHECK(loadNpy<Index, 1>(path)[0] == Index(large));
+    CHECK(loadNpy<float, 1>(path)[0] == 0x1p62f + 0x1p39f);  // it is just above halfway
+    const double justOutside = 0x1p63;
+    saveNpy(path, Tensor<double, 1>::wrap(&justOutside, {1}));
+    CHECK(loadNpy<std::uint64_t, 1>(path)[0] == std::uint64_t{1} << 63);
+    CHECK_FAILS((loadNpy<Index, 1>(path)), "int64 cannot hold");
+}
+
 TEST_CASE("a value that the tensor's type cannot hold is an error, never another value") {
     CHECK_FAILS((loadNpy<int, 1>(fixture("awkward"))),
                 "awkward.npy: element 0 is 2.5, which int32 cannot hold");

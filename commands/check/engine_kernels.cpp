@@ -69,7 +69,7 @@ std::string whyNoHopper() {
     gpuMemory().wait(nullptr);
     if (taken) return "";
     return gpu::emulated() ? "Hopper's own instructions are not emulated"
-                           : "it needs a Hopper GPU, and a build for sm_90";
+                           : "it needs a Hopper GPU, and a build for sm_90 with CUDA 12.1 or later";
 }
 
 KernelEntry named(const std::string& name, const AnyEntry& entry,

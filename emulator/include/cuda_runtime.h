@@ -30,7 +30,9 @@ enum cudaError_t {
     cudaErrorCudartUnloading = 4,
     cudaErrorInvalidConfiguration = 9,
     cudaErrorNoDevice = 100,
+    cudaErrorNoKernelImageForDevice = 209,
     cudaErrorLaunchFailure = 719,
+    cudaErrorNotSupported = 801,
     cudaErrorStreamCaptureUnsupported = 900,
 };
 
@@ -45,6 +47,7 @@ enum cudaDeviceAttr {
     cudaDevAttrMultiProcessorCount,
     cudaDevAttrComputeCapabilityMajor,
     cudaDevAttrMaxSharedMemoryPerBlockOptin,
+    cudaDevAttrMemoryPoolsSupported,
 };
 
 /// The properties that the emulator has. Clocks, caches and registers are not among them.
@@ -218,6 +221,7 @@ struct Call {
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
 cudaError_t allowSharedBytes(const void* kernel, int bytes);
+cudaError_t loadCode();
 
 }  // namespace tensorf::inline linked::detail::emulator
 
@@ -236,7 +240,7 @@ struct cudaFuncAttributes {
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
-    return attributes->ptxVersion = 80, cudaSuccess;
+    return attributes->ptxVersion = 80, tensorf::detail::emulator::loadCode();
 }
 
 template <class Kernel>

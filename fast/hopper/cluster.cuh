@@ -6,6 +6,12 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
+/// Whether a GPU, such as 90 for sm_90, can run what follows at speed. `deliver` came with CUDA
+/// 12.1, and from sm_120 on `order` is a slow system call.
+constexpr bool hasFastClusters(int gpu) {
+    return CUDART_VERSION >= 12010 && gpu >= 90 && gpu < 120;
+}
+
 /// A counter in shared memory that opens once a stated number of bytes has been delivered.
 using Mailbox = std::uint64_t;
 
@@ -22,7 +28,7 @@ __device__ inline std::uint32_t addressInBlock(const void* pointer, int block) {
 __device__ inline void expectBytes(Mailbox* mailbox, int bytes) {
     asm volatile(
         "mbarrier.init.shared::cta.b64 [%0], 1;"
-        "mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;"
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
         "fence.proxy.async.shared::cta;"
         "fence.mbarrier_init.release.cluster;" ::"r"(sharedAddress(mailbox)),
         "r"(bytes)

@@ -1,4 +1,4 @@
-// A whole network in one launch, for small batches, on GPUs with clusters (sm_90 and later).
+// A whole network in one launch, for small batches, on GPUs with clusters (sm_90 to sm_110).
 //
 // A small batch is little arithmetic: its time goes into launches and into waiting for memory.
 // So the kernel asks for everything at once. Each block of a cluster takes a share of every
@@ -239,11 +239,11 @@ __device__ void runNetwork(const Plan& plan, const Outer& x, const Outer& y) {
     }
 }
 
-// The file is compiled for older GPUs too. They get an empty kernel, which is never launched.
+// The file is compiled for other GPUs too. They get an empty kernel, which is never launched.
 template <int kRows>
 __global__ void __launch_bounds__(kThreads)
     mlpKernel(Outer x, Outer y, const __grid_constant__ Plan plan) {
-    if constexpr (kCompilingFor >= 90) runNetwork<kRows>(plan, x, y);
+    if constexpr (hasFastClusters(kCompilingFor)) runNetwork<kRows>(plan, x, y);
 }
 
 constexpr std::array kKernels{mlpKernel<1>, mlpKernel<2>, mlpKernel<3>, mlpKernel<4>,
@@ -257,7 +257,8 @@ struct Limits {
     Limits() {
         cudaFuncAttributes compiled{};
         CHECKED(cudaFuncGetAttributes(&compiled, kKernels[0]));
-        if (compiled.ptxVersion < 90) return;
+        // The two differ where the driver has compiled an older GPU's PTX.
+        if (!hasFastClusters(compiled.ptxVersion) || !hasFastClusters(10 * generation())) return;
         CHECKED(cudaDeviceGetAttribute(&sharedBytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                        gpuMemory().currentDevice()));
         sharedBytes -= int(compiled.sharedSizeBytes);

@@ -15,7 +15,8 @@ class Pair {
     using Inbox = float4[kMostJobs][kWarps][2][kWarpSize];
 
 public:
-    static constexpr int kBlocks = 2, kNeeds = 90;
+    static constexpr int kBlocks = 2;
+    static constexpr bool kCanRun = hasFastClusters(kCompilingFor);
     static constexpr int kBytes = 2 * sizeof(Inbox) + kMostSteps * sizeof(Mailbox);
 
     __device__ Pair(const Program& program, uint4* memory)
@@ -63,7 +64,7 @@ private:
 }  // namespace
 
 bool runOnPairs(const Program& program, const Pass& pass) {
-    if (!program.forHopper) return false;
+    if (!program.forHopper || !hasFastClusters(90)) return false;
     return withArithmetic(pass, [&]<Arithmetic kArithmetic>(const auto& rows) {
         return runOnBlocks<kArithmetic, 1, Pair>(program, rows, pass.stream);
     });

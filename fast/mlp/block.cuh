@@ -72,7 +72,8 @@ constexpr int kMostConstants = 3 * kMostWidth;  // a layer's for its outputs, an
 
 /// The team of a block that has its rows to itself. The other kind is fast/hopper/mlp_pairs.cu.
 struct Single {
-    static constexpr int kBlocks = 1, kBytes = 0, kNeeds = 80;
+    static constexpr int kBlocks = 1, kBytes = 0;
+    static constexpr bool kCanRun = kCompilingFor >= 80;
 
     __device__ Single(const Program& /*program*/, uint4* /*memory*/) {}
     template <class Sums>
@@ -289,7 +290,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     blockKernel(Outside<Stored<kArithmetic>> x, Outside<Stored<kArithmetic>> y, int chunks,
                 const __grid_constant__ Program program) {
     extern __shared__ uint4 memory[];
-    if constexpr (kCompilingFor >= Team::kNeeds)  // an older GPU never launches it
+    if constexpr (Team::kCanRun)  // another GPU never launches it
         Block<kArithmetic, kTiles, Team>(program, memory, chunks).run(x, y);
 }
 

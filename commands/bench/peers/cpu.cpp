@@ -336,8 +336,8 @@ struct Pieces {
             auto a = Lanes<double>(loadAsFloats(from + 2 * i));
             auto b = Lanes<double>(loadAsFloats(from + 2 * i + kLanes));
             [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-                store(to + i, Vec(__builtin_shufflevector(a, b, (2 * kLane)...)));
-                store(to + length + i, Vec(__builtin_shufflevector(a, b, (2 * kLane + 1)...)));
+                store(to + i, Vec(pickLanes<(2 * kLane)...>(a, b)));
+                store(to + length + i, Vec(pickLanes<(2 * kLane + 1)...>(a, b)));
             }
             (std::make_integer_sequence<int, kLanes / 2>{});
         }
