@@ -3,6 +3,7 @@
 
     python3 models/export.py MODEL.onnx -o OUT.safetensors
     python3 models/export.py STATE_DICT -o OUT.safetensors --activation relu
+    python3 models/export.py STABLE_BASELINES3.zip -o OUT.safetensors
 
 or, with this folder on Python's path:
 
@@ -20,6 +21,7 @@ import math
 import os
 import sys
 import warnings
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -53,12 +55,14 @@ def export(
     *,
     pixels: tuple[float, float] | None = None,
     labels: Sequence[Label] | None = None,
+    output: int | str | None = None,
 ) -> None:
     """Writes a PyTorch module as it runs in eval mode, or raises ExportError and writes nothing.
 
     example_inputs  a batch that the module takes, or a tuple with one for each argument
     pixels          (scale, offset): an input is pixel * scale + offset, for a pixel from 0 to 255
     labels          a name or a number for each output
+    output          the index or the key of the tensor to keep, if the module returns several
     """
     import numpy as np
     from exporter.check import convert
@@ -67,7 +71,7 @@ def export(
     if pixels is not None and not (np.shape(pixels) == (2,) and _is_scaling(*pixels)):
         raise ExportError(f"pixels must be (scale, offset), such as (1 / 255, 0), not {pixels!r}")
     with np.errstate(all="ignore"):  # formulas are probed until they overflow
-        model, _ = convert(read_module(module, example_inputs))
+        model, _ = convert(read_module(module, example_inputs, output))
     if labels is not None:
         names = [x if isinstance(x, str) else np.asarray(x).tolist() for x in labels]
         outputs = model.check_outputs.shape[1]
@@ -99,18 +103,36 @@ def _read(arguments: argparse.Namespace) -> Source:
         raise ExportError(f"this is {other}")
     is_safetensors = head[4:9] == b"\0\0\0\0{"
     if is_safetensors or head.startswith((b"PK", b"\x80")):  # a zip archive, or a bare pickle
+        if arguments.onnx_output is not None:
+            raise WrongCall("this is no ONNX file; --network chooses among a state dict's networks")
+        from exporter import checkpoint
+        from exporter.from_sb3 import read_sb3
         from exporter.from_state_dict import read_state_dict
 
-        return read_state_dict(arguments.model, is_safetensors, activations, arguments.norm)
+        if _is_sb3(arguments.model):
+            return read_sb3(arguments.model, arguments.network, activations, arguments.norm)
+        saved = checkpoint.load(arguments.model, is_safetensors)
+        return read_state_dict(saved, arguments.network, activations, arguments.norm)
     if head.startswith(b"version https://git-lfs"):
         raise ExportError("this is a Git LFS pointer, not the model; run `git lfs pull`")
     if not head.startswith(b"\x08"):  # ONNX's first field, its version
         raise ExportError("this is neither an ONNX file nor a state dict")
-    if activations or arguments.norm:
-        raise WrongCall("an ONNX file states its own layers; leave out --activation and --norm")
+    if activations or arguments.norm or arguments.network:
+        raise WrongCall(
+            "an ONNX file states its own layers; leave out --activation, --norm and --network"
+        )
     from exporter.from_onnx import read_onnx
 
-    return read_onnx(arguments.model)
+    return read_onnx(arguments.model, arguments.onnx_output)
+
+
+def _is_sb3(path: Path) -> bool:
+    """torch.save writes zip archives too, but keeps all their files in one folder."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "policy.pth" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
 def _read_samples(path: Path) -> Array:
@@ -133,6 +155,7 @@ def _export_file(arguments: argparse.Namespace) -> None:
     with np.errstate(all="ignore"):
         source = _read(arguments)
         model, error = convert(source, samples)
+    words = sys.stderr if _is_same_file(arguments.output, Path("/dev/stdout")) else sys.stdout
     _write(arguments.output, model, arguments.pixels)
     for note in source.notes:
         print(f"note: {note}", file=sys.stderr)
@@ -140,8 +163,16 @@ def _export_file(arguments: argparse.Namespace) -> None:
     widths += [len(layer.bias) for layer in model.layers if layer.type == "linear"]
     print(
         f"{arguments.output}: {'-'.join(map(str, widths))}, within {error:.1e} of the largest "
-        f"output on {len(model.check_inputs)} samples run by {model.source}"
+        f"output on {len(model.check_inputs)} samples run by {model.source}",
+        file=words,
     )
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
 
 
 def _is_scaling(scale: float, offset: float) -> bool:
@@ -166,11 +197,11 @@ def _pixels(text: str) -> tuple[float, float]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description="Write an ONNX file or a PyTorch state dict as a tensorf model.",
+        description="Write ONNX, a state dict or a Stable-Baselines3 zip as a tensorf model.",
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("model", type=Path, help="an ONNX file, or a state dict from torch.save or safetensors")
+    add("model", type=Path, help="ONNX, a state dict (torch.save, safetensors), or an SB3 zip")
     add("-o", "--output", type=Path, required=True, metavar="OUT.safetensors")
     add(
         "--activation",
@@ -179,6 +210,14 @@ def _parser() -> argparse.ArgumentParser:
         "or one for each linear layer (relu,relu,softmax)",
     )
     add("--norm", choices=["before", "after"], help="a state dict's norms, beside its activations")
+    add(
+        "--network",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        default=[],
+        metavar="NAME[,NAME...]",
+        help="the modules to take from a state dict, in order: actor, or trunk,policy_head",
+    )
+    add("--onnx-output", metavar="NAME", help="the output to keep, of a graph that has several")
     add("--inputs", type=Path, metavar="FILE.npy", help="samples to store, not generated ones")
     add(
         "--pixels",
@@ -193,7 +232,7 @@ def _main(command_line: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(command_line)
     for path in arguments.model, arguments.inputs:
-        if path is not None and os.path.realpath(path) == os.path.realpath(arguments.output):
+        if path is not None and _is_same_file(path, arguments.output):
             parser.error(f"-o would overwrite {path}, which is to be read")
     if sys.hexversion < 0x030A0000:
         parser.exit(1, f"{parser.prog} needs Python 3.10 or later\n")

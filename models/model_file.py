@@ -13,7 +13,6 @@ caller, and io/model.h for the reader.
 
 import json
 import math
-import os
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from exporter.output import write_file
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -149,7 +149,7 @@ def write_model(path: Path, model: Model) -> None:
         metadata["tensorf.pixels"] = json.dumps(asdict(model.pixels), allow_nan=False)
     if model.labels is not None:
         metadata["tensorf.labels"] = json.dumps(list(model.labels), allow_nan=False)
-    _replace_file(path, safetensors_bytes(tensors, metadata))
+    write_file(path, safetensors_bytes(tensors, metadata))
 
 
 def safetensors_bytes(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> bytes:
@@ -165,17 +165,3 @@ def safetensors_bytes(tensors: Mapping[str, Array], metadata: Mapping[str, str])
         raise ValueError("the list of layers and the labels take over 1 MiB, which is the limit")
     values = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
     return b"".join([struct.pack("<Q", len(header)), header, *values])
-
-
-def _replace_file(path: Path, contents: bytes) -> None:
-    """Writes under another name first, so that an interrupted run leaves the old file whole."""
-    if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
-        path.write_bytes(contents)
-        return
-    path = path.resolve()
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(contents)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,13 +1,13 @@
 """The inside of export.py. Nothing here is public but ExportError.
 
-    checkpoint.py
+    checkpoint.py ─> from_sb3.py ─┐
      └─> from_state_dict.py ─> from_torch.py ─┐
                                               ├─> graph.py ─> chain.py ─> builder.py ─> check.py
     onnx_file.py ────────────> from_onnx.py ──┘
 
 The readers record what a framework does to its input as a graph. chain.py cuts the graph into a
 row of steps, builder.py folds the steps into layers, and check.py compares the layers with the
-framework before they are written.
+framework before output.py writes them.
 """
 
 

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from model_file import ROW_FUNCTIONS, Array, Layer
+from model_file import MAX_WEIGHTS, ROW_FUNCTIONS, Array, Layer
+
+from exporter import ExportError
 
 # Folding (x - mean) / deviation into the weights adds mean / deviation times float32's rounding
 # error of 6e-8. Up to here that stays below 2e-6; beyond it the mean is subtracted first.
 MAX_FOLDED_SHIFT = 32
+# A value that is measured from a bound is rounded as the bound is: up to here, by 2e-6.
+MAX_NEAR_BOUND = 32
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,60 @@ class Function:
         return self.layer(x.shape[1])(x)
 
 
-Step = Pick | Linear | Function
+@dataclass(frozen=True)
+class Clip:
+    """A model file has no such layer, but ReLUs make the same function."""
+
+    low: Array  # (width), and -inf or inf where there is no bound
+    high: Array
+    origin: str  # for messages
+
+    def __call__(self, x: Array) -> Array:
+        return np.clip(x, self.low, self.high)
+
+    def steps(self) -> list[Pick | Linear | Function]:
+        sides = [(1.0, self.low), (-1.0, self.high)]
+        sides = [(sign, bound) for sign, bound in sides if np.isfinite(bound).any()]
+        if any(abs(bound).max() > MAX_NEAR_BOUND for _, bound in sides):
+            return self._from_the_middle()
+        columns = np.arange(len(self.low))
+        steps: list[Pick | Linear | Function] = []
+        for sign, bound in sides:  # low + relu(x - low), then high - relu(high - x)
+            inside = Pick.of(columns, sign, -sign * bound)
+            steps += [inside, Function("relu"), Pick.of(columns, sign, bound)]
+        return steps
+
+    def _from_the_middle(self) -> list[Pick | Linear | Function]:
+        """Four ReLUs side by side, of which only one is not zero between the bounds.
+
+        So a bound of 1e6 costs small values no digits. With m, the point nearest to 0 among them:
+        m + relu(x - m) - relu(m - x) - relu(x - high) + relu(low - x)
+        """
+        width = len(self.low)
+        if 8 * width * width > MAX_WEIGHTS:
+            raise ExportError(f"{self.origin} has bounds too far from 0 for {width:,} values")
+        middle, columns = self(np.zeros(width)), np.arange(width)
+        knees = np.concatenate([middle, middle, self.high, self.low])
+        slopes, signs = np.repeat([[1.0, -1, 1, -1], [1.0, -1, -1, 1]], width, axis=1)
+        used = np.isfinite(knees)
+        copies = np.tile(np.eye(width), (4, 1))[used]  # (ReLUs, width)
+        return [
+            Linear(copies),
+            Pick.of(np.arange(len(copies)), slopes[used], -(slopes * knees)[used]),
+            Function("relu"),
+            Linear(copies.T * signs[used]),
+            Pick.of(columns, shift=middle),
+        ]
+
+
+Step = Pick | Linear | Function | Clip
 
 
 def build(inputs: int, steps: list[Step]) -> list[Layer]:
     layers: list[Layer] = []
     pending = Pick.of(np.arange(inputs))  # what is still to be done to the last layer's outputs
-    for step in [*steps, None]:
+    plain = [part for x in steps for part in (x.steps() if isinstance(x, Clip) else [x])]
+    for step in [*plain, None]:
         if isinstance(step, Pick):
             pending = pending.then(step)
             continue

@@ -11,19 +11,21 @@ Such a formula is recognised by what it computes, on values from the tiniest to 
 its spelling does not matter. Read builder.py next.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from model_file import ACTIVATIONS, DEFAULT_ALPHAS, MAX_WIDTH, Array
 
 from exporter import ExportError
-from exporter.builder import Function, Linear, Pick, Step
+from exporter.builder import Clip, Function, Linear, Pick, Step
 from exporter.graph import Node
 
 MAX_FORMULA_CUTS = 8  # a spelt-out LayerNorm passes two, and a softmax three
 FORMULA_TOLERANCE = 1e-5  # above the rounding of constants, below the 5e-4 between the two GELUs
 ORDINARY_ROWS = 32
 MAGNITUDES = 10.0 ** np.arange(-9, 30, 0.5)  # small ones show an epsilon, large ones a clip
+LARGEST = float(np.finfo(np.float32).max)  # as a bound, it is ONNX's way to say that there is none
 
 
 def steps_to(output: Node) -> tuple[int, list[Step]]:
@@ -38,8 +40,9 @@ def steps_to(output: Node) -> tuple[int, list[Step]]:
         # The formula may have begun in the stretch before, as log(softmax(x)) does.
         starts = [at, found[-1][0]] if found else [at]
         ends = range(at + 1, min(at + 1 + MAX_FORMULA_CUTS, len(cuts)))
-        for start, end in ((start, end) for start in starts for end in ends):
-            steps = _recognise(nodes[cuts[start] : cuts[end] + 1])
+        # A clip comes last, for it takes more layers than a formula that it is a part of.
+        for recognise, start, end in itertools.product([_as_function, _as_clip], starts, ends):
+            steps = recognise(nodes[cuts[start] : cuts[end] + 1])
             if steps is not None:
                 break
         else:
@@ -72,24 +75,47 @@ def _cuts(nodes: Sequence[Node]) -> list[int]:
     return cuts[::-1]
 
 
-def _recognise(stretch: Sequence[Node]) -> list[Step] | None:
+def _as_function(stretch: Sequence[Node]) -> list[Step] | None:
     """The steps from the first node of a stretch to its last, if there are any."""
     first, *formula = stretch
     if len(formula) == 1 and isinstance(formula[0].compute, Step):
         return [formula[0].compute]
-    if formula[-1].width != first.width or any(isinstance(n.compute, Linear) for n in formula):
+    if not _keeps_columns(stretch):
         return None
-
-    magnitudes = np.concatenate([np.full(ORDINARY_ROWS, 2.0), MAGNITUDES, -MAGNITUDES])
-    noise = np.random.default_rng(0).standard_normal((ORDINARY_ROWS + len(MAGNITUDES), first.width))
-    x = np.concatenate([noise, noise[ORDINARY_ROWS:]]) * magnitudes[:, None]
-    values = {first: x}
-    for node in formula:
-        values[node] = node.compute(*(values[source] for source in node.inputs))
+    x = _probes(first.width)
+    y = _compute(stretch, x)
     for function in _candidates(formula):
-        if pick := _fit(function(x), values[formula[-1]]):
+        if pick := _fit(function(x), y):
             return [pick] if function.name == "none" else [function, pick]
     return None
+
+
+def _as_clip(stretch: Sequence[Node]) -> list[Step] | None:
+    if not _keeps_columns(stretch):
+        return None
+    width = stretch[0].width
+    low, high = _compute(stretch, np.outer([-LARGEST, LARGEST], np.ones(width)))
+    low, high = np.where(low > -LARGEST, low, -np.inf), np.where(high < LARGEST, high, np.inf)
+    clip, x = Clip(low, high, stretch[-1].origin), _probes(width)
+    return [clip] if (low <= high).all() and np.array_equal(clip(x), _compute(stretch, x)) else None
+
+
+def _keeps_columns(stretch: Sequence[Node]) -> bool:
+    mixes = any(isinstance(node.compute, Linear) for node in stretch[1:])
+    return stretch[-1].width == stretch[0].width and not mixes
+
+
+def _probes(width: int) -> Array:
+    magnitudes = np.concatenate([np.full(ORDINARY_ROWS, 2.0), MAGNITUDES, -MAGNITUDES])
+    noise = np.random.default_rng(0).standard_normal((ORDINARY_ROWS + len(MAGNITUDES), width))
+    return np.concatenate([noise, noise[ORDINARY_ROWS:]]) * magnitudes[:, None]
+
+
+def _compute(stretch: Sequence[Node], x: Array) -> Array:
+    values = {stretch[0]: x}
+    for node in stretch[1:]:
+        values[node] = node.compute(*(values[source] for source in node.inputs))
+    return values[stretch[-1]]
 
 
 def _candidates(formula: Sequence[Node]) -> Iterator[Function]:

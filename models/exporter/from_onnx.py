@@ -7,7 +7,7 @@ a weight or to work out a flat shape need no code of their own.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import onnx
 from model_file import ACTIVATIONS, DEFAULT_ALPHAS, Array, Label
 from onnx import helper
 
-from exporter import ExportError, first_line, onnx_file
+from exporter import ExportError, WrongCall, first_line, onnx_file
 from exporter.check import Feed, Source
 from exporter.graph import Operation, Signal, start
 
@@ -48,13 +48,21 @@ class Decision:
     signal: Signal
 
 
-def read_onnx(path: Path) -> Source:
+def read_onnx(path: Path, chosen: str | None) -> Source:
     model = onnx_file.load(path)
+    if chosen is not None:
+        _keep_output(model.graph, chosen)
     inputs = onnx_file.inputs_of(model.graph)
     names, feed = [value.name for value in inputs], _feed(inputs, model.graph)
     reader = _Reader(model)
     reader.values |= zip(names, start(feed.batch, feed.shapes), strict=True)
-    output = reader.only_output(model.graph)
+    try:
+        output = reader.only_output(model.graph)
+    except ExportError as error:
+        if len(model.graph.output) == 1:
+            raise
+        outputs = _listed(value.name for value in model.graph.output)
+        raise ExportError(f"{error}; --onnx-output chooses among the outputs {outputs}") from error
 
     def run(rows: Array, in_double: bool) -> tuple[str, Array]:
         try:
@@ -66,6 +74,18 @@ def read_onnx(path: Path) -> Source:
     notes = [f"a row holds the inputs side by side: {', '.join(names)}"] if len(names) > 1 else []
     signal = reader.values[output]
     return Source(signal, feed, run, reader.labels.get(signal.node), notes=notes)
+
+
+def _keep_output(graph: onnx.GraphProto, chosen: str) -> None:
+    """What only the others need is then never read, so it may be anything."""
+    names = [value.name for value in graph.output]
+    if chosen not in names:
+        raise WrongCall(f"there is no output {chosen!r}; the graph has {_listed(names)}")
+    del graph.output[names.index(chosen) + 1 :], graph.output[: names.index(chosen)]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def _feed(inputs: Sequence[onnx.ValueInfoProto], graph: onnx.GraphProto) -> Feed:
@@ -129,10 +149,7 @@ class _Reader:
         outputs = dict(zip((value.name for value in graph.output), self.read(graph), strict=True))
         kept = {value.node: name for name, value in outputs.items() if isinstance(value, Signal)}
         if len(kept) > 1:
-            raise ExportError(
-                f"the graph has the outputs {', '.join(map(repr, kept.values()))}, but tensorf "
-                "gives one; onnx.utils.extract_model can keep the one that you need"
-            )
+            raise ExportError(f"the graph gives {len(kept)} results, but tensorf gives one")
         for name, value in outputs.items():
             if isinstance(value, np.ndarray) and value.tolist() not in self.labels.values():
                 raise ExportError(f"the output {name!r} does not depend on the input")

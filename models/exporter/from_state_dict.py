@@ -1,10 +1,10 @@
 """Makes of a state dict the nn.Sequential that the user says it belongs to."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from model_file import DEFAULT_ALPHAS, MAX_LAYERS
@@ -18,6 +18,8 @@ from exporter.from_torch import read_module
 from exporter.order import ADVICE, Part, in_order, norm_comes_first
 
 WRAPPER_PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")
+# These run side by side, even if their shapes happen to let one follow the other.
+ACTOR, CRITIC = {"actor", "policy", "pi", "action"}, {"critic", "value", "vf"}
 # The functions that torch.nn has under no such name, or only with an argument.
 MODULES: dict[str, Callable[..., nn.Module]] = {
     "none": nn.Identity,
@@ -28,25 +30,27 @@ MODULES: dict[str, Callable[..., nn.Module]] = {
 
 
 def read_state_dict(
-    path: Path, is_safetensors: bool, activations: Activations | None, norm: str | None
+    saved: object, names: Sequence[str], activations: Activations | None, norm: str | None
 ) -> Source:
-    state, notes = checkpoint.load(path, is_safetensors)
-    groups: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in state.items():
-        name, _, role = WRAPPER_PREFIXES.sub("", key).rpartition(".")
-        if groups.setdefault(name, {}).setdefault(role, tensor) is not tensor:
-            raise ExportError(f"{key!r} is there twice, under different prefixes")
-    if len(groups) > 2 * MAX_LAYERS:
-        raise ExportError(f"there are {len(groups):,} layers; the limit is {MAX_LAYERS:,}")
-    modules = dict(_layer(name, tensors) for name, tensors in groups.items())
-    parts = in_order(list(modules))
+    """Of the modules with these names, one after another. Without any, of all that it holds."""
+    if names:
+        states, notes = checkpoint.chosen(saved, names)
+    else:
+        state, notes = checkpoint.only(saved)
+        states = [state]
+    try:
+        modules = layers_of(states)
+        if not names:
+            _require_one_role(list(modules))
+    except ExportError as error:
+        raise ExportError(f"{error}{checkpoint.advice(saved)}") from error
     if activations is None:
         raise WrongCall(
             "a state dict does not name its activation; give --activation, such as relu"
         )
 
-    network = _assemble(parts, modules, activations, norm)
-    source = read_module(network, torch.zeros(1, parts[0].inputs))
+    parts = list(modules)
+    source = read_module(assemble(modules, activations, norm), torch.zeros(1, parts[0].inputs))
     notes += [
         "read as " + ", ".join(part.name or "one layer" for part in parts),
         "a state dict holds no forward(), so the self-check proves the file, "
@@ -58,6 +62,35 @@ def read_state_dict(
             "and one without running statistics is read as LayerNorm"
         )
     return replace(source, examples=None, notes=notes)
+
+
+def layers_of(states: Sequence[checkpoint.StateDict]) -> dict[Part, nn.Module]:
+    """In the order in which they run."""
+    modules: dict[Part, nn.Module] = {}
+    for state in states:
+        layers = _layers(state)
+        parts = in_order(list(layers)) if len(layers) > 1 else layers
+        modules |= {part: layers[part] for part in parts}
+    if all(part.is_norm for part in modules):
+        raise ExportError("the state dict has no linear layer")
+    return modules
+
+
+def _layers(state: checkpoint.StateDict) -> dict[Part, nn.Module]:
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in state.items():
+        name, _, role = WRAPPER_PREFIXES.sub("", key).rpartition(".")
+        if groups.setdefault(name, {}).setdefault(role, tensor) is not tensor:
+            raise ExportError(f"{key!r} is there twice, under different prefixes")
+    if len(groups) > 2 * MAX_LAYERS:
+        raise ExportError(f"there are {len(groups):,} layers; the limit is {MAX_LAYERS:,}")
+    return dict(_layer(name, tensors) for name, tensors in groups.items())
+
+
+def _require_one_role(parts: Sequence[Part]) -> None:
+    words = [set(re.findall("[a-z]+", part.name.lower())) for part in parts]
+    if any(x & ACTOR and not x & CRITIC for x in words) and any(x & CRITIC for x in words):
+        raise ExportError("by their names, its layers belong to an actor and a critic")
 
 
 def _layer(name: str, tensors: dict[str, Tensor]) -> tuple[Part, nn.Module]:
@@ -99,12 +132,16 @@ def _module_of(function: Function) -> nn.Module:
     return kind(function.parameter) if function.name in DEFAULT_ALPHAS else kind()
 
 
-def _assemble(
-    parts: Sequence[Part],
-    modules: Mapping[Part, nn.Module],
-    activations: Activations,
-    norm: str | None,
+def assemble(
+    modules: Mapping[Part, nn.Module], activations: Activations, norm: str | None
 ) -> nn.Sequential:
+    parts = list(modules)
+    for before, after in itertools.pairwise(parts):
+        if before.outputs != after.inputs:
+            raise ExportError(
+                f"{before.name!r} gives {before.outputs} values, "
+                f"but {after.name!r} takes {after.inputs}"
+            )
     remaining = iter(for_each_layer(activations, sum(not part.is_norm for part in parts)))
     network = nn.Sequential()
     activation = Function("none")  # of the last linear layer

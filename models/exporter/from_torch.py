@@ -8,7 +8,7 @@ their work, and a forward() may be any Python that does not branch on the input'
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,9 @@ REDUCTIONS: dict[str, Callable[..., Array]] = {
 
 
 @torch.inference_mode(False)  # in that mode other operations reach the kernels
-def read_module(module: nn.Module, example_inputs: object) -> Source:
+def read_module(
+    module: nn.Module, example_inputs: object, chosen: int | str | None = None
+) -> Source:
     if not isinstance(module, nn.Module):
         raise ExportError(f"export takes a torch.nn.Module, not {type(module).__name__}")
     module = _unwrapped(module)
@@ -53,7 +55,7 @@ def read_module(module: nn.Module, example_inputs: object) -> Source:
     for tensor, signal in zip(tensors, graph.start(batch, feed.shapes), strict=True):
         recorder.remember(tensor, signal)
     with recorder.naming(module):
-        output = recorder.value_of(_call(module, tensors, recorder))
+        output = recorder.value_of(_call(module, tensors, recorder, chosen))
     if not isinstance(output, Signal):
         raise ExportError("the module's output does not come from its input by PyTorch operations")
 
@@ -62,7 +64,7 @@ def read_module(module: nn.Module, example_inputs: object) -> Source:
         mode = _OnHost(torch.float64 if in_double else recorder.dtype)
         name = f"PyTorch {torch.__version__}" + (" in float64" if in_double else "")
         return name, feed.apply(
-            lambda x: _array(_call(module, [torch.tensor(part) for part in x], mode)), rows
+            lambda x: _array(_call(module, [torch.tensor(part) for part in x], mode, chosen)), rows
         )
 
     rows = np.concatenate([x.reshape(batch, -1) for x in examples], axis=1)
@@ -101,7 +103,9 @@ def _uncompiled() -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext()
 
 
-def _call(module: nn.Module, inputs: Sequence[Tensor], mode: "_OnHost") -> Tensor:
+def _call(
+    module: nn.Module, inputs: Sequence[Tensor], mode: "_OnHost", chosen: int | str | None
+) -> Tensor:
     """The module's own forward() in eval mode. Every training flag is put back afterwards."""
     flags = {part: part.training for part in module.modules() if hasattr(part, "training")}
     arguments = [mode.widened(x) for x in inputs]
@@ -120,10 +124,24 @@ def _call(module: nn.Module, inputs: Sequence[Tensor], mode: "_OnHost") -> Tenso
     finally:
         for part, training in flags.items():
             part.training = training
-    outputs = [leaf for leaf in tree_leaves(result) if leaf is not None]
+    return _output_of(result, chosen)
+
+
+def _output_of(result: object, chosen: int | str | None) -> Tensor:
+    choices: dict[object, object] = {}
+    if isinstance(result, Mapping):
+        choices = dict(result)
+    elif isinstance(result, tuple | list):
+        choices = dict(enumerate(result))
+        choices |= zip(getattr(result, "_fields", ()), result, strict=False)
+    if chosen is not None and chosen not in choices:
+        raise ExportError(f"the module has no output {chosen!r}, but {list(choices) or 'only one'}")
+    leaves = tree_leaves(result if chosen is None else choices[chosen])
+    outputs = [leaf for leaf in leaves if leaf is not None]
     if len(outputs) != 1 or not isinstance(outputs[0], Tensor):
         found = ", ".join(type(output).__name__ for output in outputs) or "nothing"
-        raise ExportError(f"the module returns {found}, but tensorf gives one tensor")
+        advice = f"; output= chooses among {list(choices)}" if choices and chosen is None else ""
+        raise ExportError(f"the module returns {found}, but tensorf gives one tensor{advice}")
     return outputs[0]
 
 

@@ -1,6 +1,7 @@
 """The command's options, exit statuses and messages."""
 
 import json
+import os
 import subprocess
 import sys
 from unittest import mock
@@ -10,6 +11,7 @@ from support import ROOT, needs, np
 needs("onnx")
 
 from graphs import GraphCase  # noqa: E402
+from model_file import safetensors_bytes  # noqa: E402
 
 
 class Command(GraphCase):
@@ -85,13 +87,49 @@ class Command(GraphCase):
 
     def test_a_failed_write_leaves_the_earlier_file_whole(self):
         self.out.write_text("earlier")
+        for linked in False, True:
+            if linked:
+                os.link(self.out, self.folder / "twin")
+            with mock.patch("os.fsync", side_effect=OSError(28, "No space left on device")):
+                status, messages = self.command(self.model, "-o", self.out)
+            self.assertEqual((status, messages), (1, f"{self.out}: No space left on device\n"))
+            self.assertEqual(self.out.read_text(), "earlier")
+            self.assertEqual(len(list(self.folder.iterdir())), 2 + linked)
 
-        def fill_disk(path, contents):
-            path.write_text("half")
-            raise OSError(28, "No space left on device")
+    def test_a_protected_file_and_one_of_another_kind_are_kept(self):
+        bare = safetensors_bytes({"weight": self.w1}, {})
+        for name, contents, mode, cause in [
+            ("kept.safetensors", b"kept", 0o444, "Permission denied"),
+            ("other.onnx", self.model.read_bytes(), 0o644, "no tensorf model"),
+            ("bare.safetensors", bare, 0o644, "no tensorf model"),
+            ("train.py", b"import torch", 0o644, "no tensorf model"),
+        ]:
+            path = self.folder / name
+            path.write_bytes(contents)
+            path.chmod(mode)
+            status, messages = self.command(self.model, "-o", path)
+            self.assertEqual((status, path.read_bytes()), (1, contents))
+            self.assertIn(cause, messages)
 
-        with mock.patch("pathlib.Path.write_bytes", fill_disk):
-            status, messages = self.command(self.model, "-o", self.out)
-        self.assertEqual((status, messages), (1, f"{self.out}: No space left on device\n"))
-        self.assertEqual(self.out.read_text(), "earlier")
-        self.assertEqual(set(self.folder.iterdir()), {self.model, self.out})
+    def test_links_and_permissions_outlast_a_write(self):
+        target, twin = self.folder / "target", self.folder / "twin"
+        self.out.symlink_to("target")
+        self.export_file(self.model, "--pixels", "1/255")
+        target.chmod(0o640)
+        self.export_file(self.model, "--pixels", "2/255")
+        os.link(target, twin)
+        self.export_file(self.model)
+        self.assertTrue(self.out.is_symlink())
+        self.assertEqual(target.stat().st_mode & 0o777, 0o640)
+        self.assertNotIn(b"tensorf.pixels", twin.read_bytes())
+        self.assert_gives(self.x, self.hidden)
+
+    def test_standard_output_gets_the_model_alone_and_where_it_stands(self):
+        self.export_file(self.model)
+        words = [sys.executable, ROOT / "models/export.py", self.model, "-o", "/dev/stdout"]
+        self.assertEqual(subprocess.run(words, capture_output=True).stdout, self.out.read_bytes())
+        log = self.folder / "log"
+        log.write_text("kept")
+        with log.open("ab") as file:
+            subprocess.run(words, stdout=file, stderr=subprocess.DEVNULL, check=True)
+        self.assertEqual(log.read_bytes(), b"kept" + self.out.read_bytes())

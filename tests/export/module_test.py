@@ -184,8 +184,7 @@ class Modules(Case):
             ("add in Around joins two paths", Around(lambda x: x + inner(x).relu())),
             ("cat in Around joins", Around(lambda x: torch.cat([x.relu(), x.tanh()], 1)[:, 4:12])),
             ("softplus in Softplus 'between'", Around(nn.Softplus())),
-            ("in ReLU6 'between'", Around(nn.ReLU6())),
-            ("clamp in Around", Around(after=lambda x: x.clamp(-1e6, 1e6).softmax(1))),
+            ("in Hardswish 'between'", Around(nn.Hardswish())),
             ("sigmoid in Around", Around(lambda x: x * torch.sigmoid(1.702 * x))),
             ("softmax in Softmax 'after' works along axes .0.", Around(after=nn.Softmax(0))),
             ("BatchNorm1d.* mixes", Around(nn.BatchNorm1d(8, track_running_stats=False))),
@@ -202,6 +201,25 @@ class Modules(Case):
         self.assert_refused(nn.Sequential(nn.Conv1d(1, 1, 3)), "in Conv1d '0'", (2, 1, 6))
         self.assert_refused(Around(), "in Linear 'first'.* whole rows", (2, 5, 6))
         self.assert_refused(Around(), r"fails on inputs of \(2, 7\)", (2, 7))
+
+    def test_clamps_are_exported_with_a_bound_for_each_value_or_for_all(self):
+        x, bounds = torch.tensor(5 * self.normal(20, 6)), torch.tensor([0.1, 1, torch.inf, 3] * 2)
+        for function in nn.ReLU6(), nn.Hardtanh(), lambda h: h.minimum(bounds).maximum(-bounds):
+            module = Around(function)
+            export.export(module, x, self.out)
+            self.assert_gives(x, module(x).detach())
+
+    def test_one_of_several_outputs_is_chosen_by_its_index_or_its_key(self):
+        x = torch.tensor(self.normal(20, 6))
+        for key, after in [
+            (1, lambda y: (y.argmax(1), y.tanh())),
+            ("value", lambda y: {"action": y, "value": y.sigmoid()}),
+        ]:
+            module = Around(after=after)
+            export.export(module, x, self.out, output=key)
+            self.assert_gives(x, module(x)[key].detach())
+            with self.assertRaisesRegex(export.ExportError, "has no output 2"):
+                export.export(module, x, self.out, output=2)
 
     def test_what_the_loader_would_refuse_is_not_written(self):
         self.assert_refused(nn.Sequential(*[nn.Softmax(1)] * 1001), "1,001 layers")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from unittest import mock
 
 from support import needs, np
 
@@ -166,7 +167,6 @@ class Graphs(GraphCase):
     def test_anything_else_is_refused_by_name(self):
         for cause, body in [
             ("Softplus 'a' is not a layer", "a = Softplus(h)"),
-            ("Clip 'a'", "a = Clip(h, zero, six)"),
             ("PRelu 'a'", "a = PRelu(h, b1)"),
             ("Cast 'i'", "i = Cast<to=7>(h)  a = Cast<to=1>(i)"),
             ("com.example.Relu 'a'", "a = com.example.Relu(h)"),
@@ -178,8 +178,47 @@ class Graphs(GraphCase):
             ("Gemm 'y' cannot multiply", "a = Relu(x)"),
         ]:
             with self.subTest(cause):
-                path = self.around(body, zero=0.0, six=6.0, square=self.normal(8, 8))
+                path = self.around(body, square=self.normal(8, 8))
                 self.assert_file_refused(path, cause)
+
+    def test_clip_gives_the_same_values_whatever_its_bounds(self):
+        largest = float(np.finfo(np.float32).max)
+        self.x *= np.logspace(-2, 2, 20, dtype="f4")[:, None]
+        h = self.x @ self.w1 + self.b1
+        for low, high in [
+            (0.0, 6.0),
+            (-1.0, 1.0),
+            (0.5, 2.0),
+            (-largest, 0.25),
+            (-0.25, np.inf),
+            (-100.0, 50.0),
+            (-1e9, 1.0),
+            (40.0, 1e20),
+        ]:
+            with self.subTest((low, high)):
+                self.export_file(self.around("a = Clip(h, low, high)", low=low, high=high))
+                self.assert_gives(self.x, h.clip(low, high) @ self.w2 + self.b2)
+        self.export_file(self.around("a = Clip<min=-1.0, max=2.0>(h)", opset=10))
+        self.assert_gives(self.x, h.clip(-1, 2) @ self.w2 + self.b2)
+
+    def test_clip_may_come_first_or_last_and_far_bounds_cost_no_digits(self):
+        self.x /= 1000
+        body = "c = Clip(x, low, high)  y = MatMul(c, w1)"
+        self.export_file(self.graph(body, low=-1e6, high=1e6))
+        self.assert_gives(self.x, self.x @ self.w1)
+        self.export_file(self.graph("h = Gemm(x, w1, b1)  y = Clip(h, l, u)", l=-0.5, u=0.5))
+        self.assert_gives(self.x, (self.x @ self.w1 + self.b1).clip(-0.5, 0.5))
+        with mock.patch("exporter.builder.MAX_WEIGHTS", 100):
+            self.assert_file_refused(self.graph(body, low=-1e6, high=1e6), "Clip 'c' has bounds")
+
+    def test_one_of_several_outputs_is_chosen_whatever_the_others_need(self):
+        body = "h = Gemm(x, w1, b1)  y = Gemm(h, w2, b2)  n = RandomNormalLike(y)"
+        path = self.graph(body, outputs="float[N,4] n, float[N,4] y, float[N,8] h")
+        self.assert_file_refused(path, "--onnx-output chooses among the outputs 'n', 'y', 'h'")
+        self.assert_file_refused(path, "no output 'z'", "--onnx-output", "z", status=2)
+        for name, expected in ("h", self.hidden), ("y", self.hidden @ self.w2 + self.b2):
+            self.export_file(path, "--onnx-output", name)
+            self.assert_gives(self.x, expected)
 
     def test_no_output_is_dropped(self):
         body = "h = Gemm(x, w1, b1)  y = Gemm(h, w2, b2)  k = ArgMax<axis=1>(h)"

@@ -161,6 +161,28 @@ class StateDicts(Case):
         ]:
             self.assert_file_refused(self.saved(contents), cause, "--activation", "relu")
 
+    def test_one_network_is_picked_out_of_several(self):
+        actor = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 6))
+        both = nn.ModuleDict({"actor": actor, "critic": self.network})
+        nested = {name: part.state_dict() for name, part in both.items()}
+        for contents in [
+            both.state_dict(),  # whose shapes would let the critic follow the actor
+            both.state_dict(prefix="module.") | {"module.actor.log_std": torch.ones(6)},
+            nested | {"epoch": 3},
+        ]:
+            path = self.saved(contents)
+            self.assert_file_refused(path, "--network", "--activation=relu")
+            self.assertIn("critic", self.check(actor, path, "--activation=relu", "--network=actor"))
+            self.check(self.network, path, "--activation=relu", "--network=critic")
+        self.assert_file_refused(path, "under 'act'.*'actor', 'critic'", "--network=act", status=2)
+
+    def test_several_names_give_a_trunk_and_its_head_in_order(self):
+        trunk, head = nn.Linear(6, 8), nn.Linear(8, 8)
+        path = self.saved(nn.ModuleDict({"b": head, "c": nn.Linear(8, 1), "a": trunk}).state_dict())
+        options = "--activation=tanh", "--network"
+        self.check(nn.Sequential(trunk, nn.Tanh(), head), path, *options, "a,b")
+        self.assert_file_refused(path, "'b' gives 8 values, but 'a' takes 6", *options, "b,a")
+
     def test_a_pickle_runs_no_code(self):
         mark = self.folder / "mark"
 
