@@ -1,4 +1,7 @@
 // tensorf beamform: a recording's beams, written as they are formed, and their power.
+#include <unistd.h>
+
+#include <filesystem>
 #include <numeric>
 
 #include "commands/output.h"
@@ -100,9 +103,52 @@ void beamformChunk(const Pipeline& pipeline, const Chunk& chunk, const Tensor<Cf
     });
 }
 
+/// An output whose pieces come out of order. A pipe or a descriptor takes bytes only in order, so
+/// for these they are gathered in a nameless file first.
+class ScatteredOutput {
+public:
+    explicit ScatteredOutput(const std::string& path) : output_(path) {
+        namespace fs = std::filesystem;
+        if (!output_.temporaryName().empty() || fs::is_character_file(path)) return;
+        scratchName_ = fs::temp_directory_path() / ".tensorf-XXXXXX";
+        const int made = mkstemp(scratchName_.data());
+        require(made >= 0);
+        scratch_ = owned(made);
+        unlink(scratchName_.c_str());
+    }
+
+    void writeAt(Index offset, std::string_view bytes) {
+        if (!scratch_) return output_.writeAt(offset, bytes);
+        for (Index done = 0; !bytes.empty(); bytes.remove_prefix(done), offset += done) {
+            done = pwrite(*scratch_, bytes.data(), bytes.size(), offset);
+            require(done > 0);
+        }
+    }
+
+    void commit() {
+        const Index size = scratch_ ? lseek(*scratch_, 0, SEEK_END) : 0;
+        std::string piece;
+        for (Index at = 0; at < size; at += std::ssize(piece)) {
+            piece.resize(std::min(kChunkBytes, size - at));
+            readExactly(scratch_, at, std::ssize(piece), piece.data());
+            output_.append(piece);
+        }
+        output_.commit();
+    }
+
+private:
+    void require(bool succeeded) const {
+        if (!succeeded) fail(scratchName_, ": cannot gather the beams: ", lastCause());
+    }
+
+    LongOutput output_;
+    Descriptor scratch_;
+    std::string scratchName_;
+};
+
 /// Writes (channels, beams, times) to `output`, if there is one. Time is the fastest axis there,
 /// so a chunk adds a piece to every row of the file.
-BeamPower formBeams(Pipeline& pipeline, const Tensor<Cf32, 3>& w, OutputFile* output) {
+BeamPower formBeams(Pipeline& pipeline, const Tensor<Cf32, 3>& w, ScatteredOutput* output) {
     const RadioRun& run = pipeline.facts();
     const Index beams = w.shape(0), rows = run.channels * beams;
     const std::string header =
@@ -186,7 +232,7 @@ void plot(const std::string& path, const BeamPower& power, const BeamSummary& su
 
 int beamformRecording(const RadioRequest& request, const Settings& settings) {
     checkOutputs(request.output, request.plot, {request.recording, request.weights});
-    Pipeline pipeline(request.recording, request.channels, settings);
+    Pipeline pipeline(request.recording, request.reading, settings);
     const RadioRun& run = pipeline.facts();
     const Tensor<Cf32, 3> w = loadWeights(request.weights, pipeline);
     const Index beams = w.shape(0), beamBytes = run.channels * beams * Index{sizeof(Cf32)};
@@ -195,7 +241,8 @@ int beamformRecording(const RadioRequest& request, const Settings& settings) {
     pipeline.plan({double(beams), chunkTimes, double(w.size()) * sizeof(Cf32), double(beamBytes)},
                   settings);
 
-    std::optional<LongOutput> output;
+    requireNoRecordingAt(request.output, pipeline.recording(), {run.channels, beams, run.times});
+    std::optional<ScatteredOutput> output;
     if (!request.output.empty()) output.emplace(request.output);
     const BeamPower power = formBeams(pipeline, w, output ? &*output : nullptr);
     if (output) output->commit();

@@ -3,9 +3,11 @@
 #pragma once
 
 #include "commands/settings.h"
+#include "io/recording_options.h"
 
 namespace tensorf::inline linked::detail {
 
+struct CsvOptions;  // io/csv.h
 struct RowRequest;  // io/rows.h
 
 /// Channels begin to end - 1, as --channels gives them. Without an end: up to the last.
@@ -14,19 +16,25 @@ struct ChannelRange {
     std::optional<Index> end;
 };
 
+/// What to read of a recording, and how.
+struct Reading {
+    ChannelRange channels;     // --channels A:B
+    RecordingOptions options;  // --header KEY=VALUE, --repeats
+};
+
 /// The arguments of correlate and beamform. An empty name means no such file.
 struct RadioRequest {
     std::string recording, weights, output, plot;
-    ChannelRange channels;
+    Reading reading;
     bool complex128 = false;
 };
 
 /// All are optional on the command line: sky itself says which are missing or do not fit.
 struct SkyRequest {
-    std::string recording;          // RECORDING; empty: simulate one
-    std::string array;              // --array INPUTS.csv
-    std::string output;             // -o, --output OUT.png; empty: draw in the terminal
-    ChannelRange channels;          // --channels A:B
+    std::string recording;  // RECORDING; empty: simulate one
+    std::string array;      // --array INPUTS.csv
+    std::string output;     // -o, --output OUT.png; empty: draw in the terminal
+    Reading reading;
     std::optional<double> firstHz;  // --first-hz: the frequency of the recording's channel 0
     std::optional<double> stepHz;   // --step-hz: from one channel to the next; may be negative
 };
@@ -52,7 +60,7 @@ int correlateRecording(const RadioRequest& request, const Settings& settings);
 int beamformRecording(const RadioRequest& request, const Settings& settings);
 
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
-int sky(const SkyRequest& request, const Settings& settings);
+int sky(const SkyRequest& request, const CsvOptions& table, const Settings& settings);
 
 /// Under `ulimit -v` there is one thread, and if BLAS has no room even so, its work goes to the
 /// plain loop (cli/address_space.cpp).

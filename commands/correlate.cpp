@@ -221,18 +221,17 @@ void plot(const std::string& path, const Tensor<Cf64, 3>& c, const RadioRun& run
 
 }  // namespace
 
-Integration integrate(const std::string& path, const ChannelRange& channels,
-                      const Settings& settings) {
-    Pipeline pipeline(path, channels, settings);
-    const Sums sums = sumUp(pipeline, 2, settings);
-    return {matrixOf(sums, pipeline.facts()), pipeline.facts()};
+Tensor<Cf64, 3> integrate(Pipeline& pipeline, const Settings& settings) {
+    return matrixOf(sumUp(pipeline, 2, settings), pipeline.facts());
 }
 
 int correlateRecording(const RadioRequest& request, const Settings& settings) {
     checkOutputs(request.output, request.plot, {request.recording});
-    Pipeline pipeline(request.recording, request.channels, settings);
-    const Sums sums = sumUp(pipeline, request.plot.empty() ? 1 : 2, settings);
+    Pipeline pipeline(request.recording, request.reading, settings);
     const RadioRun& run = pipeline.facts();
+    requireNoRecordingAt(request.output, pipeline.recording(),
+                         {run.channels, run.inputs, run.inputs});
+    const Sums sums = sumUp(pipeline, request.plot.empty() ? 1 : 2, settings);
     const CorrelationSummary summary = naming(run.file, [&] { return summarise(sums, run); });
     warnUnlessFinite(run, summary.power);
 

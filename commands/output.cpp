@@ -1,6 +1,7 @@
 // The functions of commands/output.h.
 #include "commands/output.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -76,19 +77,40 @@ extern "C" void removeAndEnd(int signal) {
     std::raise(signal);
 }
 
-/// Through links too, and whether or not the file exists yet.
+/// Through links too, and whether or not the file exists yet. A device, such as /dev/null or a
+/// terminal, keeps nothing that another writer could spoil.
 bool sameFile(const std::string& first, const std::string& second) {
-    std::error_code error;
-    const auto resolved = [&](const std::string& path) {
+    struct stat a {
+    }, b{};
+    if (stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0)
+        return a.st_dev == b.st_dev && a.st_ino == b.st_ino && !S_ISCHR(a.st_mode);
+    const auto resolved = [](fs::path path) {
+        constexpr int kMostLinks = 64;
+        std::error_code error;
+        for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links)
+            path = path.parent_path() / fs::read_symlink(path, error);
         return fs::weakly_canonical(fs::absolute(path, error), error);
     };
-    if (fs::equivalent(first, second, error)) return true;
-    return !resolved(first).empty() && resolved(first) == resolved(second);
+    return !first.empty() && !resolved(first).empty() && resolved(first) == resolved(second);
+}
+
+/// Opens the output, starts it as the real one will start, and leaves no trace.
+void tryOutput(const std::string& path, std::string_view start,
+               const std::vector<std::string>& inputs) {
+    std::error_code error;
+    // Opening a pipe and closing it again would tell its reader that all has come.
+    if (path.empty() || fs::is_other(path, error)) return;
+    for (const std::string& input : inputs)
+        if (sameFile(input, path))
+            fail(path, ": this is an input, which the output would replace; choose another name");
+    LongOutput trial(path);
+    if (!trial.temporaryName().empty()) trial.append(start);
 }
 
 /// A name may have any ending but one that promises another format.
 void checkEnding(const std::string& path, const std::string& right) {
-    const std::string ending = fs::path(path).extension();
+    std::string ending = fs::path(path).extension();
+    for (char& c : ending) c = char(std::tolower(std::uint8_t(c)));
     for (const char* known :
          {".npy", ".npz", ".csv", ".txt", ".json", ".fits", ".png", ".jpg", ".pdf", ".svg"})
         if (path == "-" || (ending == known && ending != right))
@@ -100,25 +122,20 @@ void checkEnding(const std::string& path, const std::string& right) {
 std::string fileName(const std::string& path) { return fs::path(path).filename(); }
 
 void checkOutput(const std::string& path, const std::vector<std::string>& inputs) {
-    std::error_code error;
-    // Opening a pipe and closing it again would tell its reader that all has come.
-    if (path.empty() || fs::is_other(path, error)) return;
-    for (const std::string& input : inputs)
-        if (!input.empty() && sameFile(input, path))
-            fail(path, ": this is an input, which the output would replace; choose another name");
-    const LongOutput trial(path);
+    tryOutput(path, "", inputs);
 }
 
 void checkOutputs(const std::string& values, const std::string& picture,
                   const std::vector<std::string>& inputs) {
     checkEnding(values, ".npy");
     checkEnding(picture, ".png");
-    checkOutput(values, inputs);
-    checkOutput(picture, inputs);
-    std::error_code error;
-    if (!values.empty() && !picture.empty() && !fs::is_other(picture, error) &&
-        sameFile(values, picture))
+    tryOutput(values, "\x93NUMPY", inputs);
+    tryOutput(picture, "\x89PNG", inputs);
+    if (!picture.empty() && sameFile(values, picture))
         fail(picture, ": two outputs have this name");
+    // Standard output then belongs to that file alone, and the command's words go beside it.
+    if (sameFile(values, "/dev/stdout") || sameFile(picture, "/dev/stdout"))
+        std::cout.rdbuf(std::cerr.rdbuf());
 }
 
 LongOutput::LongOutput(const std::string& path) : OutputFile(path), leftover_(temporaryName()) {

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <bit>
+#include <filesystem>
 
 #include "commands/output.h"
 #include "fast/threads.h"
+#include "io/recording_formats.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -33,8 +35,9 @@ void widenToCi8(std::byte* buffer, Index count) {
 
 }  // namespace
 
-Pipeline::Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings)
-    : recording_(openRecording(path)), widens_(!settings.kernel.empty()) {
+Pipeline::Pipeline(const std::string& path, const Reading& reading, const Settings& settings)
+    : recording_(openRecording(path, reading.options)), widens_(!settings.kernel.empty()) {
+    const ChannelRange& range = reading.channels;
     if (const KernelEntry* kernel = kernelNamed(settings.kernel)) useKernel(*kernel);
     if (sampleBytes(recording_.type) > sampleBytes(sampleType()))
         fail(path, ": its samples are ", sampleName(recording_.type), ", but ", settings.kernel,
@@ -135,6 +138,24 @@ void Pipeline::runOnGpu(const Step& start, const Step& finish) const {
     }
     gpuMemory().wait(running->stream);
     finish(*running);
+}
+
+void requireNoRecordingAt(const std::string& output, const Recording& recording,
+                          const std::vector<Index>& resultShape) {
+    std::error_code error;
+    if (recording.format != ".npy" || !std::filesystem::is_regular_file(output, error)) return;
+    NpyHeader old;
+    try {
+        old = peekNpyHeader(InputFile(output));
+    } catch (const Error&) {
+        return;  // empty or damaged, and so no recording
+    }
+    const std::vector<Index>& shape = old.shape;
+    const bool integers = shape.size() == 4 && shape[3] == 2;
+    if (integers || (shape.size() == 3 && shape != resultShape && shape[1] == recording.channels &&
+                     shape[2] == recording.inputs))
+        fail(output, ": this holds ", text(shape), " of ", old.type.name(), ", as a recording ",
+             "does, which the output would replace; choose another name, or remove the file first");
 }
 
 // ---- Words ----

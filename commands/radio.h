@@ -28,7 +28,7 @@ public:
     using Step = std::function<void(const Chunk&)>;
 
     /// Opens the recording, and checks the channels and the chosen kernel against it.
-    Pipeline(const std::string& path, const ChannelRange& range, const Settings& settings);
+    Pipeline(const std::string& path, const Reading& reading, const Settings& settings);
 
     const Recording& recording() const { return recording_; }
     const RadioRun& facts() const { return facts_; }
@@ -76,14 +76,15 @@ private:
 /// What is read or written in one go: enough to hide the cost of starting a chunk.
 constexpr Index kChunkBytes = 1 << 24;
 
-struct Integration {
-    Tensor<Cf64, 3> matrix;  // (channels, inputs, inputs), full Hermitian
-    RadioRun run;
-};
+/// Correlates a whole recording, in correlate.cpp: (channels, inputs, inputs), full Hermitian.
+/// Warnings and progress go to standard error.
+Tensor<Cf64, 3> integrate(Pipeline& pipeline, const Settings& settings);
 
-/// Correlates a whole recording, in correlate.cpp. Warnings and progress go to standard error.
-Integration integrate(const std::string& path, const ChannelRange& channels,
-                      const Settings& settings);
+/// Results and recordings may both be .npy files, and `-o *.npy` would name the first recording as
+/// the output. Throws if a file is there that is shaped like this recording and not like the
+/// result.
+void requireNoRecordingAt(const std::string& output, const Recording& recording,
+                          const std::vector<Index>& resultShape);
 
 // ---- Words ----
 

@@ -406,10 +406,13 @@ constexpr double kNoiseSigma = 5;  // among thousands of beams, chance alone lif
 /// Why the options do not go together; empty if they do.
 std::string whatIsWrong(const SkyRequest& request) {
     const bool describesRecording = !request.array.empty() || request.firstHz || request.stepHz ||
-                                    request.channels.begin > 0 || request.channels.end;
+                                    request.reading.channels.begin > 0 ||
+                                    request.reading.channels.end ||
+                                    !request.reading.options.header.empty() ||
+                                    request.reading.options.repeats != Repeats::Refuse;
     if (request.recording.empty() && describesRecording)
-        return "--array, --channels, --first-hz and --step-hz describe a recording, but none is "
-               "named; without them, sky simulates one";
+        return "--header, --repeats, --array, --channels, --first-hz and --step-hz describe a "
+               "recording, but none is named; without them, sky simulates one";
     if (!request.recording.empty() && request.array.empty())
         return "sky needs --array INPUTS.csv, a table with a row for each of the recording's "
                "inputs and the columns east_m, north_m, up_m and delay_ns";
@@ -417,14 +420,15 @@ std::string whatIsWrong(const SkyRequest& request) {
 }
 
 /// The array, with the options' frequencies or else the recording's own, for all its channels.
-Telescope telescopeOf(const SkyRequest& request) {
-    const std::vector<Input> inputs = readArray(request.array);
-    const Recording recording = openRecording(request.recording);
+Telescope telescopeOf(const SkyRequest& request, const std::vector<Input>& inputs,
+                      const Recording& recording) {
     if (std::ssize(inputs) != recording.inputs)
         fail(request.array, ": ", counted(std::ssize(inputs), "row"), ", but ", request.recording,
              " has ", counted(recording.inputs, "input"),
              ". Each needs a row, even one that is not in use (good = 0)");
 
+    if (!recording.bandInDoubt.empty() && !(request.firstHz && request.stepHz))
+        fail(request.recording, ": ", recording.bandInDoubt, "; give --first-hz and --step-hz");
     const std::optional<double> first = request.firstHz ? request.firstHz : recording.firstHz;
     const std::optional<double> step = request.stepHz ? request.stepHz : recording.stepHz;
     const bool lacksStep = recording.channels > 1 && !step;
@@ -488,7 +492,7 @@ int simulatedSky(const SkyRequest& request, const Settings& settings) {
 
 }  // namespace
 
-int sky(const SkyRequest& request, const Settings& settings) {
+int sky(const SkyRequest& request, const CsvOptions& table, const Settings& settings) {
     checkOutputs("", request.output, {request.recording, request.array});
     if (const std::string wrong = whatIsWrong(request); !wrong.empty()) {
         complain(wrong);
@@ -496,13 +500,15 @@ int sky(const SkyRequest& request, const Settings& settings) {
     }
     if (request.recording.empty()) return simulatedSky(request, settings);
 
-    Telescope telescope = telescopeOf(request);  // first, since the next line may take minutes
-    const Integration integration = integrate(request.recording, request.channels, settings);
-    telescope.firstHz = telescope.hz(integration.run.firstChannel);
-    const SkyImage image = imageSky(integration.matrix, telescope);
+    const std::vector<Input> inputs = readArray(request.array, table);
+    Pipeline pipeline(request.recording, request.reading, settings);
+    const RadioRun& run = pipeline.facts();
+    Telescope telescope = telescopeOf(request, inputs, pipeline.recording());
+    telescope.firstHz = telescope.hz(run.firstChannel);
+    const SkyImage image = imageSky(integrate(pipeline, settings), telescope);
     const Peak peak = findPeaks(image).front();
     report(request, settings, image, {peak, {}, {}, settings.kernel},
-           factsOf(telescope, integration.matrix.shape(0), integration.run.times));
+           factsOf(telescope, run.channels, run.times));
     if (peak.sigma < kNoiseSigma) complain("warning: a peak below 5 sigma may be only noise");
     return 0;
 }

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 #include <optional>
-
-#include "io/csv.h"
+#include <set>
+#include <variant>
 
 namespace tensorf::inline linked::detail {
 
@@ -36,10 +36,29 @@ bool yesOrNo(CsvReader& table, Index column) {
     return value == 1;
 }
 
+/// Labels that differ stay different. But among X, Y and x, or 0, 1 and 1.0, the third is as likely
+/// a slip as a polarisation of its own.
+void requireOneSpelling(const std::string& path, const std::vector<Input>& inputs) {
+    std::set<std::string> labels;
+    for (const Input& input : inputs) labels.insert(input.polarisation);
+    if (labels.size() <= 2) return;
+    std::map<std::variant<double, std::string>, std::string> spellings;
+    for (const std::string& label : labels) {
+        std::string lower = label;
+        for (char& c : lower) c = char(std::tolower(std::uint8_t(c)));
+        const std::optional<double> number = asNumber(label);
+        std::variant<double, std::string> meaning = lower;
+        if (number && !std::isnan(*number)) meaning = *number;
+        if (const auto [other, isNew] = spellings.emplace(meaning, label); !isNew)
+            fail(path, ": the column pol has both ", cited(other->second), " and ", cited(label),
+                 ", which may be one polarisation or two; spell them alike, or rename one");
+    }
+}
+
 }  // namespace
 
-std::vector<Input> readArray(const std::string& path) {
-    CsvReader table(path);
+std::vector<Input> readArray(const std::string& path, const CsvOptions& options) {
+    CsvReader table(path, options);
     if (table.header().empty()) fail(path, ": found no header; ", kColumns);
     const auto find = [&](const char* name) {
         std::optional<Index> found;
@@ -68,7 +87,7 @@ std::vector<Input> readArray(const std::string& path) {
                          finite(table, north),
                          finite(table, up),
                          finite(table, delay) * 1e-9,
-                         pol ? simplified(table.word(*pol)) : "",
+                         std::string(pol ? table.word(*pol) : ""),
                          !good || yesOrNo(table, *good)};
     }
 
@@ -80,6 +99,7 @@ std::vector<Input> readArray(const std::string& path) {
                  first + std::ssize(inputs), " is due");
         inputs.push_back(input);
     }
+    requireOneSpelling(path, inputs);
     return inputs;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tensor.h"
+#include "io/csv.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -17,6 +17,6 @@ struct Input {
 };
 
 /// In the recording's order: that of the column `input` if there is one, or else of the rows.
-std::vector<Input> readArray(const std::string& path);
+std::vector<Input> readArray(const std::string& path, const CsvOptions& options = {});
 
 }  // namespace tensorf::inline linked::detail

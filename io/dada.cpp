@@ -1,5 +1,8 @@
 // PSRDADA: HDR_SIZE bytes of "KEY value  # comment" lines, padded with zeros, then the samples.
 // The header gives their sizes but often not their order, which may be the instrument's own.
+#include <cstring>
+#include <mutex>
+
 #include "io/recording_formats.h"
 
 namespace tensorf::inline linked::detail {
@@ -14,8 +17,8 @@ struct Counts {
     Index bytesPerTime() const { return channels * antennas * polarisations * sampleBytes; }
 };
 
-TextHeader parseLines(std::string_view lines) {
-    TextHeader header;
+TextHeader parseLines(std::string_view lines, GivenKeys& given) {
+    TextHeader header(given);
     lines = lines.substr(0, lines.find('\0'));
     if (lines.starts_with("\xef\xbb\xbf")) lines.remove_prefix(3);  // an editor's byte order mark
     for (std::size_t begin = 0, end = 0; begin < lines.size(); begin = end + 1) {
@@ -76,8 +79,14 @@ SampleLayout orderedLayout(const TextHeader& header, const Counts& counts) {
         (counts.channels > 1) + (counts.antennas > 1) + (counts.polarisations > 1) > 1)
         fail("the header has no ORDER, and writers differ on which axis comes first; ",
              counts.antennas > 1
-                 ? "add a line such as ORDER TFAP"
-                 : "add ORDER TFP (as DSPSR reads) or ORDER TPF (as baseband writes)");
+                 ? "name the axes, the slowest first, as in --header ORDER=TFAP"
+                 : "give --header ORDER=TFP (as DSPSR reads) or --header ORDER=TPF (as baseband "
+                   "writes)");
+    if (order.empty() && counts.bytesPerTime() > counts.sampleBytes &&
+        header.number("RESOLUTION").value_or(0) > double(counts.bytesPerTime()))
+        fail("RESOLUTION is ", header.word("RESOLUTION"), " and there is no ORDER, so the samples ",
+             "may be in packets, which we do not read; if they come one time after another, give ",
+             "--header ORDER=TFAP");
     if (order.empty()) order = "TFAP";
 
     std::replace(order.begin(), order.end(), 'S', 'A');
@@ -107,14 +116,111 @@ SampleLayout orderedLayout(const TextHeader& header, const Counts& counts) {
             {{counts.antennas, stepOf('A')}, {counts.polarisations, stepOf('P')}}};
 }
 
-/// FILE_SIZE is often stale, so it only says where a second header would be.
-void requireOneHeader(const InputFile& file, const TextHeader& header, Index headerBytes) {
+// ---- Files that were joined, headers and all ----
+
+constexpr std::string_view kSizeKey = "HDR_SIZE";  // noise spells it once in 2⁶⁴ bytes
+
+/// FILE_SIZE is often stale or absent, and a file may have been cut before the next was joined to
+/// it, so a header may stand anywhere.
+std::set<Index> findSizeKeys(const InputFile& file, Index from) {
+    constexpr Index kPiece = 1 << 18;  // stays in the cache
+    constexpr std::size_t kMostHeaders = 1 << 16;
+    std::set<Index> places;
+    std::mutex adding;
+    const Index bytes = file.size() - from;
+    shareReading(ceilDiv(bytes, kPiece), bytes, [&](Index begin, Index end) {
+        std::vector<char> piece(kPiece + kSizeKey.size());  // a key may lie across two pieces
+        for (Index i = begin; i < end; ++i) {
+            const Index at = from + i * kPiece,
+                        size = std::min(std::ssize(piece), file.size() - at);
+            file.read(at, size, piece.data());
+            for (Index done = 0; const void* key = memmem(&piece[done], size - done,
+                                                          kSizeKey.data(), kSizeKey.size());
+                 ++done) {
+                done = static_cast<const char*>(key) - piece.data();
+                const std::lock_guard lock(adding);
+                places.insert(at + done);
+                if (places.size() > kMostHeaders)
+                    fail("it has more headers than the limit of ", kMostHeaders);
+            }
+        }
+    });
+    return places;
+}
+
+bool describeOneStream(const TextHeader& a, const TextHeader& b) {
+    return std::ranges::all_of(
+        std::array{"HDR_SIZE", "NDIM", "NBIT", "NPOL", "NCHAN", "NANT", "NBEAM", "ORDER", "ENDIAN",
+                   "ENCODING", "STATE", "INSTRUMENT", "FREQ", "BW", "TSAMP"},
+        [&](const char* key) { return a.word(key) == b.word(key); });
+}
+
+/// The samples behind one header.
+struct Part {
+    Index start, bytes, firstTime = 0;
+};
+
+/// A recorder starts a new file every so often. Joined again, they are one recording if their
+/// headers agree and each goes on where the one before ended.
+std::vector<Part> findParts(const InputFile& file, Index headerBytes, GivenKeys& given,
+                            Recording& recording) {
+    const std::string first = file.peek(0, headerBytes);
+    const Index keyAt = Index(std::min(first.find(kSizeKey), first.size()));
+    TextHeader header = parseLines(first, given);
+    std::vector<Part> parts;
+    Index start = headerBytes;
+    for (const Index key : findSizeKeys(file, headerBytes)) {
+        if (key < start) continue;  // a header may mention it twice
+        const Index at = key - keyAt;
+        const std::string lines = file.peek(at, headerBytes);
+        const TextHeader next = parseLines(lines, given);
+        if (at < start || lines.size() < first.size() ||
+            !lines.starts_with(first.substr(0, keyAt)) || !describeOneStream(header, next))
+            fail("another header has its HDR_SIZE at byte ", key, ", and is unlike the first, so ",
+                 "several recordings were joined; give them one at a time");
+        const std::optional<double> offset = header.number("OBS_OFFSET");
+        const bool goesOn = offset && next.number("OBS_OFFSET") == *offset + double(at - start) &&
+                            next.word("UTC_START") == header.word("UTC_START");
+        if (!goesOn && !header.isGiven("OBS_OFFSET"))
+            fail("another header stands at byte ", at, ", and its OBS_OFFSET does not go on from ",
+                 "the one before; give the files one at a time, or join them as they come with ",
+                 "--header OBS_OFFSET=0");
+        parts.push_back({start, at - start});
+        header = next, start = at + headerBytes;
+    }
     const double stated = header.number("FILE_SIZE").value_or(0);
-    if (stated <= 0 || stated >= double(file.size())) return;
-    for (const Index offset : {Index(stated) + headerBytes, Index(stated)})
-        if (offset >= headerBytes && looksLikeDada(file.peek(offset, headerBytes)))
-            fail("another header stands at byte ", offset, ", so several files were joined; ",
-                 "give them one at a time");
+    const bool padded = stated >= 1 && stated < double(file.size()) &&
+                        onlyZerosFollow(file, start + Index(stated));  // or else it is stale
+    if (padded) notePadding(recording, file, start + Index(stated));
+    parts.push_back({start, padded ? Index(stated) : file.size() - start});
+    return parts;
+}
+
+/// What the samples come in: MeerKAT's heaps, or single times.
+struct Unit {
+    std::string name;
+    Index times, bytes;
+};
+
+/// Gives each part its place in time, and returns the count of all times.
+Index placeParts(std::vector<Part>& parts, const Unit& unit, Recording& recording) {
+    Index bytes = 0;
+    for (Part& part : parts) {
+        if (bytes % unit.bytes != 0)
+            fail("a file was cut within a ", unit.name, " and another joined to it, whose samples ",
+                 "start at byte ", part.start, "; give them one at a time");
+        part.firstTime = bytes / unit.bytes * unit.times;
+        bytes += part.bytes;
+    }
+    return unit.times * wholeUnits(recording, bytes, unit.bytes, unit.name);
+}
+
+SampleLayout heapLayout(const Counts& counts) {  // [polarisation][channel][256 times]
+    const Index row = kHeapTimes * counts.sampleBytes;
+    return {counts.sampleBytes,
+            counts.sampleBytes,
+            row,
+            {{counts.polarisations, counts.channels * row}}};
 }
 
 }  // namespace
@@ -124,14 +230,13 @@ bool looksLikeDada(std::string_view head) {
     return head.find("HDR_SIZE") != head.npos || head.find("HDR_VERSION") != head.npos;
 }
 
-Recording openDada(const InputFile& file) {
-    const Index headerBytes =
-        parseLines(file.peek(0, kMostDadaHeaderBytes)).integer("HDR_SIZE", 1, kMostDadaHeaderBytes);
+Recording openDada(const InputFile& file, GivenKeys& given) {
+    const Index headerBytes = parseLines(file.peek(0, kMostDadaHeaderBytes), given)
+                                  .integer("HDR_SIZE", 1, kMostDadaHeaderBytes);
     if (headerBytes > file.size())
         fail("the header is cut short: HDR_SIZE is ", headerBytes, ", but the file has ",
              file.size(), " bytes");
-    const TextHeader header = parseLines(file.peek(0, headerBytes));
-    requireOneHeader(file, header, headerBytes);
+    const TextHeader header = parseLines(file.peek(0, headerBytes), given);
 
     Recording recording;
     recording.type = sampleTypeOf(header);
@@ -144,37 +249,31 @@ Recording openDada(const InputFile& file) {
     recording.inputs = counts.antennas * counts.polarisations;
     if (const std::optional<double> width = header.number("BW"))
         setBand(recording, header.number("FREQ"), *width / double(counts.channels));
-    const Index bytes = file.size() - headerBytes;
-
-    if (hasHeaps(header, counts)) {  // each is [polarisation][channel][256 times]
-        const Index row = kHeapTimes * counts.sampleBytes;
-        const Index heapBytes = kHeapTimes * counts.bytesPerTime();
-        const SampleLayout heap{counts.sampleBytes,
-                                counts.sampleBytes,
-                                row,
-                                {{counts.polarisations, counts.channels * row}}};
-        recording.format = "PSRDADA (MKBF)";
-        recording.times = kHeapTimes * wholeUnits(recording, bytes, heapBytes, "heap");
-        recording.fill = [=](const Window& window, std::byte* samples) {
-            heap.readBlocks(file, kHeapTimes, window, samples,
-                            [&](Index block) { return headerBytes + block * heapBytes; });
-        };
-        return recording;
-    }
-
-    const SampleLayout layout = orderedLayout(header, counts);
+    const bool heaps = hasHeaps(header, counts);
+    const SampleLayout layout = heaps ? heapLayout(counts) : orderedLayout(header, counts);
+    const Index unitTimes = heaps ? kHeapTimes : 1;
+    const Unit unit{heaps ? "heap" : "time sample", unitTimes, unitTimes * counts.bytesPerTime()};
     const bool swapped = recording.type == SampleType::Ci16 && isBigEndian(header);
-    if (header.word("ORDER").empty() && recording.inputs * counts.channels > 1 &&
-        header.number("RESOLUTION").value_or(0) > double(counts.bytesPerTime()))
-        recording.warnings.push_back("RESOLUTION is " + header.word("RESOLUTION") +
-                                     ", which may mean packets, but there is no ORDER; "
-                                     "the samples are read one time after another");
-    recording.format = "PSRDADA";
-    recording.times = wholeUnits(recording, bytes, counts.bytesPerTime(), "time sample");
+
+    std::vector<Part> parts = findParts(file, headerBytes, given, recording);  // reads all the file
+    recording.format = heaps ? "PSRDADA (MKBF)" : "PSRDADA";
+    recording.times = placeParts(parts, unit, recording);
     recording.fill = [=](const Window& window, std::byte* samples) {
-        layout.read(file, headerBytes, window, samples);
-        if (swapped)
-            swapBytes({samples, samples + window.times * layout.bytesPerTime(window.channels)}, 2);
+        const Index end = window.firstTime + window.times;
+        for (Index time = window.firstTime; time < end;) {
+            const auto next = std::ranges::upper_bound(parts, time, {}, &Part::firstTime);
+            const Part& part = *std::prev(next);
+            const Index times = std::min(end, next == parts.end() ? end : next->firstTime) - time;
+            const Window piece{time - part.firstTime, times, window.firstChannel, window.channels};
+            const std::span to(samples, times * layout.bytesPerTime(window.channels));
+            if (heaps)
+                layout.readBlocks(file, kHeapTimes, piece, samples,
+                                  [&](Index heap) { return part.start + heap * unit.bytes; });
+            else
+                layout.read(file, part.start, piece, samples);
+            if (swapped) swapBytes(to, 2);
+            time += times, samples += to.size();
+        }
     };
     return recording;
 }

@@ -1,8 +1,9 @@
 // GUPPI raw: blocks of [antenna][channel][time][polarisation], each behind a header of its own,
 // which is 80-byte cards such as "NBITS   =    8" or "NBITS   = '8   '", up to one that says END.
-// A block begins by repeating the last OVERLAP times of the one before.
+// A block begins by repeating the last OVERLAP times of the one before, and PKTIDX gives its place.
 #include <cmath>
-#include <map>
+#include <cstring>
+#include <numeric>
 
 #include "io/recording_formats.h"
 
@@ -28,10 +29,11 @@ void addCard(TextHeader& cards, std::string_view card) {
     cards.add(card.substr(0, kKeyBytes), value.substr(0, value.find(quoted ? '\'' : '/')));
 }
 
-/// Nothing if the file ends before the header does.
-std::optional<BlockHeader> readHeader(const InputFile& file, Index start) {
+/// Nothing if the file, or at `end` its content, ends before the header does.
+std::optional<BlockHeader> readHeader(const InputFile& file, Index start, Index end,
+                                      GivenKeys& given) {
     constexpr Index kCardsAtOnce = 128;  // most headers have fewer
-    BlockHeader header;
+    BlockHeader header{TextHeader(given)};
     std::string cards;
     for (Index count = 0; count < kMostCards; ++count) {
         if (count % kCardsAtOnce == 0)
@@ -39,14 +41,18 @@ std::optional<BlockHeader> readHeader(const InputFile& file, Index start) {
         const auto card =
             std::string_view(cards).substr(count % kCardsAtOnce * kCardBytes, kCardBytes);
         if (std::ssize(card) < kCardBytes) return std::nullopt;
-        if (count == 0 && !looksLikeGuppi(card))
-            fail("there is no header at byte ", start, ", where BLOCSIZE puts the next one");
         if (card.starts_with("END     ")) {
             header.padded = header.cards.integer("DIRECTIO", 0, INT32_MAX, 0) != 0;
             header.dataStart =
                 start + roundUp((count + 1) * kCardBytes, header.padded ? kSector : 1);
             return header;
         }
+        if (start + (count + 1) * kCardBytes > end) return std::nullopt;
+        // A card before the first means that a block was cut, and has run on into this header.
+        if (count == 0 &&
+            (!looksLikeGuppi(card) ||
+             (start > 0 && looksLikeGuppi(file.peek(start - kCardBytes, kCardBytes)))))
+            fail("there is no header at byte ", start, ", where BLOCSIZE puts the next one");
         addCard(header.cards, card);
     }
     fail("the header at byte ", start, " has no END within the limit of ", kMostCards, " cards");
@@ -74,19 +80,41 @@ void requireComplexIntegers(const TextHeader& cards) {
         fail("OBSNCHAN is 1 and TBIN is not 1/OBSBW, so the samples are real and not complex");
 }
 
+/// NPOL 4 counts the real and the imaginary parts of two polarisations, and so to baseband 2 is
+/// one. To rawspec it is two, as it is to the arrays' recorders, whose files baseband does not
+/// write.
+Index polarisationsOf(const TextHeader& cards, Index antennas) {
+    const Index streams = cards.integer("NPOL", 1, 4);
+    if (streams == 3) fail("NPOL is 3, but must be 1, 2 or 4");
+    const std::string packets = cards.word("PKTFMT");
+    const bool ofAnArray = antennas > 1 || packets == "ATASNAPV" || packets == "SPEAD";
+    if (streams == 2 && !ofAnArray && !cards.isGiven("NPOL"))
+        fail("NPOL is 2, which is one polarisation to baseband and two to rawspec; give the ",
+             "number of polarisations with --header NPOL=1 or --header NPOL=2");
+    return std::min<Index>(streams, 2);
+}
+
+Index antennasOf(const TextHeader& cards) {
+    const Index antennas = cards.integer("NANTS", 1, kMostAntennas, 1);
+    const Index beams = cards.integer("NBEAMS", -1, kMostAntennas, 0);
+    if (beams > 0 && beams != antennas && !cards.isGiven("NANTS"))
+        fail("OBSNCHAN may count the channels of NBEAMS or of NANTS; give --header NANTS=", beams,
+             " for beams, or --header NANTS=", antennas, " for antennas");
+    return antennas;
+}
+
 Block blockOf(const TextHeader& cards) {
     requireComplexIntegers(cards);
-    const Index bits = cards.integer("NBITS", 1, 64, 8), streams = cards.integer("NPOL", 1, 4);
+    const Index bits = cards.integer("NBITS", 1, 64, 8);
     if (bits != 4 && bits != 8 && bits != 16) fail("NBITS is ", bits, ", but we read 4, 8 and 16");
-    if (streams == 3) fail("NPOL is 3, but must be 1, 2 or 4");
     const Index rows = cards.integer("OBSNCHAN", 1, kMostChannels);  // of all antennas together
 
     Block block{};
     block.type = bits == 4 ? SampleType::Ci4 : bits == 8 ? SampleType::Ci8 : SampleType::Ci16;
     block.bytes = cards.integer("BLOCSIZE", 1, Index{1} << 40);
-    block.antennas = cards.integer("NANTS", 1, kMostAntennas, 1);
+    block.antennas = antennasOf(cards);
     block.channels = rows / block.antennas;
-    block.polarisations = std::min<Index>(streams, 2);  // 4 counts their real and imaginary parts
+    block.polarisations = polarisationsOf(cards, block.antennas);
     block.timeFirst = cards.word("PKTFMT") == "SIMPLE";
     const Index bytesPerTime = rows * block.polarisations * sampleBytes(block.type);
     if (rows % block.antennas != 0)
@@ -110,67 +138,154 @@ SampleLayout layoutOf(const Block& block) {
         sample, pair, row, {{block.antennas, block.channels * row}, {block.polarisations, sample}}};
 }
 
-/// Where each block's samples begin. Headers seldom change their length, so a few runs of evenly
-/// spaced blocks describe a file of any size.
-class BlockStarts {
+/// Where a block's samples begin in the file, and its PKTIDX, counted from the first block's.
+struct Place {
+    Index start, packet;
+};
+
+/// Headers seldom change their length, and blocks are seldom lost, so a few runs of evenly spaced
+/// blocks describe a file of any size.
+class Places {
 public:
     Index count() const { return count_; }
+    Index lastPacket() const { return last_.packet; }
 
-    void add(Index start) {
-        if (count_ == 0 || (*this)(count_) != start) runs_[count_] = {start, start - last_};
-        last_ = start;
+    /// Their packets must rise.
+    void add(Place place) {
+        const Place step{place.start - last_.start, place.packet - last_.packet};
+        Run* run = runs_.empty() ? nullptr : &runs_.back();
+        if (run != nullptr && step.start == run->step.start && step.packet == run->step.packet)
+            run->lastPacket = place.packet;
+        else
+            runs_.push_back({place, step, place.packet});
+        last_ = place;
         ++count_;
     }
 
-    Index operator()(Index block) const {
-        const auto& [firstBlock, run] = *std::prev(runs_.upper_bound(block));
-        return run.start + (block - firstBlock) * run.step;
+    /// The first block at or after a packet, which is no later than the last.
+    Place from(Index packet) const {
+        const Run& run = *std::ranges::lower_bound(runs_, packet, {}, &Run::lastPacket);
+        const Index steps =
+            packet <= run.first.packet ? 0 : ceilDiv(packet - run.first.packet, run.step.packet);
+        return {run.first.start + steps * run.step.start,
+                run.first.packet + steps * run.step.packet};
     }
 
 private:
     struct Run {
-        Index start, step;
+        Place first, step;
+        Index lastPacket;
     };
-    std::map<Index, Run> runs_;
-    Index count_ = 0, last_ = 0;
+    std::vector<Run> runs_;
+    Place last_{0, 0};
+    Index count_ = 0;
+};
+
+struct Survey {
+    Places places;
+    bool counts = false;  // whether PKTIDX rises; if not, the places count the blocks instead
+    Index leastRise = INT64_MAX, commonRise = 0;
+
+    void add(Index start, Index rise) {
+        if (places.count() == 0) return places.add({start, 0});
+        if (places.count() == 1) counts = rise > 0;
+        if (counts ? rise <= 0 : rise != 0)
+            fail("PKTIDX changes by ", rise, " at block ", places.count(), ", so recordings were ",
+                 "joined or blocks are out of order; --header PKTIDX=0 takes the blocks as they ",
+                 "come, without gaps");
+        leastRise = std::min(leastRise, rise), commonRise = std::gcd(commonRise, rise);
+        places.add({start, places.lastPacket() + (counts ? rise : 1)});
+    }
 };
 
 /// Walks from header to header.
-BlockStarts findBlocks(const InputFile& file, const Block& first, Recording& recording) {
-    BlockStarts starts;
-    std::optional<double> packet, packetStep;  // PKTIDX, which rises evenly unless blocks are lost
+Survey findBlocks(const InputFile& file, const Block& first, GivenKeys& given,
+                  Recording& recording) {
+    constexpr Index kMostPacket = Index{1} << 53;  // a double holds every whole number up to it
+    const Index content = startOfLastRun(file, 0);
+    Survey survey;
     std::optional<double> band;
-    bool even = true;
-    for (Index at = 0; at < file.size();) {
-        const std::optional<BlockHeader> header = readHeader(file, at);
+    for (Index at = 0, packet = 0; at < file.size();) {
+        if (at > 0 && at >= content) {
+            notePadding(recording, file, at);
+            break;
+        }
+        const std::optional<BlockHeader> header = readHeader(file, at, content, given);
+        const Index count = survey.places.count();
         if (header && blockOf(header->cards) != first)
-            fail("block ", starts.count(), " has other sizes or another layout than the first");
+            fail("block ", count, " has other sizes or another layout than the first");
         if (header && at == 0) band = header->cards.number("OBSFREQ");
         if (header && header->cards.number("OBSFREQ") != band)
-            fail("block ", starts.count(), " has another OBSFREQ than the first");
+            fail("block ", count, " has another OBSFREQ than the first");
         if (!header || file.size() - header->dataStart < first.bytes) {
             const Index left = header ? std::max<Index>(0, file.size() - header->dataStart) : 0;
-            if (starts.count() == 0) wholeUnits(recording, left, first.bytes, "block");  // throws
+            if (count == 0) wholeUnits(recording, left, first.bytes, "block");  // throws
             recording.warnings.push_back("the last block is cut short (" + std::to_string(left) +
                                          " of " + std::to_string(first.bytes) +
                                          " bytes) and is left out");
             break;
         }
-        starts.add(header->dataStart);
-        const std::optional<double> next = header->cards.number("PKTIDX");
-        if (packet && next) {
-            even = even && packetStep.value_or(*next - *packet) == *next - *packet;
-            packetStep = *next - *packet;
-        }
+        const Index next = header->cards.integer("PKTIDX", -kMostPacket, kMostPacket, packet);
+        survey.add(header->dataStart, next - packet);
         packet = next;
         at = header->dataStart + first.bytes;
         if (header->padded && !looksLikeGuppi(file.peek(at, kCardBytes)))  // some pad blocks too
             at = header->dataStart + roundUp(first.bytes, kSector);
     }
-    if (!even)
-        recording.warnings.emplace_back(
-            "PKTIDX rises unevenly, so blocks were lost; the others are joined without a gap");
-    return starts;
+    return survey;
+}
+
+/// By how much PKTIDX rises from one block to the next, if none is lost. Some recorders say so in
+/// PIPERBLK. Others count packets of PKTSIZE bytes, and others times, whatever PKTSIZE says.
+Index packetsPerBlock(const TextHeader& cards, const Block& block, const Survey& survey) {
+    const Index stated = cards.integer("PIPERBLK", 0, Index{1} << 40, 0);
+    if (!survey.counts) return 1;
+    const Index step = stated > 0 ? stated : survey.leastRise;
+    if (survey.commonRise % step != 0)
+        fail("PKTIDX does not rise by whole blocks of ", step,
+             "; give its rise for one block with ",
+             "--header PIPERBLK=N, or take the blocks as they come with --header PKTIDX=0");
+    const Index fresh = block.times - block.overlap, freshBytes = block.bytes / block.times * fresh;
+    const double packets = double(freshBytes) / cards.number("PKTSIZE").value_or(0);
+    if (stated == 0 && step != fresh && packets >= 1 && packets < double(step) &&
+        packets == std::floor(packets) && step % Index(packets) == 0)
+        fail("PKTIDX rises by ", step, ", but a block holds ", Index(packets), " packets of ",
+             "PKTSIZE; give --header PIPERBLK=", Index(packets), " if blocks were lost, or ",
+             "--header PIPERBLK=", step, " if PKTIDX counts something else");
+    return step;
+}
+
+/// Block i holds `block.times` times from i · fresh on, of which a later block repeats the last.
+/// What no block holds is zeros.
+void readWindow(const InputFile& file, const Block& block, const Places& places, Index step,
+                const Window& window, std::byte* samples) {
+    const SampleLayout layout = layoutOf(block);
+    const Index fresh = block.times - block.overlap, end = window.firstTime + window.times;
+    const Index bytesPerTime = layout.bytesPerTime(window.channels);
+    for (Index time = window.firstTime; time < end;) {
+        const Place place = places.from(std::max<Index>(time - block.overlap, 0) / fresh * step);
+        const Index begin = place.packet / step * fresh;
+        const Index times = std::min(time < begin ? begin : begin + block.times, end) - time;
+        if (time < begin)
+            std::memset(samples, 0, times * bytesPerTime);
+        else
+            layout.read(file, place.start,
+                        {time - begin, times, window.firstChannel, window.channels}, samples);
+        time += times, samples += times * bytesPerTime;
+    }
+}
+
+void setFrequencies(Recording& recording, const TextHeader& cards, const Block& block) {
+    const std::optional<double> step = cards.number("CHAN_BW"), width = cards.number("OBSBW");
+    const auto channels = double(block.channels);
+    setBand(recording, cards.number("OBSFREQ"), step || !width ? step : *width / channels);
+    const auto spans = [&](double count) {
+        return std::abs(*step * count - *width) <= 0.01 * std::abs(*width);
+    };
+    if (step && width && !spans(channels) && !spans(channels * double(block.antennas)))
+        recording.bandInDoubt = "CHAN_BW is " + cards.word("CHAN_BW") + ", but OBSBW is " +
+                                cards.word("OBSBW") + " for " + std::to_string(block.channels) +
+                                " channels";
 }
 
 }  // namespace
@@ -181,36 +296,29 @@ bool looksLikeGuppi(std::string_view head) {
            std::all_of(card.begin(), card.end(), [](char c) { return c >= ' ' && c <= '~'; });
 }
 
-Recording openGuppi(const InputFile& file) {
-    const std::optional<BlockHeader> header = readHeader(file, 0);
+Recording openGuppi(const InputFile& file, GivenKeys& given) {
+    const std::optional<BlockHeader> header = readHeader(file, 0, file.size(), given);
     if (!header) fail("there is no whole block: the first header is cut short, before its END");
     const TextHeader& cards = header->cards;
     if (cards.word("SIMPLE") == "T") fail("this is a FITS file, and not GUPPI raw");
     const Block block = blockOf(cards);
 
     Recording recording;
-    const BlockStarts starts = findBlocks(file, block, recording);
-    const Index fresh = block.times - block.overlap;
+    const Survey survey = findBlocks(file, block, given, recording);
+    const Index step = packetsPerBlock(cards, block, survey);
+    const Index present = survey.places.count(), blocks = survey.places.lastPacket() / step + 1;
+    if (blocks > kMostPlacesPerPiece * present)
+        fail("by PKTIDX its ", present, " blocks are scattered over ", blocks, ", and fill less ",
+             "than 1 % of them; --header PKTIDX=0 takes them as they come, without gaps");
+    noteMissing(recording, "blocks", present, blocks);
     recording.format = "GUPPI raw";
     recording.type = block.type;
-    recording.times = block.overlap + starts.count() * fresh;
+    recording.times = block.overlap + blocks * (block.times - block.overlap);
     recording.channels = block.channels;
     recording.inputs = block.antennas * block.polarisations;
-    std::optional<double> stepMHz = cards.number("CHAN_BW");
-    if (const auto width = cards.number("OBSBW"); width && !stepMHz)
-        stepMHz = *width / double(block.channels);
-    setBand(recording, cards.number("OBSFREQ"), stepMHz);
-
-    // The first block's overlap repeats nothing. After it, every block gives `fresh` times.
-    recording.fill = [=, layout = layoutOf(block)](Window window, std::byte* samples) {
-        Window lead = window;
-        lead.times = std::clamp<Index>(block.overlap - window.firstTime, 0, window.times);
-        if (lead.times > 0) layout.read(file, starts(0), lead, samples);
-        window.firstTime += lead.times - block.overlap;
-        window.times -= lead.times;
-        layout.readBlocks(file, fresh, window,
-                          samples + lead.times * layout.bytesPerTime(window.channels),
-                          [&](Index i) { return starts(i) + block.overlap * layout.timeStep; });
+    setFrequencies(recording, cards, block);
+    recording.fill = [=, places = survey.places](const Window& window, std::byte* samples) {
+        readWindow(file, block, places, step, window, samples);
     };
     return recording;
 }

@@ -175,11 +175,16 @@ void TextHeader::add(std::string_view key, std::string_view value) {
 }
 
 std::string TextHeader::word(std::string_view key) const {
+    if (const auto given = given_->values.find(std::string(key)); given != given_->values.end()) {
+        given_->asked.insert(given->first);
+        return quotable(given->second);
+    }
     const std::string* found = nullptr;
     for (const auto& [name, value] : entries_) {
         if (name != key) continue;
         if (found != nullptr && *found != value)
-            fail("the header gives ", key, " twice, as '", *found, "' and as '", value, "'");
+            fail("the header gives ", key, " twice, as '", *found, "' and as '", value,
+                 "'; say which with --header ", key, "=VALUE");
         found = &value;
     }
     return found != nullptr ? *found : "";
@@ -196,7 +201,7 @@ std::optional<double> TextHeader::number(std::string_view key) const {
 Index TextHeader::integer(std::string_view key, Index least, Index most,
                           std::optional<Index> absent) const {
     if (word(key).empty()) {
-        if (!absent) fail("the header has no ", key);
+        if (!absent) fail("the header has no ", key, "; give it with --header ", key, "=VALUE");
         return *absent;
     }
     const std::optional<double> value = number(key);
@@ -263,11 +268,17 @@ void narrow(std::span<const std::byte> from, std::byte* to) {
 Recording openNpyRecording(const InputFile& file) {
     const NpyHeader header = peekNpyHeader(file);
     requireSamples(header);
-    const SampleLayout layout = layoutOf(header, file.size() - header.dataStart);
+    auto stated = double(header.type.bytes);  // as an integer, it could overflow
+    for (const Index size : header.shape) stated *= double(size);
+    const bool padded =
+        stated < double(file.size()) && onlyZerosFollow(file, header.dataStart + Index(stated));
+    const SampleLayout layout =
+        layoutOf(header, padded ? Index(stated) : file.size() - header.dataStart);
     const bool complex = header.type.kind == NumberType::Complex;
     const Index partBytes = header.type.bytes / (complex ? 2 : 1);
 
     Recording recording;
+    if (padded) notePadding(recording, file, header.dataStart + Index(stated));
     recording.format = ".npy";
     recording.type = complex          ? SampleType::Cf32
                      : partBytes == 1 ? SampleType::Ci8
@@ -294,13 +305,13 @@ Recording openNpyRecording(const InputFile& file) {
 
 // ---- Any format ----
 
-Recording openByContent(const InputFile& file) {
+Recording openByContent(const InputFile& file, GivenKeys& given, Repeats repeats) {
     constexpr Index kHeadBytes = 1 << 16;
     const std::string head = file.peek(0, kHeadBytes);
     if (head.starts_with("\x93NUMPY") || head.starts_with("PK\3\4")) return openNpyRecording(file);
-    if (looksLikeTbx(head)) return openTbx(file);
-    if (looksLikeGuppi(head)) return openGuppi(file);
-    if (looksLikeDada(head)) return openDada(file);
+    if (looksLikeTbx(head)) return openTbx(file, repeats);
+    if (looksLikeGuppi(head)) return openGuppi(file, given);
+    if (looksLikeDada(head)) return openDada(file, given);
     if (head.starts_with("\x1f\x8b")) fail("the file is gzipped; unpack it first");
     if (head.find("HEADER_START") == 4)
         fail("this is a SIGPROC filterbank, which holds powers and not complex samples");
@@ -328,6 +339,51 @@ Index wholeUnits(Recording& recording, Index bytes, Index unitBytes, const std::
     return bytes / unitBytes;
 }
 
+Index startOfLastRun(const InputFile& file, Index from) {
+    constexpr Index kPiece = 1 << 16;
+    const char last = file.peek(file.size() - 1, 1).front();
+    for (Index end = file.size(); end > from; end -= kPiece) {
+        const Index begin = std::max(from, end - kPiece);
+        const std::size_t other = file.peek(begin, end - begin).find_last_not_of(last);
+        if (other != std::string::npos) return begin + Index(other) + 1;
+    }
+    return from;
+}
+
+bool onlyZerosFollow(const InputFile& file, Index end) {
+    return end < file.size() && file.peek(end, 1).front() == '\0' &&
+           startOfLastRun(file, end) == end;
+}
+
+void notePadding(Recording& recording, const InputFile& file, Index end) {
+    recording.warnings.push_back("the last " + std::to_string(file.size() - end) +
+                                 " bytes are padding, and are left out");
+}
+
+void noteMissing(Recording& recording, const std::string& pieces, Index present, Index places) {
+    if (present < places)
+        recording.warnings.push_back(pieces + " are missing (" + std::to_string(places - present) +
+                                     " of " + std::to_string(places) +
+                                     "), and read as zeros, which lower the mean power");
+}
+
+void shareReading(Index count, Index bytes, const std::function<void(Index, Index)>& work) {
+    // One core copies from the page cache more slowly than a GPU correlates.
+    constexpr Index kBytesPerThread = 1 << 21;
+    const Index parts = std::min({Index{threadCount()}, count, ceilDiv(bytes, kBytesPerThread)});
+    if (parts == 0) return;
+    std::vector<std::exception_ptr> errors(parts);  // none may leave a parallel loop
+    parallelFor(parts, int(parts), [&](Index part, int /*thread*/) {
+        try {
+            work(count * part / parts, count * (part + 1) / parts);
+        } catch (...) {
+            errors[part] = std::current_exception();
+        }
+    });
+    for (const std::exception_ptr& error : errors)
+        if (error) std::rethrow_exception(error);
+}
+
 void requireTimeFits(Index channels, Index inputs, SampleType type) {
     constexpr Index kMostBytesPerTime = 1 << 28;
     if (channels * inputs * sampleBytes(type) > kMostBytesPerTime)
@@ -341,9 +397,14 @@ void setBand(Recording& recording, std::optional<double> centreMHz, std::optiona
     recording.firstHz = (*centreMHz - *stepMHz * double(recording.channels - 1) / 2) * 1e6;
 }
 
-Recording openRecording(const std::string& path) {
+Recording openRecording(const std::string& path, const RecordingOptions& options) {
     return naming(path, [&] {
-        Recording recording = openByContent(InputFile(path));
+        GivenKeys given{options.header};
+        Recording recording = openByContent(InputFile(path), given, options.repeats);
+        for (const auto& [key, value] : given.values)
+            if (!given.asked.contains(key))
+                fail("--header gives ", key, ", which has no part in reading this ",
+                     recording.format, " file");
         recording.path = path;
         requireTimeFits(recording.channels, recording.inputs, recording.type);
         return recording;
@@ -362,26 +423,12 @@ void Recording::read(const Window& window, std::byte* samples) const {
         window.times > times - window.firstTime || window.channels > channels - window.firstChannel)
         fail(path, ": cannot read past its ", times, " times and ", channels, " channels");
     const Index bytesPerTime = window.channels * inputs * sampleBytes(type);
-    if (window.times * bytesPerTime == 0) return;
-
-    // One core copies from the page cache more slowly than a GPU correlates.
-    constexpr Index kBytesPerThread = 1 << 21;
-    const Index parts = std::min({Index{threadCount()}, window.times,
-                                  ceilDiv(window.times * bytesPerTime, kBytesPerThread)});
-    std::vector<std::exception_ptr> errors(parts);  // none may leave a parallel loop
-    parallelFor(parts, int(parts), [&](Index part, int /*thread*/) {
-        const Index begin = window.times * part / parts, end = window.times * (part + 1) / parts;
-        try {
-            naming(path, [&] {
-                fill({window.firstTime + begin, end - begin, window.firstChannel, window.channels},
-                     samples + begin * bytesPerTime);
-            });
-        } catch (...) {
-            errors[part] = std::current_exception();
-        }
+    naming(path, [&] {
+        shareReading(window.times, window.times * bytesPerTime, [&](Index begin, Index end) {
+            fill({window.firstTime + begin, end - begin, window.firstChannel, window.channels},
+                 samples + begin * bytesPerTime);
+        });
     });
-    for (const std::exception_ptr& error : errors)
-        if (error) std::rethrow_exception(error);
 }
 
 }  // namespace tensorf::inline linked::detail

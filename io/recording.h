@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/recording_options.h"
 #include "ops.h"
 
 namespace tensorf::inline linked::detail {
@@ -36,7 +37,8 @@ public:
     SampleType type = SampleType::Ci8;
     Index times = 0, channels = 0, inputs = 0;
     std::optional<double> firstHz, stepHz;  // channel c is centred on firstHz + c·stepHz
-    std::vector<std::string> warnings;      // they do not name the file
+    std::string bandInDoubt;  // why those two may be wrong, if the header contradicts itself
+    std::vector<std::string> warnings;  // they do not name the file
 
     /// The format's own part of read(). Several threads may call it at once.
     std::function<void(const Window&, std::byte* samples)> fill;
@@ -56,6 +58,6 @@ private:
 };
 
 /// Knows the format by the file's content. Throws "PATH: CAUSE" for a file that it cannot read.
-Recording openRecording(const std::string& path);
+Recording openRecording(const std::string& path, const RecordingOptions& options = {});
 
 }  // namespace tensorf::inline linked::detail

@@ -16,7 +16,8 @@ namespace {
 
 constexpr Index kHeaderBytes = 28;
 constexpr int kTbxId = 8;
-constexpr double kChannelHz = 196e6 / 8192;
+constexpr Index kTicks = 8192;  // from one of a channel's samples to the next
+constexpr double kChannelHz = 196e6 / kTicks;
 
 Index bigEndian(const char* bytes, int count) {
     std::uint64_t value = 0;
@@ -120,51 +121,71 @@ void survey(Frames& frames) {
     });
     frames.tags.step = std::max<Index>(frames.tags.step, 1);
 
-    constexpr Index kMostPlacesPerFrame = 100;  // or one damaged tag could ask for years of zeros
     if (frames.firstChannels.step % frames.channels != 0)
         fail("the frames' first channels are not whole frames of ", frames.channels, " apart");
-    if (frames.times() > kMostPlacesPerFrame * frames.count / frames.bands())
+    const Index mostTimes = kMostPlacesPerPiece * frames.count / frames.bands();
+    // Losses may be regular too. Only times that lie far apart are snapshots, and follow each
+    // other.
+    if (frames.tags.step % kTicks == 0 &&
+        (frames.tags.most - frames.tags.least) / kTicks < mostTimes)
+        frames.tags.step = kTicks;
+    if (frames.times() > mostTimes)
         fail("its ", frames.count, " frames are scattered over ", frames.times(), " times and ",
              frames.bands() * frames.channels, " channels, and fill less than 1 % of them; ",
              "a header is damaged, or several captures were joined");
 }
 
-Index distinctFrames(const Frames& frames) {
+/// A frame that the network delivered twice leaves one reading, but two that differ do not.
+Index distinctFrames(const Frames& frames, Repeats repeats) {
     if (frames.inOrder) return frames.count;
-    const Index atOnce = ceilDiv(1 << 26, frames.bands());  // times, for 8 MiB of bits
+    const Index atOnce = ceilDiv(1 << 20, frames.bands());  // times, for 8 MiB of hashes
     Index distinct = 0;
     for (Index first = 0; first < frames.times(); first += atOnce) {
         const Index times = std::min(atOnce, frames.times() - first);
-        std::vector<bool> seen(times * frames.bands());
-        frames.eachAtTimes(first, times, [&](const Frame&, Index time, Index channel) {
-            auto place = seen.at(time * frames.bands() + channel / frames.channels);
-            distinct += place ? 0 : 1;
-            place = true;
+        std::vector<std::size_t> hashes(times * frames.bands());  // 0: none has come
+        frames.eachAtTimes(first, times, [&](const Frame& frame, Index time, Index channel) {
+            const std::string_view samples(frame.samples, frames.bytes() - kHeaderBytes);
+            const std::size_t hash = std::hash<std::string_view>()(samples) | 1;
+            std::size_t& seen = hashes.at(time * frames.bands() + channel / frames.channels);
+            if (seen != 0 && seen != hash && repeats == Repeats::Refuse)
+                fail("two frames differ that both claim time ", first + time, " and channel ",
+                     channel, "; give --repeats first or --repeats last");
+            distinct += seen == 0 ? 1 : 0;
+            seen = hash;
         });
     }
     return distinct;
 }
 
-void readWindow(const Frames& frames, const Window& window, std::byte* samples) {
+void readWindow(const Frames& frames, Repeats repeats, const Window& window, std::byte* samples) {
     const Index inputs = 2 * frames.stands;
     std::memset(samples, 0, window.times * window.channels * inputs);
+    std::vector<bool> filled(window.times * window.channels);  // by a frame that starts there
     frames.eachAtTimes(
         window.firstTime, window.times, [&](const Frame& frame, Index time, Index channel) {
             const Index begin = std::max(channel, window.firstChannel);
             const Index end =
                 std::min(channel + frame.channels, window.firstChannel + window.channels);
-            if (begin < end)
-                std::memcpy(
-                    samples + (time * window.channels + begin - window.firstChannel) * inputs,
-                    frame.samples + (begin - channel) * inputs, (end - begin) * inputs);
+            const Index place = time * window.channels + begin - window.firstChannel;
+            if (begin >= end || (repeats == Repeats::First && filled[place])) return;
+            filled[place] = true;
+            std::memcpy(samples + place * inputs, frame.samples + (begin - channel) * inputs,
+                        (end - begin) * inputs);
         });
+}
+
+/// Where the padding begins, if there is any: after the last frame that has its time tag.
+Index endOfFrames(const Frames& frames) {
+    constexpr Index kTagAt = 20;
+    const Index content = std::max<Index>(startOfLastRun(frames.file, 0) - kTagAt, 1);
+    return std::min(frames.file.size(), roundUp(content, frames.bytes()));
 }
 
 }  // namespace
 
 bool looksLikeTbx(std::string_view head) { return head.starts_with("\xde\xc0\xde\x5c"); }
 
-Recording openTbx(const InputFile& file) {
+Recording openTbx(const InputFile& file, Repeats repeats) {
     const std::string head = file.peek(0, kHeaderBytes);
     if (std::ssize(head) < kHeaderBytes) fail("there is no whole frame: its header is cut short");
     if (head[4] != kTbxId)  // all the LWA's formats start with the same four bytes
@@ -177,17 +198,17 @@ Recording openTbx(const InputFile& file) {
 
     Recording recording;
     Frames frames{file, first.stands, first.channels};
-    frames.count = wholeUnits(recording, file.size(), frames.bytes(), "frame");
+    const Index end = endOfFrames(frames);
+    if (end < file.size()) notePadding(recording, file, end);
+    frames.count = wholeUnits(recording, end, frames.bytes(), "frame");
     survey(frames);
-    const Index distinct = distinctFrames(frames), places = frames.times() * frames.bands();
-    if (distinct < places)
-        recording.warnings.push_back("frames are missing (" + std::to_string(places - distinct) +
-                                     " of " + std::to_string(places) +
-                                     "), and read as zeros, which lower the mean power");
+    const Index distinct = distinctFrames(frames, repeats),
+                places = frames.times() * frames.bands();
+    noteMissing(recording, "frames", distinct, places);
     if (distinct < frames.count)
         recording.warnings.push_back("frames are repeated (" +
                                      std::to_string(frames.count - distinct) +
-                                     " too many); only the last copy of each is used");
+                                     " too many); each counts once");
     recording.format = "LWA TBX";
     recording.type = SampleType::Ci4;
     recording.times = frames.times();
@@ -195,8 +216,9 @@ Recording openTbx(const InputFile& file) {
     recording.inputs = 2 * frames.stands;
     recording.firstHz = double(frames.firstChannels.least) * kChannelHz;
     recording.stepHz = kChannelHz;
-    recording.fill = [frames = std::move(frames)](const Window& window, std::byte* samples) {
-        readWindow(frames, window, samples);
+    recording.fill = [frames = std::move(frames), repeats](const Window& window,
+                                                           std::byte* samples) {
+        readWindow(frames, repeats, window, samples);
     };
     return recording;
 }

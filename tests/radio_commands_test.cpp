@@ -234,21 +234,70 @@ TEST_CASE("an output that cannot be written, or is an input, is refused before a
     CHECK(!session.hasLeftovers());
 }
 
+TEST_CASE("a recording is not replaced by a result, even if both are .npy files") {
+    const Session session;
+    session.write("second", textOf(session.path("cf32")));
+    for (const std::string name : {"ci4", "ci8", "ci16", "cf32", "w"}) {
+        const std::string before = textOf(session.path(name));
+        for (const char* call : {"correlate second -o ", "correlate second --plot ", "sky -o "})
+            session.checkFails(call + name, name + ": this ");
+        CHECK((textOf(session.path(name)) == before));
+    }
+    session.checkFails("beamform second --weights w -o cf32", "as a recording does");
+    for (const char* call : {"correlate second", "beamform second --weights w", "correlate second"})
+        CHECK(session.result(call).shape(0) == 6);
+}
+
+TEST_CASE(
+    "a result in a pipe, or after what a file holds already, has the bytes of one in a file") {
+    const Session session;
+    for (const std::string call :
+         {"correlate ci8 --json -o ", "correlate ci8 --plot ", "sky -o ",
+          "beamform ci8 --weights w --chunk 5 -o ", "beamform ci8 --weights w --plot "}) {
+        REQUIRE(session.run(call + "file").status == 0);
+        const std::string bytes = textOf(session.path("file"));
+        std::filesystem::remove(session.path("file"));
+        CHECK_MESSAGE((session.run(call + "/dev/stdout | cat").out == bytes), call);
+        session.write("log", "kept");
+        CHECK(session.run(call + "/dev/fd/1 >>log").status == 0);
+        CHECK_MESSAGE((textOf(session.path("log")) == "kept" + bytes), call);
+    }
+    const Outcome both = session.run("correlate ci8 -o /dev/stdout --plot /dev/fd/1 | cat");
+    CHECK(both.out == "");
+    CHECK_CONTAINS(both.err, "two outputs");
+    CHECK(session.run("correlate ci8 -o /dev/null --plot /dev/null").status == 0);
+}
+
+TEST_CASE("--header and --repeats settle what a recording leaves open") {
+    const Session session;
+    session.write("x", guppiHeader("OBSNCHAN=2 NPOL=2 BLOCSIZE=24") + std::string(24, '\1'));
+    session.checkFails("correlate x", "--header NPOL=1 or --header NPOL=2");
+    CHECK_CONTAINS(session.run("correlate --header NPOL=1 x").out, "6 times of 1 input");
+    CHECK_CONTAINS(session.run("correlate x --header NPOL=2 --header NBITS=4").out,
+                   "6 times of 2 inputs");
+    session.write("y", tbxFrame(0, 0) + tbxFrame(0, 0).replace(28, 30, 30, '\x30'));
+    session.checkFails("correlate y", "--repeats first or --repeats last");
+    CHECK(session.result("correlate y --repeats last")(0, 0, 0) == Cf64(9));
+    for (const char* wrong : {"NPOL", "=1", "NPOL=", "NPOL=1 --header NPOL=2"})
+        CHECK_MESSAGE(session.run(std::string("correlate x --header ") + wrong).status == 2, wrong);
+}
+
 TEST_CASE("a full disk or a signal leaves the earlier output whole, and nothing beside it") {
     const Session session;
     session.writeSilence("long", Index{1} << 33);
-    session.write("out", "earlier");
-    for (const char* call : {" correlate ci8 -o out", " beamform ci8 --weights w -o out"}) {
+    session.write("out.npy", "earlier");
+    for (const char* call : {" correlate ci8 -o out.npy", " beamform ci8 --weights w -o out.npy"}) {
         const Outcome full = session.inside("ulimit -f 3; " + program() + call);
         CHECK(full.status == 1);
-        CHECK_CONTAINS(full.err, "out: cannot write the file: File too large");
+        CHECK_CONTAINS(full.err, "out.npy: cannot write the file: File too large");
     }
     const Outcome ended = session.inside(
-        "{ " + program() + " beamform long --weights pair --device cpu --chunk 1000 -o out & }; " +
+        "{ " + program() +
+        " beamform long --weights pair --device cpu --chunk 1000 -o out.npy & }; " +
         "for try in $(seq 2000); do test -s .tensorf-* && break; sleep 0.01; done; kill $!; wait "
         "$!");
     CHECK(ended.status == 128 + 15);
-    CHECK(textOf(session.path("out")) == "earlier");
+    CHECK(textOf(session.path("out.npy")) == "earlier");
     CHECK(!session.hasLeftovers());
 }
 

@@ -7,11 +7,17 @@ namespace {
 
 using detail::openRecording;
 using detail::Recording;
+using detail::RecordingOptions;
+using detail::Repeats;
 using detail::SampleType;
 using detail::Window;
 
 /// The file is gone on return, and the recording still reads it.
-Recording opened(const std::string& bytes) { return openRecording(TempFolder().write("x", bytes)); }
+Recording opened(const std::string& bytes, const RecordingOptions& options = {}) {
+    return openRecording(TempFolder().write("x", bytes), options);
+}
+
+RecordingOptions with(const std::string& key, const std::string& value) { return {{{key, value}}}; }
 
 std::string samplesOf(const Recording& recording, const Window& window) {
     std::string samples(
@@ -74,6 +80,17 @@ std::string guppiFile(const std::string& words, Cube block, const std::string& o
             guppiHeader(words + " OVERLAP=3 BLOCSIZE=" + std::to_string(samples.size()), padded);
         file += samples;
     }
+    return file;
+}
+
+/// Blocks of 10 times in 2 channels, with an overlap of 3, at places whose PKTIDX are `rise` apart.
+std::string guppiBlocks(const std::vector<Index>& places, Index rise,
+                        const std::string& words = "") {
+    std::string file;
+    for (const Index place : places)
+        file += guppiHeader("OBSNCHAN=2 NPOL=4 OVERLAP=3 BLOCSIZE=80 " + words +
+                            " PKTIDX=" + std::to_string(1000 + place * rise)) +
+                Cube{10, 2, 1, 2, 8, 7 * place}.bytes("FTP");
     return file;
 }
 
@@ -150,8 +167,61 @@ TEST_CASE("PSRDADA is read in the order that its header names") {
     CHECK_CONTAINS(warningsOf(cut), "the last time sample is cut short (3 of 32 bytes)");
     CHECK(cut.firstHz == 103e6);
     CHECK(cut.stepHz == -2e6);
-    CHECK_CONTAINS(warningsOf(opened(dadaFile(keys + "NBIT 8\nRESOLUTION 8192", "abcd"))),
-                   "may mean packets");
+}
+
+TEST_CASE("given keys settle a PSRDADA order, and one that nothing reads is an error") {
+    const Cube cube{50, 4, 1, 2}, pair{50, 1, 1, 2};
+    const std::string keys = "NDIM 2\nNPOL 2\nNBIT 8\n";
+    const std::string file = dadaFile(keys + "NCHAN 4", cube.bytes("TPF"));
+    checkRefused(file, "--header ORDER=TPF");
+    checkHolds(opened(file, with("ORDER", "TPF")), cube);
+    const std::string packets = dadaFile(keys + "RESOLUTION 8192", pair.bytes("TP"));
+    checkRefused(packets, "may be in packets");
+    checkHolds(opened(packets, with("ORDER", "TFAP")), pair);
+    CHECK_FAILS(opened(dadaFile(keys, "abcd"), with("NPOLS", "1")), "--header gives NPOLS");
+    CHECK_FAILS(opened(tbxFrame(0, 0), with("NPOL", "1")), "no part in reading this LWA TBX");
+}
+
+TEST_CASE("a second PSRDADA header is found wherever it stands, whatever FILE_SIZE says") {
+    const std::string keys = "NDIM 2\nNPOL 2\nNBIT 8\n";
+    for (const char* size : {"", "FILE_SIZE 64", "FILE_SIZE 99999999"})
+        for (const Index bytes : {0, 64, 1001, (1 << 18) - 20, 5 << 20})
+            checkRefused(dadaFile(keys + size, std::string(bytes, '\1')) + dadaFile(keys, "abcd"),
+                         "another header stands at byte " + std::to_string(4096 + bytes));
+}
+
+TEST_CASE("joined PSRDADA files are one recording if each goes on from the one before") {
+    const auto part = [](Index offset, Index firstTime, Index times, const std::string& more = "") {
+        return dadaFile("NDIM 2\nNPOL 2\nNBIT 8\nOBS_OFFSET " + std::to_string(offset) + more,
+                        Cube{times, 1, 1, 2, 8, firstTime}.bytes("TP"));
+    };
+    const Cube whole{50, 1, 1, 2};
+    checkHolds(opened(part(900, 0, 20) + part(980, 20, 7) + part(1008, 27, 23)), whole);
+    const std::string apart = part(0, 0, 20) + part(0, 20, 30);
+    checkRefused(apart, "--header OBS_OFFSET=0");
+    checkHolds(opened(apart, with("OBS_OFFSET", "0")), whole);
+    checkRefused(part(0, 0, 20) + part(80, 20, 30, "\nFREQ 5"), "is unlike the first");
+    checkRefused(part(0, 0, 20) + "a" + part(81, 20, 30), "was cut within a time sample");
+}
+
+TEST_CASE("padding at the end costs no samples, and adds none") {
+    const Cube pair{50, 1, 1, 2};
+    const std::string keys = "NDIM 2\nNPOL 2\nNBIT 8\nFILE_SIZE ";
+    const std::string frames = tbxFile({{0, 0}, {1, 0}, {2, 0}}), blocks = guppiBlocks({0, 1}, 1);
+    for (const Index bytes : {1, 58, 80, 200'000})
+        for (const auto& [file, cube] : std::vector<std::pair<std::string, Cube>>{
+                 {npyFile("|i1", "50, 1, 2, 2", pair.bytes("TP")), pair},
+                 {dadaFile(keys + "200", pair.bytes("TP")), pair},
+                 {blocks, {17, 2, 1, 2}},
+                 {frames, {3, 3, 5, 2, 4}}}) {
+            const Recording recording = opened(file + std::string(bytes, '\0'));
+            checkHolds(recording, cube);
+            CHECK_CONTAINS(warningsOf(recording), std::to_string(bytes) + " bytes are padding");
+        }
+    checkHolds(opened(frames + std::string(500, '\xff')), {3, 3, 5, 2, 4});
+    checkHolds(opened(blocks + blocks.substr(0, 100) + std::string(500, '\0')), {17, 2, 1, 2});
+    checkHolds(opened(dadaFile(keys + "8", pair.bytes("TP"))), pair);  // it is only stale
+    CHECK(opened(frames + tbxFrame(3, 0).replace(28, 30, 30, '\0')).times == 4);  // silence
 }
 
 TEST_CASE("MeerKAT's heaps are put in order, and a cut one is left out") {
@@ -184,14 +254,13 @@ TEST_CASE("a PSRDADA layout that we do not know is refused by name") {
              {plain + "NCHAN 16777216\nNANT 65536\nORDER TFAP", "there is no whole time sample"}})
         checkRefused(dadaFile(lines, samples), words);
     const std::string file = dadaFile(plain + "FILE_SIZE 64", samples);
-    checkRefused(file + file, "another header stands at byte 4160");
     checkRefused(file.substr(0, 1000), "the header is cut short");
 }
 
 TEST_CASE("GUPPI's blocks are joined without their overlap, whatever their bits and antennas") {
     const Cube plain{24, 4, 1, 2}, array{24, 4, 3, 2, 4}, single{24, 4, 1, 1, 16};
     checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=4 NBITS=8", plain)), plain);
-    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2 PKTFMT='SIMPLE'", plain, "TFP")), plain);
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=4 PKTFMT='SIMPLE'", plain, "TFP")), plain);
     checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=1 NBITS=16/comment", single)), single);
     checkHolds(opened(guppiFile("OBSNCHAN='4' NPOL='4' DIRECTIO='1'", plain, "FTP", true)), plain);
     const Recording recording =
@@ -202,11 +271,10 @@ TEST_CASE("GUPPI's blocks are joined without their overlap, whatever their bits 
     CHECK(recording.stepHz == -2e6);
 }
 
-TEST_CASE("GUPPI's headers may change their length, and lost or cut blocks get a warning") {
+TEST_CASE("GUPPI's headers may change their length, and a cut block gets a warning") {
     std::string file, padded;
     for (Index block = 0; block < 6; ++block) {
-        const std::string words =
-            "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 PKTIDX=" + std::to_string(block + block / 5);
+        const std::string words = "OBSNCHAN=2 NPOL=4 BLOCSIZE=32 PKTIDX=" + std::to_string(block);
         const std::string samples = Cube{4, 2, 1, 2, 8, 4 * block}.bytes("FTP");
         file += guppiHeader(block == 2 || block == 3 ? words + " NDROP=0" : words);
         file += samples;
@@ -214,11 +282,49 @@ TEST_CASE("GUPPI's headers may change their length, and lost or cut blocks get a
     }
     checkHolds(opened(file), {24, 2, 1, 2});
     checkHolds(opened(padded), {24, 2, 1, 2});
-    CHECK_CONTAINS(warningsOf(opened(file)), "PKTIDX rises unevenly");
     for (const std::size_t lost : {1, 32, 150}) {
         const Recording cut = opened(file.substr(0, file.size() - lost));
         checkHolds(cut, {20, 2, 1, 2});
         CHECK_CONTAINS(warningsOf(cut), "the last block is cut short");
+    }
+}
+
+TEST_CASE("GUPPI's NPOL 2 is read as the user says, unless the file is an array's") {
+    const Cube one{24, 4, 1, 1}, two{24, 4, 1, 2};
+    checkRefused(guppiFile("OBSNCHAN=4 NPOL=2", one), "one polarisation to baseband and two to");
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2", one), with("NPOL", "1")), one);
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2", two), with("NPOL", "2")), two);
+    checkHolds(opened(guppiFile("OBSNCHAN=4 NPOL=2 PKTFMT='SPEAD'", two)), two);
+}
+
+TEST_CASE("missing GUPPI blocks are zeros, but for what their neighbours overlap") {
+    // Blocks 1, 4 and 5 are lost, which alone held the times 10 to 13 and 31 to 41.
+    const std::string expected =
+        Cube{59, 2, 1, 2}.bytes("TFP").replace(80, 32, 32, '\0').replace(248, 88, 88, '\0');
+    for (const char* words : {"", "PIPERBLK=14", "PKTSIZE=4"}) {
+        const Recording recording = opened(guppiBlocks({0, 2, 3, 6, 7}, 14, words));
+        CHECK_CONTAINS(warningsOf(recording), "blocks are missing (3 of 8)");
+        REQUIRE(recording.times == 59);
+        for (Index time = 0; time < 59; ++time)
+            CHECK((samplesOf(recording, {time, 59 - time, 0, 2}) == expected.substr(8 * time)));
+    }
+    CHECK(opened(guppiBlocks({0, 2}, 14, "PIPERBLK=14")).times == 24);
+    checkHolds(opened(guppiBlocks({0, 1, 2}, 0)), {24, 2, 1, 2});
+    checkHolds(opened(guppiBlocks({0, 1, 2}, 7, "PKTSIZE=56")), {24, 2, 1, 2});  // it counts times
+}
+
+TEST_CASE("a PKTIDX that does not place the blocks is refused, with the key that settles it") {
+    const std::string everyOther = guppiBlocks({0, 2}, 14, "PKTSIZE=4");
+    checkRefused(everyOther, "--header PIPERBLK=14 if blocks were lost, or --header PIPERBLK=28");
+    CHECK(opened(everyOther, with("PIPERBLK", "14")).times == 24);
+    CHECK(opened(everyOther, with("PIPERBLK", "28")).times == 17);
+    for (const auto& [places, words] : std::vector<std::pair<std::vector<Index>, std::string>>{
+             {{0, 1, 0}, "PKTIDX changes by -14 at block 2"},
+             {{0, 1, 1}, "PKTIDX changes by 0 at block 2"},
+             {{0, 2, 5}, "does not rise by whole blocks of 28"},
+             {{0, 1, 9999}, "fill less than 1 %"}}) {
+        checkRefused(guppiBlocks(places, 14), words);
+        CHECK(opened(guppiBlocks(places, 14), with("PKTIDX", "0")).times == 24);
     }
 }
 
@@ -229,6 +335,7 @@ TEST_CASE("a GUPPI layout that we do not know is refused by name") {
              {plain + "PKTFMT='VDIF'", "PKTFMT is VDIF"},
              {plain + "NBITS=16 DATATYPE='FLOAT'", "DATATYPE is FLOAT"},
              {plain + "OVERLAP=4", "OVERLAP is '4'"},
+             {plain + "NBEAMS=2", "--header NANTS=2 for beams"},
              {plain + "NANTS=3", "NANTS (3) does not divide"},
              {"OBSNCHAN=1 NPOL=4 BLOCSIZE=32 TBIN=5e-7 OBSBW=1", "real and not complex"},
              {"OBSNCHAN=2 NPOL=4 BLOCSIZE=30", "BLOCSIZE is 30"},
@@ -240,6 +347,9 @@ TEST_CASE("a GUPPI layout that we do not know is refused by name") {
     checkRefused(block + guppiHeader(plain + "NBITS=4") + samples, "block 1 has other sizes");
     checkRefused(block + guppiHeader(plain + "OBSFREQ=900") + samples, "another OBSFREQ");
     checkRefused(block + samples + block, "there is no header at byte 352");
+    const std::string longer =
+        guppiHeader("A=1 OBSNCHAN=2 NPOL=4 BLOCSIZE=96") + std::string(96, 1);
+    checkRefused(longer.substr(0, longer.size() - 80) + longer, "there is no header at byte 496");
 }
 
 TEST_CASE("TBX frames go where their headers say, in whatever order they come") {
@@ -279,6 +389,21 @@ TEST_CASE("missing TBX frames are zeros, repeated ones count once, and both get 
     CHECK_CONTAINS(warningsOf(recording), "the last frame is cut short (40 of 58 bytes)");
     CHECK_CONTAINS(warningsOf(recording), "missing (3 of 8)");
     CHECK_CONTAINS(warningsOf(recording), "repeated (1 too many)");
+}
+
+TEST_CASE(
+    "TBX times that are lost regularly keep their place, and far snapshots follow each other") {
+    const Recording lossy = opened(tbxFile({{0, 0}, {2, 0}}));
+    CHECK((samplesOf(lossy) == Cube{3, 3, 5, 2, 4}.bytes("TFAP").replace(30, 30, 30, '\0')));
+    CHECK(opened(tbxFile({{0, 0}, {24'000, 0}, {48'000, 0}})).times == 3);
+}
+
+TEST_CASE("of TBX frames that differ and claim one place, the user chooses") {
+    const std::string other(30, '\x11');
+    const std::string file = tbxFrame(0, 0) + tbxFrame(0, 0).replace(28, 30, other);
+    checkRefused(file, "two frames differ that both claim time 0 and channel 0");
+    CHECK(samplesOf(opened(file, {.repeats = Repeats::First})) == tbxFrame(0, 0).substr(28));
+    CHECK(samplesOf(opened(file, {.repeats = Repeats::Last})) == other);
 }
 
 TEST_CASE("a damaged TBX file, and the LWA's other formats, are refused") {

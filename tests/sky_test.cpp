@@ -7,7 +7,7 @@
 #include "io/npy.h"
 #include "io/picture.h"
 #include "ops.h"
-#include "tests/support.h"
+#include "tests/recordings.h"
 
 using namespace tensorf::detail;
 
@@ -194,6 +194,30 @@ TEST_CASE("sky says which option is missing or does not fit") {
     checkRefused(all, 1, "inputs 1 and 5 is not finite");
     saveNpy(seen.recording, Tensor<Cf32, 3>(1, 4, seen.kInputs));
     checkRefused(all, 1, "every correlation is zero");
+}
+
+TEST_CASE("polarisations whose labels differ stay apart, and a doubtful spelling is refused") {
+    const Observation seen(4);
+    const std::string table = textOf(seen.path("array.csv"));
+    const std::string all = seen.recording + seen.array + seen.frequencies;
+    const Json expected = resultOf(all);
+    for (const auto& labels : {std::array{"+45", "-45"}, {"α", "β"}, {"1.5", "15"}, {"a", "A"}}) {
+        seen.write("array.csv",
+                   altered(table, [&](auto& cells) { cells.at(4) = labels.at(cells[4] == "1"); }));
+        CHECK_MESSAGE(resultOf(all) == expected, labels[0]);
+    }
+    seen.write("array.csv", table + "1,2,3,4,1.0,1\n");
+    checkRefused(all, 1, "may be one polarisation or two");
+}
+
+TEST_CASE("sky takes no frequencies from a header that contradicts itself") {
+    const TempFolder folder;
+    const std::string cards = "OBSNCHAN=2 NPOL=4 BLOCSIZE=8 OBSFREQ=60 CHAN_BW=1 OBSBW=-2";
+    const std::string both = folder.write("x", guppiHeader(cards) + "abcdefgh") + " --array " +
+                             folder.write("a", "east_m,north_m,up_m,delay_ns\n0,0,0,0\n7,3,0,20\n");
+    checkRefused(both, 1, "CHAN_BW is 1, but OBSBW is -2 for 2 channels; give --first-hz and");
+    CHECK(resultOf(both + " --first-hz 60.5e6 --step-hz -1e6") ==
+          resultOf(both + " --header CHAN_BW=-1"));
 }
 
 TEST_CASE("a correlation's picture shows each amplitude in its place, and NaN in grey") {

@@ -173,12 +173,34 @@ ChannelRange parseChannels(const std::string& words) {
     return range;
 }
 
-CLI::Option* addRecordingOptions(CLI::App& command, std::string& recording, ChannelRange& channels,
+std::map<std::string, std::string> parseHeader(const std::vector<std::string>& pairs) {
+    std::map<std::string, std::string> header;
+    for (const std::string& pair : pairs) {
+        const std::size_t equals = pair.find('=');
+        if (equals == 0 || equals == pair.npos || equals + 1 == pair.size())
+            throw CLI::ValidationError("--header", "'" + pair + "' is not KEY=VALUE");
+        if (!header.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
+            throw CLI::ValidationError("--header", pair.substr(0, equals) + " is given twice");
+    }
+    return header;
+}
+
+CLI::Option* addRecordingOptions(CLI::App& command, std::string& recording, Reading& reading,
                                  Settings& settings) {
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--header",
+            [&reading](const auto& pairs) { reading.options.header = parseHeader(pairs); },
+            "Add or replace a key of a PSRDADA or GUPPI header, as in ORDER=TFP")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    addChoice(command, "--repeats", reading.options.repeats,
+              {{"refuse", Repeats::Refuse}, {"first", Repeats::First}, {"last", Repeats::Last}},
+              "Which counts, of TBX frames that claim one place and differ");
     command
         .add_option_function<std::string>(
             "--channels",
-            [&channels](const std::string& words) { channels = parseChannels(words); },
+            [&reading](const std::string& words) { reading.channels = parseChannels(words); },
             "Only the channels A to B - 1, counted from 0")
         ->type_name("A:B");
     command.add_option("--chunk", settings.chunkTimes, "Times to read at once (default: 16 MiB's)")
@@ -191,7 +213,7 @@ CLI::Option* addRecordingOptions(CLI::App& command, std::string& recording, Chan
 
 CLI::App& addCorrelate(CLI::App& app, RadioRequest& request, Settings& settings) {
     CLI::App& command = addCommand(app, "correlate", "Correlate a recording's inputs", settings);
-    addRecordingOptions(command, request.recording, request.channels, settings)->required();
+    addRecordingOptions(command, request.recording, request.reading, settings)->required();
     addFile(command, "-o,--output", request.output, "A .npy file for (channels, inputs, inputs)");
     addChoice(command, "--dtype", request.complex128, {{"complex64", false}, {"complex128", true}},
               "What the sums are rounded to");
@@ -201,7 +223,7 @@ CLI::App& addCorrelate(CLI::App& app, RadioRequest& request, Settings& settings)
 
 CLI::App& addBeamform(CLI::App& app, RadioRequest& request, Settings& settings) {
     CLI::App& command = addCommand(app, "beamform", "Form beams from a recording", settings);
-    addRecordingOptions(command, request.recording, request.channels, settings)->required();
+    addRecordingOptions(command, request.recording, request.reading, settings)->required();
     addFile(command, "--weights", request.weights, "A .npy file of (beams, channels, inputs)")
         ->required();
     addFile(command, "-o,--output", request.output, "A .npy file for (channels, beams, times)");
@@ -209,11 +231,17 @@ CLI::App& addBeamform(CLI::App& app, RadioRequest& request, Settings& settings) 
     return command;
 }
 
-CLI::App& addSky(CLI::App& app, SkyRequest& request, Settings& settings) {
+CLI::App& addSky(CLI::App& app, SkyRequest& request, CsvOptions& table, Settings& settings) {
     CLI::App& command =
         addCommand(app, "sky", "Image the sky, from a recording or a simulation", settings);
-    addRecordingOptions(command, request.recording, request.channels, settings);
+    addRecordingOptions(command, request.recording, request.reading, settings);
     addFile(command, "--array", request.array, "A CSV file of the inputs' places and delays");
+    command.add_option("--skip-lines", table.skipLines, "Leave out that file's first lines")
+        ->transform(withoutLeadingZeros)
+        ->check(CLI::Range(Index{0}, Index{INT32_MAX}).description("N"));
+    addChoice(command, "--decimal", table.decimalMark,
+              {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
+              "Its decimal mark; given one, the other may group thousands");
     addFile(command, "-o,--output", request.output, "A PNG file (default: draw in the terminal)");
     command.add_option_function<double>(
         "--first-hz", [&request](double hz) { request.firstHz = hz; },
@@ -276,7 +304,7 @@ int runCommandLine(int argc, char** argv) {
     SkyRequest view;
     const CLI::App& correlating = addCorrelate(app, radio, settings);
     const CLI::App& beamforming = addBeamform(app, radio, settings);
-    const CLI::App& imaging = addSky(app, view, settings);
+    const CLI::App& imaging = addSky(app, view, table.csv, settings);
 
     std::vector<std::string> kernels;
     Index seed = 0;
@@ -329,7 +357,7 @@ int runCommandLine(int argc, char** argv) {
     if (embedding.parsed()) return embed(output, name, settings);
     if (correlating.parsed()) return correlateRecording(radio, settings);
     if (beamforming.parsed()) return beamformRecording(radio, settings);
-    if (imaging.parsed()) return sky(view, settings);
+    if (imaging.parsed()) return sky(view, table.csv, settings);
     if (checking.parsed()) return check(kernels, unsigned(seed), settings);
     if (benchmarking.parsed()) return bench(timing, settings);
     // Starting a GPU takes longer than the whole demo, so it runs there only on request.
