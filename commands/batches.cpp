@@ -13,12 +13,6 @@ void scalePixels(std::span<float> row, PixelScaling scaling) {
     for (float& value : row) value = value * scaling.scale + scaling.offset;
 }
 
-bool areBytes(std::span<const float> row) {
-    return std::all_of(row.begin(), row.end(), [](float value) {
-        return value >= 0 && value <= 255 && value == float(int(value));
-    });
-}
-
 PixelScaling chosenPixels(const Model& model) {
     if (!model.pixels)
         fail(model.path, ": the model does not say how its pixels are scaled; give --pixels ",

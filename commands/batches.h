@@ -9,9 +9,6 @@ namespace tensorf::inline linked::detail {
 
 void scalePixels(std::span<float> row, PixelScaling scaling);
 
-/// Whether these are whole numbers from 0 to 255, as pixels are before they are scaled.
-bool areBytes(std::span<const float> row);
-
 /// The scaling is never guessed: throws if neither the file nor --pixels gave one.
 PixelScaling chosenPixels(const Model& model);
 

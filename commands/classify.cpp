@@ -18,6 +18,21 @@ Tensorf<1> readDigit(const std::string& path, const Model& model) {
     return input;
 }
 
+/// A softmax would make other numbers of them. Where more layers follow the one that made them,
+/// the file's samples show it.
+bool givesProbabilities(const Model& model) {
+    const PlannedLayer& last = model.plan.back();
+    if (last.type == LayerType::Softmax || last.activation.kind == Activation::Sigmoid) return true;
+    if (!model.check) return false;
+    const Tensorf<2>& y = model.check->outputs;
+    for (Index row = 0; row < y.shape(0); ++row) {
+        double sum = 0;
+        for (Index i = 0; i < y.shape(1); ++i) sum += y(row, i) >= 0 ? y(row, i) : NAN;
+        if (!(std::abs(sum - 1) < 1e-4)) return false;
+    }
+    return true;
+}
+
 /// What the network saw, 28 × 28, with a bar for each class beside it.
 ///   input (784)   probabilities (classes)
 std::string drawDigit(const Tensorf<1>& input, const Tensorf<1>& probabilities) {
@@ -51,8 +66,10 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
         fail(chosenModelPath(settings), ": the model takes ", model.net.inputs(),
              " inputs, but a picture gives 28 x 28 = ", kPixels);
     chosenPixels(model);  // throws once, and not for each picture
-    // A second softmax would make other probabilities of them.
-    const bool givesProbabilities = model.plan.back().type == LayerType::Softmax;
+    const bool needsSoftmax = !givesProbabilities(model);
+    if (needsSoftmax && model.net.outputs() == 1)
+        fail(chosenModelPath(settings), ": the model has one output, which a softmax always makes ",
+             "100 %; if it is a logit, end the model in a sigmoid");
     const std::vector<Index> numbers = classNumbers(model);
     BatchRunner runner(model.net, settings, 1);
     if (!settings.json) runner.mentionKernel();
@@ -74,7 +91,7 @@ int classify(const std::vector<std::string>& pictures, bool show, const Settings
         const Tensorf<2> y = runner.run(0, 1, 1);
         const Tensor<Index, 1> best(1);
         argmax(y, best);
-        if (!givesProbabilities) softmax(y, y);
+        if (needsSoftmax) softmax(y, y);
         results.push_back({path, "", numbers[best[0]], {y.data(), y.data() + y.size()}});
         if (!settings.json)
             std::cout << printable(path) << ": "

@@ -1,9 +1,11 @@
 // tensorf eval: accuracy, confusion and speed on labelled images.
 #include <map>
+#include <set>
 
 #include "commands/batches.h"
 #include "commands/commands.h"
 #include "commands/output.h"
+#include "commands/pixels.h"
 #include "commands/results.h"
 #include "io/rows.h"
 
@@ -18,51 +20,95 @@ class Examples {
 public:
     Examples(const std::string& images, const std::string& labels, RowRequest request,
              const Model& model, const Settings& settings)
-        : scaling_(chosenPixels(model)), expectBytes_(!settings.pixels) {
+        : pixels_(model, settings.pixels ? PixelRows::Told : PixelRows::Bytes,
+                  images == "-" ? "standard input" : images) {
         request.width = model.net.inputs();
         request.content = labels.empty() ? RowRequest::LabelledInputs : RowRequest::Inputs;
         images_ = openRows(images, request);
-        expectBytes_ = expectBytes_ && !images_->holdsPixels();
         if (!labels.empty())
             labels_ = openRows(
-                labels, {.content = RowRequest::Labels, .csv = {.skipLines = 0, .note = complain}});
+                labels,
+                {.content = RowRequest::Labels,
+                 .csv = {.skipLines = 0, .hashLines = request.csv.hashLines, .note = complain}});
         if (labels_ && images_->rows() && labels_->rows() && images_->rows() != labels_->rows())
             fail(images, " has ", *images_->rows(), " images, but ", labels, " has ",
                  *labels_->rows(), " labels");
         Index output = 0;
         for (const Index number : classNumbers(model)) outputs_.emplace(double(number), output++);
+
+        mayHaveHeader_ = labels_ && labels_->mayStartWithHeader();
+        if (float header = 0; mayHaveHeader_ && !outputs_.contains(0))
+            labels_->next(&header), mayHaveHeader_ = false;
     }
 
-    /// Fills in the network's inputs, and returns the output that should win; none at the end.
-    std::optional<Index> next(std::span<float> row) {
-        const bool more = images_->next(row.data());
-        const RowReader& labelled = labels_ ? *labels_ : *images_;
-        float separate = 0;
-        if (labels_ && labels_->next(&separate) != more)
-            fail((more ? images_ : labels_)->place(), ": ",
-                 (more ? labels_ : images_)->stream().name(), " has ended before this row");
-        if (!more) return std::nullopt;
-
-        if (expectBytes_ && !areBytes(row))
-            fail(images_->place(), ": the model's scaling is for whole pixels from 0 to 255; if ",
-                 "these values are scaled already, give --pixels 1");
-        scalePixels(row, scaling_);
-        const double label = labels_ ? separate : images_->label();
-        const auto output = outputs_.find(label);
-        if (output == outputs_.end())
-            fail(labelled.place(), ": the label ", label, " is not among the model's ",
-                 outputs_.size(), " classes, from ", outputs_.begin()->first, " to ",
-                 outputs_.rbegin()->first);
-        return output->second;
+    /// Fills in the network's inputs, or returns false at the end.
+    bool next(std::span<float> row) {
+        if (!read(row)) return false;
+        pixels_.prepare(row);
+        return true;
     }
 
+    /// For each image that `next` gave, the output that should win. Whether a 0 above the labels is
+    /// the first of them or pandas' header, only their count tells, so then all images are read.
+    std::vector<std::int16_t> truths(std::span<float> spareRow) {
+        const std::size_t used = truths_.size();
+        if (lastMayBeLabel_ && lastLabels_.size() > 1 && firstLabels_.size() <= lastLabels_.size())
+            fail(images_->stream().name(), ": no column is named label, and the labels may be in ",
+                 "the first or the last; give --label-column first or --label-column last");
+        while (mayHaveHeader_ && read(spareRow)) continue;
+        if (hadHeader_) {
+            complain(labels_->stream().name() +
+                     ": its first 0 is a header, as the count of images shows");
+            truths_.erase(truths_.begin());
+        }
+        truths_.resize(used);
+        return truths_;
+    }
+
+    const PixelRows& pixels() const { return pixels_; }
     double share() const { return images_->share(); }
 
 private:
+    bool read(std::span<float> row) {
+        const bool more = images_->next(row.data());
+        float label = 0;
+        bool moreLabels = labels_ ? labels_->next(&label) : more;
+        if (moreLabels && !more && mayHaveHeader_)
+            keep(label, *labels_), hadHeader_ = true, moreLabels = labels_->next(&label);
+        if (moreLabels != more)
+            fail((more ? images_ : labels_)->place(), ": ",
+                 (more ? labels_ : images_)->stream().name(), " has ended before this row");
+        if (!more) mayHaveHeader_ = false;
+        if (!more) return false;
+
+        keep(labels_ ? label : images_->label(), labels_ ? *labels_ : *images_);
+        const std::optional<double> last = images_->otherLabel();
+        lastMayBeLabel_ = lastMayBeLabel_ && last && outputs_.contains(*last);
+        if (lastMayBeLabel_) firstLabels_.insert(images_->label()), lastLabels_.insert(*last);
+        return true;
+    }
+
+    void keep(double label, const RowReader& source) {
+        const auto output = outputs_.find(label);
+        if (output == outputs_.end())
+            fail(source.place(), ": the label ", label, " is not among the model's ",
+                 outputs_.size(), " classes, from ", outputs_.begin()->first, " to ",
+                 outputs_.rbegin()->first,
+                 lastMayBeLabel_ && outputs_.contains(source.otherLabel().value_or(0.5))
+                     ? "; if the labels are in the last column, give --label-column last"
+                     : "");
+        truths_.push_back(std::int16_t(output->second));
+    }
+
+    PixelRows pixels_;
     std::unique_ptr<RowReader> images_, labels_;
-    PixelScaling scaling_;
-    bool expectBytes_;
     std::map<double, Index> outputs_;  // for each label
+    std::vector<std::int16_t> truths_;
+    bool mayHaveHeader_ = false, hadHeader_ = false;
+
+    // A picture's corner is mostly 0, which is a class too; but labels vary more.
+    bool lastMayBeLabel_ = true;
+    std::set<double> firstLabels_, lastLabels_;
 };
 
 Evaluation evaluate(Examples& examples, Index limit, Mlp& net, const Settings& settings) {
@@ -70,24 +116,27 @@ Evaluation evaluate(Examples& examples, Index limit, Mlp& net, const Settings& s
     Evaluation result{.confusion = std::vector(classes, std::vector<Index>(classes))};
     BatchRunner runner(net, settings);
     const Tensorf<2>& x = runner.inputs();
+    const auto rowOf = [&](Index row) { return std::span(&x(row, 0), net.inputs()); };
     Progress progress(1);
+    std::vector<std::int16_t> predictions;
     for (bool more = true; more && result.count < limit;) {
-        std::vector<Index> truths;
-        while (more && std::ssize(truths) < std::min(x.shape(0), limit - result.count)) {
-            const auto truth = examples.next(std::span(&x(std::ssize(truths), 0), net.inputs()));
-            if ((more = truth.has_value())) truths.push_back(*truth);
-        }
-        const Index rows = std::ssize(truths);
+        Index rows = 0;
+        while (rows < std::min(x.shape(0), limit - result.count) &&
+               (more = examples.next(rowOf(rows))))
+            ++rows;
         if (rows == 0) break;
+        examples.pixels().requireFit();
         result.count += rows;
         const double ofLimit = limit < INT64_MAX ? double(result.count) / double(limit) : 0;
         const double share = std::max(examples.share(), ofLimit);
 
         const Tensor<Index, 1> predicted(rows);
         argmax(runner.run(0, rows, share), predicted);
-        for (Index row = 0; row < rows; ++row) ++result.confusion[truths[row]][predicted[row]];
+        for (Index row = 0; row < rows; ++row) predictions.push_back(std::int16_t(predicted[row]));
         progress.show(share);
     }
+    const std::vector<std::int16_t> truths = examples.truths(rowOf(0));
+    for (Index i = 0; i < result.count; ++i) ++result.confusion[truths[i]][predictions[i]];
     for (Index label = 0; label < classes; ++label)
         result.correct += result.confusion[label][label];
     result.seconds = runner.seconds(), result.onGpu = runner.onGpu(),

@@ -5,6 +5,7 @@
 #include "commands/batches.h"
 #include "commands/commands.h"
 #include "commands/output.h"
+#include "commands/pixels.h"
 #include "io/npy.h"
 #include "io/rows.h"
 
@@ -97,31 +98,6 @@ private:
     std::optional<LongOutput> file_;
 };
 
-// ---- Rows that hold pixels ----
-
-std::string asFlag(PixelScaling scaling) {
-    return format("--pixels %.9g,%.9g", scaling.scale, scaling.offset);
-}
-
-/// IDX's bytes are pixels. Other rows are taken to be the network's inputs, unless --pixels is
-/// given.
-std::optional<PixelScaling> scalingFor(const RowReader& rows, const Model& model,
-                                       const Settings& settings) {
-    if (settings.pixels) return model.pixels;
-    if (!rows.holdsPixels()) return std::nullopt;
-    complain(rows.stream().name() +
-             (model.pixels ? ": its bytes are scaled as the model says: " + asFlag(*model.pixels)
-                           : ": its bytes are used as they are, from 0 to 255, since the model "
-                             "has no scaling for pixels; --pixels gives one"));
-    return model.pixels;
-}
-
-/// Whether a row is bytes, of which one is larger than a scaled pixel can be.
-bool looksUnscaled(std::span<const float> row, PixelScaling scaling) {
-    const float brightest = std::max(scaling.offset, 255 * scaling.scale + scaling.offset);
-    return areBytes(row) && *std::max_element(row.begin(), row.end()) > brightest + 1;
-}
-
 }  // namespace
 
 int runModel(const std::string& input, const std::string& output, RowRequest request,
@@ -130,14 +106,22 @@ int runModel(const std::string& input, const std::string& output, RowRequest req
     Model model = loadChosenModel(settings);
     request.width = model.net.inputs();
     const std::unique_ptr<RowReader> rows = openRows(input, request);
-    const std::optional<PixelScaling> scaling = scalingFor(*rows, model, settings);
-    bool watchForPixels = model.pixels && !scaling;
+    PixelRows pixels(model,
+                     settings.pixels       ? PixelRows::Told
+                     : rows->holdsPixels() ? PixelRows::Bytes
+                                           : PixelRows::Inputs,
+                     rows->stream().name());
+    if (rows->holdsPixels() && !settings.pixels)
+        complain(rows->stream().name() +
+                 format(": its bytes are scaled as the model says: --pixels %.9g,%.9g",
+                        model.pixels->scale, model.pixels->offset));
 
     RowWriter writer(output, model.net.outputs(), rows->rows());
     BatchRunner runner(model.net, settings);
     runner.mentionKernel();
     Index answered = 0, filled = 0;  // of the batch's rows
     const auto answer = [&] {
+        pixels.requireFit();
         if (answered < filled) writer.write(runner.run(answered, filled, rows->share()));
         answered = filled;
     };
@@ -145,17 +129,10 @@ int runModel(const std::string& input, const std::string& output, RowRequest req
 
     Progress progress(1);
     while (rows->next(&runner.inputs()(filled, 0))) {
-        const std::span row(&runner.inputs()(filled, 0), request.width);
-        if (scaling) scalePixels(row, *scaling);
-        if (watchForPixels && looksUnscaled(row, *model.pixels)) {
-            complain(rows->place() + " looks like pixels from 0 to 255, but is used as it is; " +
-                     asFlag(*model.pixels) + " scales them as the model says");
-            watchForPixels = false;
-        }
+        pixels.prepare(std::span(&runner.inputs()(filled, 0), request.width));
         if (++filled < runner.inputs().shape(0)) continue;
         answer();
         answered = filled = 0;
-        watchForPixels = false;  // one batch has shown enough
         if (!writer.toStandardOutput()) progress.show(rows->share());
     }
     answer();

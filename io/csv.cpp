@@ -117,6 +117,7 @@ constexpr std::size_t kMostNumberBytes = 1100;  // any double, written out in fu
 constexpr std::string_view kTypesetMinus = "\u2212";
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
+bool isLower(char c) { return c >= 'a' && c <= 'z'; }
 bool isLetter(unsigned char c) { return std::isalpha(c) != 0 || c >= 0x80; }
 
 /// Without the spaces around it, no-break ones too.
@@ -155,8 +156,10 @@ bool standsForMissing(std::string_view cell) {
     const std::string name = simplified(cell);
     for (const char* known : {"na", "nan", "null", "none", "nil", "missing", "error", "err"})
         if (name == known) return true;
+    // A spreadsheet's errors, in any language: #DIV/0!, #NAME?, #N/D. German's has no such sign.
     return cell.starts_with('#') && cell.find(' ') == kNowhere &&
-           (cell.ends_with('!') || cell.ends_with('?') || cell == "#NV");
+           (cell.ends_with('!') || cell.ends_with('?') || cell == "#NV" ||
+            (cell.find('/') != kNowhere && std::ranges::none_of(cell, isLower)));
 }
 
 }  // namespace
@@ -219,12 +222,14 @@ bool isWord(std::string_view cell) {
            std::search_n(letter, cell.end(), 3, true, isOfKind) != cell.end();
 }
 
-bool isComment(const Cells& cells) {
+bool isComment(const Cells& cells, HashLines hashLines) {
     const std::string_view first = cells.front();
-    if (!first.starts_with('#') || standsForMissing(first)) return false;
-    // A spreadsheet fills a cell that is too narrow for its number with ####.
-    return first.size() < 3 || first.find_first_not_of('#') != kNowhere || cells.size() == 1 ||
-           !asNumber(cells[1]);
+    if (!first.starts_with('#')) return false;
+    if (hashLines == HashLines::Comments || first.size() == 1 || first[1] == ' ') return true;
+    if (hashLines == HashLines::Rows &&
+        std::ranges::any_of(cells, [](auto cell) { return asNumber(cell).has_value(); }))
+        return false;
+    return !standsForMissing(first);
 }
 
 std::string simplified(std::string_view name) {
@@ -232,6 +237,16 @@ std::string simplified(std::string_view name) {
     for (const unsigned char c : name)
         if (std::isalnum(c) != 0) result += char(std::tolower(c));
     return result;
+}
+
+bool namesIndex(std::string_view name) {
+    const std::string word = simplified(name);
+    return word == "index" || word == "id" || name.starts_with("Unnamed: ");
+}
+
+bool namesLabel(std::string_view name) {
+    const std::string word = simplified(name);
+    return word == "label" || word == "labels" || word == "class" || word == "target";
 }
 
 std::string cited(std::string_view text) {
@@ -248,6 +263,7 @@ CsvReader::CsvReader(std::shared_ptr<ByteStream> stream, CsvOptions options)
       lines_(*stream_),
       layout_(findLayout(lines_, stream_->name(), options_, ahead_)) {
     line_.number = ahead_.front().number - 1;
+    usedMark_ = layout_.decimalMark;
 }
 
 /// Counts the lines that may have been rows. In a single column, a blank line is such a one.
@@ -267,9 +283,30 @@ bool CsvReader::nextLine() {
 
         split(line_.text, layout_.delimiter, cells_);
         if (columns() == 1 && line_.text == "\"\"") return true;  // pandas' missing value
-        if (widthOf(cells_) > 0 && !isComment(cells_)) return true;
+        if (holdsRow()) return true;
         leaveOut(line_.number, 1);
     }
+}
+
+/// With the cells of a row, #1002 may be a name, and #YOK or #### what a spreadsheet has for a
+/// value.
+bool CsvReader::holdsRow() const {
+    if (!isComment(cells_, options_.hashLines))
+        return widthOf(cells_) > 0 && line_.text != layout_.headerLine.text;
+    const std::string_view first = cells_[0].substr(1);
+    if (options_.hashLines != HashLines::Auto || first.empty() || first[0] == ' ' ||
+        widthOf(cells_) != columns())
+        return false;
+    const bool numbers = columns() == 1
+                             ? rows_ > 0 && isWord(first)
+                             : std::any_of(cells_.begin() + 1, cells_.end(),
+                                           [](auto cell) { return asNumber(cell).has_value(); });
+    if (!numbers || (numberFirst_ && (asNumber(first) || std::ranges::any_of(first, isLower))))
+        return false;
+    fail(stream_->name(), ", line ", line(), ": ", cited(line_.text),
+         " may be a comment or a row; ",
+         options_.columns > 0 ? "give --hash-lines comments or --hash-lines rows"
+                              : "put a space after the # of a comment, and no # before a row");
 }
 
 bool CsvReader::next() {
@@ -277,7 +314,7 @@ bool CsvReader::next() {
         if (leftOut_ > 0)
             options_.note(stream_->name() + ": left out line " + std::to_string(firstLeftOut_) +
                           (leftOut_ > 1 ? " and " + std::to_string(leftOut_ - 1) + " more" : "") +
-                          ", for being empty or a comment");
+                          ", for being empty, a comment or the header again");
         leftOut_ = 0;
         return false;
     }
@@ -326,17 +363,24 @@ double CsvReader::unusualNumber(Index column) {
     return *value;
 }
 
+/// Until a cell shows the mark, 1.234 is a fraction only if its mark is the usual one beside this
+/// delimiter. Spreadsheets, which save tabs and semicolons, may group thousands all the same.
 void CsvReader::requireOneDecimalMark(Index column, char mark) {
-    const std::string doubt = cited(cells_[column]) + " is ambiguous, since ";
-    const char* advice = options_.columns > 0
-                             ? "; give --decimal point or --decimal comma"
-                             : "; use one decimal mark, and no thousands separators";
-    if (layout_.decimalMark != 0)
-        reject(column, doubt + "other cells have '" + layout_.decimalMark +
-                           "' as their decimal mark" + advice);
-    if (layout_.delimiter != ';' && mayGroupThousands(cells_[column]))
-        reject(column, doubt + "its comma may group thousands" + advice);
-    layout_.decimalMark = mark;
+    const auto doubt = [&](const std::string& cause) {
+        reject(column,
+               cited(cells_[column]) + " is ambiguous, since " + cause +
+                   (options_.columns > 0 ? "; give --decimal point or --decimal comma"
+                                         : "; use one decimal mark, and no thousands separators"));
+    };
+    if (usedMark_ != 0 && usedMark_ != mark)
+        doubt(std::string("other cells have '") + usedMark_ + "' as their decimal mark");
+    usedMark_ = mark;
+    const char delimiter = layout_.delimiter;
+    if (!mayGroupThousands(cells_[column], mark))
+        layout_.decimalMark = mark;
+    else if (mark != (delimiter == ';' ? ',' : '.') ||
+             ((delimiter == ';' || delimiter == '\t') && layout_.hasHundreds[column]))
+        doubt(std::string("its ") + (mark == ',' ? "comma" : "point") + " may group thousands");
 }
 
 std::string CsvReader::adviceOnFirstRow() const {

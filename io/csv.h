@@ -1,7 +1,8 @@
 // Tables in text files, as people and spreadsheets save them, one row at a time.
 //
-// io/csv_layout.cpp finds where the rows start. From there on, only blank rows and comments (#) are
-// left out. Memory does not grow with the file, which may be a pipe, and may be gzipped.
+// io/csv_layout.cpp finds where the rows start. From there on, only blank rows, comments (#) and
+// copies of the header are left out. What has two readings is an error. Memory does not grow with
+// the file, which may be a pipe, and may be gzipped.
 #pragma once
 
 #include <deque>
@@ -72,11 +73,17 @@ bool mayGroupThousands(std::string_view number, char mark = ',');
 /// Whether a cell that is no number may be a name, and is not a damaged value, such as 1.2.3 or NA.
 bool isWord(std::string_view cell);
 
+/// What a line is that starts with # and no space, and has the cells of a row.
+enum class HashLines { Auto, Comments, Rows };
+
 /// A line that starts with #, but not with a spreadsheet's #N/A, which must not hide its row.
-bool isComment(const Cells& cells);
+bool isComment(const Cells& cells, HashLines hashLines);
 
 /// "Delay (ns)" and "delay_ns" are one name.
 std::string simplified(std::string_view name);
+
+bool namesIndex(std::string_view name);
+bool namesLabel(std::string_view name);
 
 /// For a message: escaped, in quotes, and only the start of a long line.
 std::string cited(std::string_view text);
@@ -85,21 +92,25 @@ std::string cited(std::string_view text);
 
 /// What the caller knows of a table.
 struct CsvOptions {
-    /// How many are expected, if that is known. Such a caller has the flags --skip-lines and
-    /// --decimal for the next two, and messages name them.
-    Index columns = 0;
+    /// How many are expected, and how many of those are inputs, if that is known. Such a caller has
+    /// the flags --skip-lines, --decimal and --hash-lines for the next three, and messages name
+    /// them.
+    Index columns = 0, inputs = 0;
     std::optional<Index> skipLines{};
     char decimalMark = 0;
+    HashLines hashLines = HashLines::Auto;
 
-    /// Is told of what is left out, and of what had to be assumed.
+    /// Is told of what is left out.
     std::function<void(const std::string&)> note = [](const std::string&) {};
 };
 
 struct CsvLayout {
     char delimiter = 0;
     char decimalMark = 0;  // 0: no cell has shown it yet
+    Index columns = 0;
+    std::vector<bool> hasHundreds;  // for each column: 980 makes 1.234 look like a thousand
     std::vector<std::string> header;
-    Index headerLine = 0, columns = 0;
+    Line headerLine;
 };
 
 /// Reads the first lines, and leaves those from the first row on in `ahead`.
@@ -119,14 +130,18 @@ public:
 
     /// The columns' names; none if the file starts with its numbers.
     const std::vector<std::string>& header() const { return layout_.header; }
-    Index headerLine() const { return layout_.headerLine; }
+    Index headerLine() const { return layout_.headerLine.number; }
     Index columns() const { return layout_.columns; }
+
+    /// Says that no cell of the first column may be a name, so #7 there is a row commented out.
+    void expectNumberFirst() { numberFirst_ = true; }
 
     /// Moves to the next row, or returns false at the end. Throws if the row is ragged.
     bool next();
     Index line() const { return line_.number; }
 
-    /// A cell of the current row. Both throw if it is empty.
+    /// A cell of the current row. The last two throw if it is empty.
+    std::string_view cell(Index column) const { return cells_.at(column); }
     std::string_view word(Index column) const;
     double number(Index column);
 
@@ -135,6 +150,7 @@ public:
 
 private:
     bool nextLine();
+    bool holdsRow() const;
     double unusualNumber(Index column);
     void requireOneDecimalMark(Index column, char mark);
     std::string adviceOnFirstRow() const;
@@ -147,6 +163,8 @@ private:
 
     Line line_;
     Cells cells_;
+    bool numberFirst_ = false;
+    char usedMark_ = 0;  // the decimal mark of the cells so far
     Index rows_ = 0, leftOut_ = 0, firstLeftOut_ = 0;
 };
 

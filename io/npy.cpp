@@ -55,9 +55,9 @@ public:
             Index size = 0;
             const auto [end, error] =
                 std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
-            require(more && error == std::errc() && size >= 0 &&
-                        std::ssize(result) < NpyHeader::kMostAxes,
-                    "a shape");
+            require(more && error == std::errc() && size >= 0, "a shape");
+            if (std::ssize(result) == NpyHeader::kMostAxes)
+                fail("its shape has more axes than the limit of ", NpyHeader::kMostAxes);
             rest_.remove_prefix(end - rest_.data());
             accept("L");  // Python 2 wrote 3L
             result.push_back(size);

@@ -1,10 +1,9 @@
-// The two readers behind io/rows.h, and telling a format by its first bytes.
+// Rows from .npy and IDX, and telling a format by its first bytes. See io/rows.h.
 #include "io/rows.h"
 
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <utility>
 
 #include "io/idx.h"
 
@@ -12,10 +11,8 @@ namespace tensorf::inline linked::detail {
 
 namespace {
 
-// ---- .npy and IDX ----
-//
-// After their headers the two are alike: values of one type, of which the first axis counts the
-// rows, and the other axes are flattened.
+// After their headers .npy and IDX are alike: values of one type, of which the first axis counts
+// the rows, and the other axes are flattened.
 
 /// Converts `count` values that lie `step` bytes apart.
 using Converter = void (*)(const char* from, Index step, Index count, float* to);
@@ -101,6 +98,8 @@ private:
         if (request.csv.skipLines > 0 || request.skipColumns > 0)
             fail("--skip-lines and --skip-columns are for CSV, but this is ",
                  idx_ ? "IDX" : ".npy");
+        if (!request.labelColumn.empty())
+            fail("--label-column is for CSV, but this is ", idx_ ? "IDX" : ".npy");
         if (idx_ && shape.size() == 1 && width_ > 1)
             fail("this file holds labels, not images; images come first");
         if (request.content == RowRequest::LabelledInputs)
@@ -168,129 +167,6 @@ NpyHeader readNpyHeader(ByteStream& stream) {
     return header;
 }
 
-// ---- CSV: which columns are the inputs, and which is the label ----
-
-bool namesLabel(const std::string& name) {
-    const std::string word = simplified(name);
-    return word == "label" || word == "labels" || word == "class" || word == "target";
-}
-
-bool namesIndex(const std::string& name) {
-    const std::string word = simplified(name);
-    return word == "index" || word == "id";
-}
-
-CsvOptions optionsFor(const RowRequest& request) {
-    CsvOptions options = request.csv;
-    options.columns = request.width + request.skipColumns.value_or(0) +
-                      (request.content == RowRequest::LabelledInputs ? 1 : 0);
-    return options;
-}
-
-class CsvRows : public RowReader {
-public:
-    CsvRows(const std::shared_ptr<ByteStream>& file, const RowRequest& request)
-        : RowReader(file),
-          table_(file, optionsFor(request)),
-          labelled_(request.content == RowRequest::LabelledInputs) {
-        const Index wanted = request.width + (labelled_ ? 1 : 0);
-        first_ = request.skipColumns ? *request.skipColumns : indexColumns(wanted);
-        if (!(hasRow_ = table_.next())) fail(file->name(), ": found no rows of numbers");
-        const bool spareLabel = request.content == RowRequest::Inputs && namedLabel() >= 0 &&
-                                table_.columns() - first_ == wanted + 1;
-        if (table_.columns() - first_ != wanted && !spareLabel) rejectWidth(request, wanted);
-        if (first_ > 0 && !request.skipColumns)
-            request.csv.note(file->name() + ": left out the first " +
-                             (first_ > 1 ? std::to_string(first_) + " columns" : "column") +
-                             ", whose name marks it as no input");
-        if (labelled_ || spareLabel) findLabel(request);
-        if (request.content != RowRequest::Labels) warnOfOddInputs(request);
-    }
-
-    bool next(float* row) override {
-        if (!std::exchange(hasRow_, false) && !table_.next()) return false;
-        for (Index column = first_; column < table_.columns(); ++column) {
-            if (column == labelColumn_ && !labelled_) continue;  // it may be a word
-            const double value = table_.number(column);
-            if (!std::isfinite(float(value)))
-                table_.reject(column, cited(table_.word(column)) + " is not a finite float32");
-            if (column == labelColumn_)
-                label_ = value;
-            else
-                *row++ = float(value);
-        }
-        return true;
-    }
-
-    std::string place() const override {
-        return stream().name() + ", line " + std::to_string(table_.line());
-    }
-    double label() const override { return label_; }
-
-private:
-    /// pandas and R give the index no name, and pandas reads that back as "Unnamed: 0".
-    /// A column with a name is left out only if it is one too many.
-    Index indexColumns(Index wanted) const {
-        Index count = 0;
-        for (const std::string& name : table_.header()) {
-            const bool spare = table_.columns() - count > wanted && namesIndex(name);
-            if (!name.empty() && !name.starts_with("Unnamed: ") && !spare) break;
-            ++count;
-        }
-        return count;
-    }
-
-    /// -1 if there is none.
-    Index namedLabel() const {
-        for (Index column = first_; column < std::ssize(table_.header()); ++column)
-            if (namesLabel(table_.header()[column])) return column;
-        return -1;
-    }
-
-    void findLabel(const RowRequest& request) {
-        labelColumn_ = namedLabel();
-        if (!labelled_)
-            request.csv.note(stream().name() + ": left out the column " +
-                             cited(table_.header()[labelColumn_]));
-        if (labelColumn_ >= 0) return;
-        labelColumn_ = first_;
-        request.csv.note(stream().name() + ": no column is named label, so column " +
-                         std::to_string(first_ + 1) + " is taken for it");
-    }
-
-    /// Where an input's column is missing, an index or a label can make up the count.
-    void warnOfOddInputs(const RowRequest& request) const {
-        for (Index column = first_; column < std::ssize(table_.header()); ++column) {
-            const std::string& name = table_.header()[column];
-            if (column != labelColumn_ && (namesIndex(name) || namesLabel(name)))
-                return request.csv.note(stream().name() + ": the column " + cited(name) +
-                                        " is used as an input, since the model needs them all");
-        }
-    }
-
-    [[noreturn]] void rejectWidth(const RowRequest& request, Index wanted) const {
-        const Index found = std::max<Index>(table_.columns() - first_, 0);
-        const std::string start = place() + ": " + std::to_string(found) +
-                                  (found == 1 ? " value" : " values") +
-                                  (first_ > 0 ? " after column " + std::to_string(first_) : "");
-        if (request.content == RowRequest::Labels) fail(start, ", but a label is one number");
-        if (labelled_ && found == request.width && namedLabel() < 0)
-            fail(start, ", which the model takes, and no label; for a file without labels, such ",
-                 "as Kaggle's test.csv, use `tensorf run`");
-        const Index spare = table_.columns() - wanted;
-        fail(start, ", but the model takes ", request.width, labelled_ ? ", after a label" : "",
-             spare < 0 || spare > 2
-                 ? ""
-                 : "; if the extra ones come first, give --skip-columns " + std::to_string(spare));
-    }
-
-    CsvReader table_;
-    bool labelled_;  // whether the caller wants the labels
-    Index first_ = 0, labelColumn_ = -1;
-    bool hasRow_ = false;  // that next has not given yet
-    double label_ = 0;
-};
-
 }  // namespace
 
 std::unique_ptr<RowReader> openRows(const std::string& path, const RowRequest& request) {
@@ -310,7 +186,7 @@ std::unique_ptr<RowReader> openRows(const std::string& path, const RowRequest& r
              "spreadsheet as CSV");
     if (startsWith("\x89PNG") || startsWith("\xff\xd8\xff"))
         fail(stream->name(), ": this is a picture, which `tensorf classify` reads");
-    return std::make_unique<CsvRows>(stream, request);
+    return csvRows(stream, request);
 }
 
 }  // namespace tensorf::inline linked::detail

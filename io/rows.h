@@ -7,6 +7,9 @@
 
 namespace tensorf::inline linked::detail {
 
+/// AsIs takes the columns as they stand, whatever their names. ByName puts x2 before x10.
+enum class ColumnOrder { Auto, AsIs, ByName };
+
 struct RowRequest {
     enum Content {
         Inputs,
@@ -16,7 +19,9 @@ struct RowRequest {
     Index width = 1;  // of a row, without a label
     Content content = Inputs;
     std::optional<Index> skipColumns{};  // of a table, from the left; by default, its index
-    CsvOptions csv{};                    // all but its `columns`
+    std::string labelColumn{};           // its name, or its number from 1; by default, as names say
+    ColumnOrder order = ColumnOrder::Auto;
+    CsvOptions csv{};  // all but its `columns` and `inputs`
 };
 
 class RowReader {
@@ -32,6 +37,10 @@ public:
     virtual std::string place() const = 0;
     virtual double label() const { return 0; }
 
+    /// Where nothing says which column has the labels, label() is the first, and this the last.
+    virtual std::optional<double> otherLabel() const { return std::nullopt; }
+    virtual bool mayStartWithHeader() const { return false; }  // pandas' 0, above a single column
+
     virtual std::optional<Index> rows() const { return std::nullopt; }  // if a header says
     virtual double share() const { return stream_->share(); }           // that has been read
     virtual bool holdsPixels() const { return false; }                  // as IDX's bytes are
@@ -41,6 +50,10 @@ public:
 private:
     std::shared_ptr<ByteStream> stream_;
 };
+
+/// The reader of io/csv_rows.cpp.
+std::unique_ptr<RowReader> csvRows(const std::shared_ptr<ByteStream>& file,
+                                   const RowRequest& request);
 
 /// "-" is standard input. Throws if the rows have another width.
 std::unique_ptr<RowReader> openRows(const std::string& path, const RowRequest& request);

@@ -106,6 +106,12 @@ TEST_CASE("a number that could be read in two ways is refused") {
     CHECK_FAILS(tableIn("a;b\n1;2\n1,5;1.234,5\n"), "'1.234,5' is not a plain number");
 }
 
+TEST_CASE("an array's row that starts with # is not lost, and a remark is") {
+    const std::string table = "name,east_m,north_m,up_m,delay_ns\nA1,1,2,3,4\n";
+    CHECK(arrayIn(table + "# A2,5,6,7,8\n#moved in May\n").size() == 1);
+    CHECK_FAILS(arrayIn(table + "#2,5,6,7,8\n"), "line 3: '#2,5,6,7,8' may be a comment or a row");
+}
+
 TEST_CASE("a file that holds no table says what it is") {
     CHECK_FAILS(tableIn(""), "the file is empty");
     CHECK_FAILS(tableIn("a,b,c\n"), "found no rows of numbers");

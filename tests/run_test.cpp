@@ -70,15 +70,14 @@ TEST_CASE("run tells any format from a pipe by its content, and its floats read 
     CHECK(desk.call("echo 1.17549449e-38,0 | tensorf run model -").out == "1.1754945e-38,1\n");
 }
 
-TEST_CASE("run scales IDX's bytes as pixels, and other rows only when told, and says so") {
+TEST_CASE("run scales IDX's bytes as pixels, and asks about other rows that look like them") {
     const Desk desk;
     desk.write("images", idxFile({1, 2}, "\x0a\x06"));
     const Outcome idx = desk.call("tensorf run model images");
     CHECK(idx.out == "2,7\n");
     CHECK_CONTAINS(idx.err, "scaled as the model says: --pixels 0.5,0");
-    const Outcome table = desk.call("echo 200,6 | tensorf run model -");
-    CHECK(table.out == "194,13\n");
-    CHECK_CONTAINS(table.err, "line 1 looks like pixels");
+    desk.checkFails("echo 200,6 | tensorf run model -", "from 0 to 255, give --pixels 0.5,0;");
+    CHECK(desk.call("echo 200,6 | tensorf run model - --pixels 1").out == "194,13\n");
     CHECK(desk.call("echo 16,8 | tensorf run model - --pixels 1/4,1").out == "2,7\n");
 }
 
@@ -141,7 +140,66 @@ TEST_CASE("eval takes Kaggle's CSV, and never guesses how pixels are scaled") {
         ModelFile().replace(R"("tensorf.pixels":"{\"scale\":0.5,\"offset\":0}",)", "").bytes());
     desk.checkFails("tensorf eval train.csv --model bare", "give --pixels SCALE[,OFFSET]");
     desk.checkFails("tensorf eval train.csv --model bare", "--pixels 1 to use the values as");
+    desk.write("images", idxFile({1, 2}, "ab"));
+    desk.checkFails("tensorf run bare images", "give --pixels SCALE[,OFFSET]");
     CHECK_CONTAINS(desk.call("tensorf eval train.csv --model bare --pixels 1/255").out, "(1 of 3)");
+}
+
+TEST_CASE("pixels of another range or polarity are refused, and the advice reads them rightly") {
+    const Desk desk;
+    const auto one = [](const std::string& paper, const std::string& ink) {  // an upright stroke
+        std::string row;
+        for (int i = 0; i < 784; ++i)
+            row += (i / 28 >= 4 && i / 28 < 24 && i % 28 >= 13 && i % 28 < 16 ? ink : paper) + ",";
+        return row + "\n";
+    };
+    const std::string eval = "tensorf eval x.csv y.csv",
+                      run = "tensorf run " + shellWord(sourcePath("models/digits.safetensors")) +
+                            " x.csv";
+    const auto advised = [&](const std::string& call) {
+        const Outcome refusal = desk.call(call);
+        REQUIRE(refusal.status == 1);
+        const std::size_t at = refusal.err.find(" --pixels");
+        return desk.call(call + refusal.err.substr(at, refusal.err.find_first_of(";\n", at) - at))
+            .out;
+    };
+    desk.write("y.csv", "1\n");
+    desk.write("x.csv", one("0", "255"));
+    CHECK_CONTAINS(desk.call(eval).out, "(1 of 1)");
+    desk.write("x.csv", one("0", "1"));
+    const Outcome plain = desk.call(run);
+    REQUIRE(plain.status == 0);
+    CHECK_CONTAINS(advised(eval), "(1 of 1)");
+
+    for (const auto& [paper, ink] :
+         {std::pair{"255", "0"}, {"1", "0"}, {"0", "16"}, {"-1", "1"}, {"0", "65535"}}) {
+        CAPTURE(std::string(paper) + " " + ink);
+        desk.write("x.csv", one(paper, ink));
+        CHECK_CONTAINS(advised(eval), "(1 of 1)");
+        CHECK(std::stod(advised(run)) == doctest::Approx(std::stod(plain.out)).epsilon(1e-3));
+    }
+}
+
+TEST_CASE("eval tells a header of 0 from a label of 0 by the count of the images") {
+    const Desk desk;
+    desk.write("x.csv", "200,0\n0,9\n0,9\n200,0\n");  // the classes 0, 1, 1 and 0
+    for (const char* labels : {"0\n1\n1\n0\n", "0\n0\n1\n1\n0\n"}) {
+        desk.write("y.csv", labels);
+        CHECK_CONTAINS(desk.call("tensorf eval x.csv y.csv --model model").out, "(4 of 4)");
+        CHECK_CONTAINS(desk.call("tensorf eval x.csv y.csv --model model --limit 2").out,
+                       "(2 of 2)");
+    }
+    desk.write("y.csv", "0\n0\n1\n1\n0\n1\n");
+    desk.checkFails("tensorf eval x.csv y.csv --model model", "x.csv has ended before this row");
+}
+
+TEST_CASE("eval asks where the labels are if the last column may hold them") {
+    const Desk desk;
+    desk.write("last.csv", "0,9,1\n1,0,0\n0,8,1\n");
+    const std::string eval = "tensorf eval last.csv --model model";
+    desk.checkFails(eval, "give --label-column first or --label-column last");
+    CHECK_CONTAINS(desk.call(eval + " --label-column last --pixels 2").out, "(3 of 3)");
+    desk.checkFails("echo 200,0,0 | tensorf eval - --model model", "give --label-column last");
 }
 
 TEST_CASE("an installed command finds its model in the share folder beside it") {
@@ -152,7 +210,8 @@ TEST_CASE("an installed command finds its model in the share folder beside it") 
     CHECK_CONTAINS(desk.call("echo 0,200,0 | bin/tensorf eval -").out, "(1 of 1)");
 }
 
-TEST_CASE("a bare state dict runs with --activation, and classify takes its softmax as it is") {
+TEST_CASE(
+    "a bare state dict runs with --activation, and classify takes its probabilities as they are") {
     const Desk desk;
     ModelFile file;  // 784 inputs that count for nothing, and biases of 0 and log 3
     file.header = R"({"fc.weight":{"dtype":"F32","shape":[2,784],"data_offsets":[0,6272]},)"
@@ -164,6 +223,8 @@ TEST_CASE("a bare state dict runs with --activation, and classify takes its soft
     for (const char* activation : {"none,", "softmax,", "log_softmax,"})
         CHECK_CONTAINS(desk.call(call + " --pixels 1 --activation " + activation).out,
                        ": 1 (75.0 %)");
+    desk.write("dict", file.set(1569, std::log(9.0f)).set(1568, 1).bytes());  // 9 / (9 + 1)
+    CHECK_CONTAINS(desk.call(call + " --pixels 1 --activation sigmoid,").out, ": 1 (90.0 %)");
     desk.checkFails(call + " --activation none,", "give --pixels");
 }
 

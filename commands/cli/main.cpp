@@ -128,6 +128,18 @@ void addTableOptions(CLI::App& command, RowRequest& table) {
     addChoice(command, "--decimal", table.csv.decimalMark,
               {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
               "Its decimal mark; given one, the other may group thousands");
+    addChoice(
+        command, "--hash-lines", table.csv.hashLines,
+        {{"auto", HashLines::Auto}, {"comments", HashLines::Comments}, {"rows", HashLines::Rows}},
+        "What its lines such as #1002,3,4 are");
+    addChoice(command, "--columns", table.order,
+              {{"auto", ColumnOrder::Auto},
+               {"as-is", ColumnOrder::AsIs},
+               {"by-name", ColumnOrder::ByName}},
+              "Take its inputs as they stand, whatever their names, or put x2 before x10");
+    addFile(command, "--label-column", table.labelColumn,
+            "Its column of labels, which is no input: a name, a number from 1, first or last")
+        ->type_name("COLUMN");
 }
 
 CLI::App& addRun(CLI::App& app, std::string& input, std::string& output, RowRequest& table,
