@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 #include <cstdlib>
 
@@ -223,24 +224,41 @@ int channelsToAskFor(const Format& format, const Dimensions& size) {
     return format.name == "JPEG" && size.channels == 3 ? 4 : kAsStored;
 }
 
-/// stb keeps the high byte of a 16-bit value. Some programs store 8-bit values in 16 bits without
-/// scaling them, and then the picture is in the low bytes.
-void useLowBytesIfBlack(Picture& picture, std::string_view file) {
-    const auto* data = reinterpret_cast<const stbi_uc*>(file.data());
-    const int size = int(std::min<std::size_t>(file.size(), INT_MAX));
-    const std::size_t count = std::size_t(picture.width) * picture.height * picture.channels;
-    if (!stbi_is_16_bit_from_memory(data, size)) return;
-    if (std::any_of(picture.pixels.get(), picture.pixels.get() + count,
-                    [](auto v) { return v != 0; }))
-        return;
+/// How many bits the channels from `first` up to `end` use. A value counts only as far as the one
+/// to its left or above it bears it out, since a sensor's stuck pixel may have all bits set.
+int depthOf(const stbi_us* values, const Picture& picture, int first, int end) {
+    const Index pixel = picture.channels, row = pixel * picture.width;
+    stbi_us largest = 0, largestInPair = 0;
+    for (Index at = 0; at < row * picture.height; at += pixel)
+        for (Index i = at + first; i < at + end; ++i) {
+            const stbi_us left = at >= pixel ? values[i - pixel] : 0;
+            const stbi_us above = at >= row ? values[i - row] : 0;
+            largest = std::max(largest, values[i]);
+            largestInPair = std::max(largestInPair, std::min(values[i], std::max(left, above)));
+        }
+    return int(std::bit_width(largestInPair > 0 ? largestInPair : largest));
+}
 
-    int width = 0, height = 0, stored = 0;
-    const std::shared_ptr<stbi_us> values(
-        stbi_load_16_from_memory(data, size, &width, &height, &stored, picture.channels),
-        stbi_image_free);
-    if (!values) return;
-    const auto bytes = std::make_shared<Bytes>(values.get(), values.get() + count);
-    picture.pixels = {bytes, bytes->data()};
+/// Cameras and scanners put 10, 12 or 14 bits in a 16-bit PNG without scaling them, so the high
+/// byte may be nearly black. This keeps the highest 8 bits that are in use, in the same memory.
+stbi_uc* narrowToBytes(stbi_us* values, const Picture& picture) {
+    const int colours = picture.channels - picture.hasAlpha;
+    const int colourDepth = depthOf(values, picture, 0, colours);
+    const int alphaDepth = depthOf(values, picture, colours, picture.channels);
+
+    auto* bytes = reinterpret_cast<stbi_uc*>(values);
+    const Index count = Index(picture.width) * picture.height * picture.channels;
+    for (Index at = 0; at < count; at += picture.channels)
+        for (int channel = 0; channel < picture.channels; ++channel) {
+            const int depth = channel < colours ? colourDepth : alphaDepth;
+            bytes[at + channel] = stbi_uc(std::min((values[at + channel] << 8) >> depth, 255));
+        }
+    return bytes;
+}
+
+bool hasSixteenBits(const Format& format, std::string_view file) {
+    constexpr std::size_t kDepthAt = 24;
+    return format.name == "PNG" && file.size() > kDepthAt && file[kDepthAt] == 16;
 }
 
 Picture decode(const std::string& path, const Format& format, std::string_view file, int asked) {
@@ -248,11 +266,16 @@ Picture decode(const std::string& path, const Format& format, std::string_view f
     Source source{file};
     Picture picture;
     int stored = 0;
-    picture.pixels.reset(stbi_load_from_callbacks(&kCallbacks, &source, &picture.width,
-                                                  &picture.height, &stored, asked),
-                         stbi_image_free);
-    picture.channels = std::max(stored, asked);
-    picture.hasAlpha = stored % 2 == 0;
+    const auto loadWith = [&](auto load) {
+        auto* values = load(&kCallbacks, &source, &picture.width, &picture.height, &stored, asked);
+        picture.channels = std::max(stored, asked);
+        picture.hasAlpha = stored % 2 == 0;
+        return values;
+    };
+    if (!hasSixteenBits(format, file))
+        picture.pixels.reset(loadWith(stbi_load_from_callbacks), stbi_image_free);
+    else if (stbi_us* values = loadWith(stbi_load_16_from_callbacks))
+        picture.pixels.reset(narrowToBytes(values, picture), stbi_image_free);
 
     const bool endedInsidePngData = !picture.pixels && stbComplaint() == "outofdata";
     if (source.ranOut || endedInsidePngData) failCutShort(path, format, file.size());
@@ -285,7 +308,6 @@ Picture loadPicture(const std::string& path) {
     stbMemory = {.mostGrowth = std::size_t(2 * std::max(std::ssize(file), rows) + kSpareBytes)};
 
     Picture picture = decode(path, format, file, channelsToAskFor(format, size));
-    useLowBytesIfBlack(picture, file);
     picture.orientation = readOrientation(file);
     return picture;
 }

@@ -59,12 +59,23 @@ std::string smallGif() {
     return "GIF89a\x01\0\x01\0\x80\0\0rgbxyz,\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0;"s;
 }
 
-/// Three grey pixels of 16 bits, stored without compression. stb does not check the checksums.
-std::string deepPng(const std::string& values) {
+/// One row of up to 60 values of 16 bits, stored without compression. stb ignores the checksums.
+std::string deepPng(const std::vector<int>& values, int channels = 1) {
+    constexpr char kColourTypes[] = {0, 4, 2, 6};  // grey, with alpha, RGB, with alpha
     const std::string checksum(4, '\0');
-    return "\x89PNG\r\n\x1A\n\0\0\0\x0DIHDR\0\0\0\x03\0\0\0\x01\x10\0\0\0\0"s + checksum +
-           "\0\0\0\x12IDAT\x78\x01\x01\x07\0\xF8\xFF\0"s + values + checksum + checksum +
-           "\0\0\0\0IEND"s + checksum;
+    std::string row(1, '\0');
+    for (const int value : values) row += {char(value >> 8), char(value)};
+    const auto size = char(row.size());
+    return "\x89PNG\r\n\x1A\n\0\0\0\x0DIHDR\0\0\0"s + char(std::ssize(values) / channels) +
+           "\0\0\0\x01\x10"s + kColourTypes[channels - 1] + "\0\0\0"s + checksum + "\0\0\0"s +
+           char(size + 11) + "IDAT\x78\x01\x01" + size + '\0' + char(~size) + '\xFF' + row +
+           checksum + checksum + "\0\0\0\0IEND"s + checksum;
+}
+
+std::vector<int> narrowed(const std::vector<int>& values, int channels = 1) {
+    const TempFolder folder;
+    const Picture picture = loadPicture(folder.write("deep.png", deepPng(values, channels)));
+    return {picture.pixels.get(), picture.pixels.get() + values.size()};
 }
 
 std::string firstPixel(const Picture& picture) {
@@ -92,10 +103,21 @@ TEST_CASE("PNG of every depth, palette, interlace and transparency decodes as in
     }
 }
 
-TEST_CASE("a 16-bit PNG gives its high bytes, or its low bytes if no value is above 255") {
-    const TempFolder folder;
-    CHECK(firstPixel(loadPicture(folder.write("full.png", deepPng("\0xbycz"s)))) == "\0bc"s);
-    CHECK(firstPixel(loadPicture(folder.write("low.png", deepPng("\0x\0y\0z"s)))) == "xyz");
+TEST_CASE("a 16-bit PNG gives the same bytes, however many of its bits are in use") {
+    for (int spare = 0; spare <= 8; ++spare)
+        CHECK(narrowed({30 << spare, 200 << spare, 250 << spare}) == std::vector{30, 200, 250});
+    CHECK(narrowed({1, 15, 15}) == std::vector{16, 240, 240});
+    CHECK(narrowed({0, 0, 0}) == std::vector{0, 0, 0});
+}
+
+TEST_CASE("a stuck pixel does not darken a 10-bit picture") {
+    CHECK(narrowed({120, 1000, 1000, 65535, 800}) == std::vector{30, 250, 250, 255, 200});
+}
+
+TEST_CASE("the colours of a 16-bit PNG share one depth, and its alpha has its own") {
+    CHECK(narrowed({4000, 1600, 160, 65535, 4000, 800, 16, 32768}, 4) ==
+          std::vector{250, 100, 10, 255, 250, 50, 1, 128});
+    CHECK(narrowed({51200, 255, 51200, 128}, 2) == std::vector{200, 255, 200, 128});
 }
 
 TEST_CASE("a colour JPEG has its size and its orientation, and is opaque") {
@@ -174,7 +196,7 @@ TEST_CASE("a header that claims more pixels than its file can hold is refused") 
 TEST_CASE("a PNG of three pixels whose data unpacks to megabytes is refused") {
     // gzip's own 10 bytes of header give way to zlib's two.
     const std::string data = "\x78\x9C" + shell("head -c 8000000 /dev/zero | gzip").out.substr(10);
-    std::string png = deepPng("abcdef"), length = littleEndian(int(data.size()));
+    std::string png = deepPng({1, 2, 3}), length = littleEndian(int(data.size()));
     std::reverse(length.begin(), length.end());
     png.replace(png.find("IDAT") - 4, 8 + 0x12, length + "IDAT" + data);
     CHECK_CONTAINS(complaintAbout(png), "far more data than its pixels need");
