@@ -1,6 +1,6 @@
 // Measures the ink, erases the paper's printed lines, splits the rest into connected blots, takes
-// the one that looks most like a pen stroke, and adds those near it, unless it is a frame. See
-// mark.h.
+// the one that looks most like a pen stroke, and adds those near it, unless it is a frame or an
+// underline. See mark.h.
 
 #include "io/digit/mark.h"
 
@@ -418,6 +418,10 @@ constexpr float kMinFramedHeight = 0.3f;    // of the frame's
 constexpr float kMinFramedElongation = 4;   // above an oval dot, below a bold 1
 constexpr float kMinFramedContrast = 0.2f;  // of the frame's: pencil in a printed box
 
+// What tells an underline from the base of a 2 where the pen skipped.
+constexpr float kMinDashFlatness = 2.5f;  // width over height, which allows a slope of 20 degrees
+constexpr float kMaxSkip = 0.12f;         // of the digit's height, from a stroke to its sequel
+
 float square(float x) { return x * x; }
 
 /// The amount of ink in the heart of the strokes: a quarter of their pixels reach it.
@@ -480,7 +484,7 @@ std::vector<Blot> candidatesIn(const Ink& ink, const Plane& grey) {
 }
 
 /// Each blot that joins makes the digit larger, which may bring others within reach.
-Blot gatherDigit(std::vector<Blot> blots) {
+Blot gather(std::vector<Blot> blots) {
     Blot digit = std::move(blots.front());
     blots.erase(blots.begin());
     while (true) {
@@ -489,6 +493,38 @@ Blot gatherDigit(std::vector<Blot> blots) {
         digit.absorb(*next);
         blots.erase(next);
     }
+}
+
+bool isDash(const Blot& blot) {
+    return float(blot.box.width()) >= kMinDashFlatness * float(blot.box.height());
+}
+
+/// An underline lies below the digit, and neither of its ends takes up one of the digit's strokes.
+bool underlines(const Blot& line, const Blot& digit) {
+    const float skip = kMaxSkip * float(digit.box.height());
+    const bool isBelow = float(line.box.top + line.box.bottom) / 2 > float(digit.box.bottom) - skip;
+    if (!isDash(line) || !isBelow) return false;
+    if (line.box.right < digit.box.left || line.box.left > digit.box.right) return false;
+
+    const auto [left, right] = std::ranges::minmax(line.points, {}, &Pixel::x);
+    const auto isNear = [&](Pixel end) {
+        return std::ranges::any_of(digit.points, [&](Pixel point) {
+            return std::hypot(float(point.x - end.x), float(point.y - end.y)) < skip;
+        });
+    };
+    return !isNear(left) && !isNear(right);
+}
+
+/// A dash may be the bar of a 5 or an underline. The other strokes show which.
+Blot gatherDigit(std::vector<Blot> blots) {
+    std::vector<Blot> others;
+    std::ranges::remove_copy_if(blots, std::back_inserter(others), isDash);
+    if (!others.empty() && others.size() < blots.size()) {
+        const Blot body = gather(std::move(others));
+        if (body.contrast() >= kMinLikeness * blots.front().contrast())
+            std::erase_if(blots, [&](const Blot& blot) { return underlines(blot, body); });
+    }
+    return gather(std::move(blots));
 }
 
 bool looksWritten(const Blot& digit) {

@@ -3,13 +3,16 @@
 //   plane.cpp  a small upright view of the picture
 //   mark.cpp   how much ink each pixel holds, without the paper, its shadows and its printed lines;
 //              and the strokes of the digit, without specks and borders
+//   colour.cpp the same where there is no paper, for ink of one colour over a photo
 //   here       those steps for dark and light, thin and thick ink, of which the best reading wins;
 //              and then its strokes at MNIST's width, size and position
 
 #include <cmath>
 
 #include "io/digit.h"
+#include "io/digit/colour.h"
 #include "io/digit/mark.h"
+#include "io/digit/underline.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -90,6 +93,10 @@ std::optional<Mark> findDarkOrLightMark(std::vector<Plane> colours) {
     return better(std::move(dark), std::move(light));
 }
 
+std::optional<Mark> findMarkOnPaperOrPhoto(const std::vector<Plane>& colours) {
+    return reconsiderByColour(findDarkOrLightMark(colours), colours);
+}
+
 /// Whether what is opaque is a sheet to write on, and not the writing itself.
 bool isSheet(const Plane& alpha) {
     constexpr float kWidestStroke = 0.3f;  // of the long side; a square or a disc measures over 0.5
@@ -100,9 +107,9 @@ bool isSheet(const Plane& alpha) {
 }
 
 std::optional<Mark> findMarkInView(const Preview& view) {
-    if (!view.alpha) return findDarkOrLightMark(view.colours);
+    if (!view.alpha) return findMarkOnPaperOrPhoto(view.colours);
     if (isSheet(*view.alpha))
-        if (std::optional<Mark> mark = findDarkOrLightMark(view.colours)) return mark;
+        if (std::optional<Mark> mark = findMarkOnPaperOrPhoto(view.colours)) return mark;
     return findDarkOrLightMark({*view.alpha});
 }
 
@@ -185,7 +192,7 @@ Pixel centreOfMass(const Plane& ink) {
 }
 
 std::optional<Plane> inMnistForm(const Mark& mark) {
-    const Plane strokes = withMnistStrokes(mark.ink);
+    const Plane strokes = withMnistStrokes(withoutUnderline(mark.ink));
     const Rect bounds = boundsOf(strokes, kVisibleInk);
     if (bounds.width() == 0) return std::nullopt;
 
