@@ -1,10 +1,11 @@
 """Trains the shipped digit reader, 784-256-128-10, on MNIST.
 
-    python3 models/train.py [MNIST_FOLDER] [-o models/digits.safetensors]
+    python3 models/train.py [MNIST_FOLDER] [-o models/digits.safetensors] [--device cuda]
 
 A network this small knows nothing of shape, so every epoch shows it each digit newly turned,
-stretched, wobbled and thickened. Settings are judged on a validation split of the training set;
-the test set is opened only with --test, after the model is written. Read model_file.py next.
+stretched, wobbled and thickened, and pen.py adds the shapes that MNIST lacks. Settings are judged
+on a validation split of the training set; the test set is opened only with --test, after the model
+is written. Read model_file.py next.
 """
 
 import argparse
@@ -17,21 +18,22 @@ from itertools import pairwise
 from pathlib import Path
 
 import model_file
+import pen
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SIDE = 28
+SIDE = pen.SIDE
 WIDTHS = (SIDE * SIDE, 256, 128, 10)
 PIXELS = model_file.PixelScaling(1 / 255)  # paper stays zero, which the fast kernel skips
 
 SEED = 1
 VALIDATION_SIZE = 5000  # measures an accuracy near 99 % to about a tenth of a point
-EPOCHS = 100
-BATCH = 256
-PEAK_LEARNING_RATE = 4e-3
-WEIGHT_DECAY = 0.05
-SPARSITY_PENALTY = 0.3  # on the mean hidden value: the fast kernel skips hidden zeros too
+EPOCHS = 600
+BATCH = 1024
+PEAK_LEARNING_RATE = 8e-3
+WEIGHT_DECAY = 0.1
+SPARSITY_PENALTY = 0.5  # on the mean hidden value: the fast kernel skips hidden zeros too
 
 # The largest distortions, which leave a digit legible. Lengths are in pixels.
 MAX_TURN = math.radians(12)
@@ -47,6 +49,9 @@ MAX_WIDTH_CHANGE = 0.5  # the most that keeps darker greys darker
 UPSTROKE_COPIES = 2500
 UPSTROKE_LENGTHS = (4.0, 12.0)
 UPSTROKE_ANGLES = (math.radians(25), math.radians(58))  # from straight down; a 7's bar is near 90
+
+DRAWN_PER_DIGIT = 1500
+UNDERLINED_COPIES = 2500
 
 CHECK_ROWS = 4
 CHECK_STEPS = 500
@@ -80,6 +85,10 @@ class Digits:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __add__(self, other: "Digits") -> "Digits":
+        images = torch.cat([self.images, other.images])
+        return Digits(images, torch.cat([self.labels, other.labels]))
+
 
 def read_idx(path: Path) -> Tensor:
     """An IDX file of bytes is 0, 0, 8, the rank, a big-endian size for each axis, the values."""
@@ -90,8 +99,9 @@ def read_idx(path: Path) -> Tensor:
 
 
 def read_digits(folder: Path, part: str) -> Digits:
-    pixels = read_idx(folder / f"{part}-images-idx3-ubyte.gz").unsqueeze(1)
-    labels = read_idx(folder / f"{part}-labels-idx1-ubyte.gz")
+    device = torch.get_default_device()
+    pixels = read_idx(folder / f"{part}-images-idx3-ubyte.gz").unsqueeze(1).to(device)
+    labels = read_idx(folder / f"{part}-labels-idx1-ubyte.gz").to(device)
     return Digits(pixels * PIXELS.scale + PIXELS.offset, labels.long())
 
 
@@ -144,10 +154,25 @@ def with_upstroke(one: Tensor) -> Tensor:
     return ink.reshape(SIDE, SIDE).roll((int(shift[0]), int(shift[1])), dims=(0, 1))
 
 
-def add_ones_with_upstrokes(digits: Digits) -> Digits:
+def ones_with_upstrokes(digits: Digits) -> Digits:
     ones = digits[(digits.labels == 1).nonzero().flatten()[:UPSTROKE_COPIES]]
     copies = torch.stack([with_upstroke(image[0]) for image in ones.images]).unsqueeze(1)
-    return Digits(torch.cat([digits.images, copies]), torch.cat([digits.labels, ones.labels]))
+    return Digits(copies, ones.labels)
+
+
+def drawn_digits() -> Digits:
+    images, labels = [], []
+    for digit, shapes in enumerate(pen.SHAPES):
+        for shape in shapes:
+            images.append(pen.draw(shape, DRAWN_PER_DIGIT // len(shapes)))
+            labels.append(torch.full((len(images[-1]),), digit))
+    return Digits(torch.cat(images), torch.cat(labels))
+
+
+def with_other_hands(mnist: Digits) -> Digits:
+    digits = mnist + ones_with_upstrokes(mnist) + drawn_digits()
+    some = digits[torch.randperm(len(digits))[:UNDERLINED_COPIES]]
+    return digits + Digits(pen.underline(some.images), some.labels)
 
 
 class Network(nn.Module):
@@ -190,11 +215,11 @@ def train(training: Digits, validation: Digits, epochs: int) -> list[Layer]:
     interpolation = interpolation_matrix()
 
     for epoch in range(1, epochs + 1):
-        for rows in torch.randperm(len(training))[: batches * BATCH].reshape(batches, BATCH):
-            batch = training[rows]
-            x = vary_stroke_width(warp(batch.images, interpolation)).flatten(1)
+        shuffled = training[torch.randperm(len(training))[: batches * BATCH]]
+        inputs = vary_stroke_width(warp(shuffled.images, interpolation)).flatten(1)
+        for x, labels in zip(inputs.split(BATCH), shuffled.labels.split(BATCH), strict=True):
             optimiser.zero_grad()
-            torch.autograd.backward(network.loss(x, batch.labels))
+            torch.autograd.backward(network.loss(x, labels))
             optimiser.step()
             schedule.step()
         print(f"epoch {epoch}: validation {score(network.layers(), validation)}", file=sys.stderr)
@@ -229,14 +254,18 @@ def choose_check_inputs(layers: list[Layer]) -> Tensor:
     return x.detach()
 
 
+def as_array(tensor: Tensor) -> model_file.Array:
+    return tensor.cpu().numpy()
+
+
 def save(path: Path, layers: list[Layer]) -> None:
     x = choose_check_inputs(layers)
     stored = [
-        model_file.Layer("linear", layer.weight.numpy(), layer.bias.numpy(), layer.activation)
+        model_file.Layer("linear", as_array(layer.weight), as_array(layer.bias), layer.activation)
         for layer in layers
     ]
     source = f"PyTorch {torch.__version__}"
-    model = model_file.Model(stored, x.numpy(), forward(layers, x).numpy(), source, PIXELS)
+    model = model_file.Model(stored, as_array(x), as_array(forward(layers, x)), source, PIXELS)
     model_file.write_model(path, model)
 
 
@@ -247,6 +276,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("-o", "--output", type=Path, default="models/digits.safetensors")
     parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--test", action="store_true", help="score the result on the test set")
     arguments = parser.parse_args()
     if not (arguments.mnist / "train-images-idx3-ubyte.gz").is_file():
@@ -255,18 +285,21 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no folder {arguments.output.parent} to write the model in")
     if arguments.epochs < 1:
         parser.error("--epochs must be at least 1")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("this PyTorch finds no GPU; leave out --device cuda")
     return arguments
 
 
 def main() -> None:
     arguments = parse_arguments()
+    torch.set_default_device(arguments.device)
     torch.manual_seed(SEED)
     torch.set_num_threads(1)  # the order of a sum, and so the last bits, depend on the threads
 
     digits = read_digits(arguments.mnist, "train")
     order = torch.randperm(len(digits))
     validation, training = digits[order[:VALIDATION_SIZE]], digits[order[VALIDATION_SIZE:]]
-    layers = train(add_ones_with_upstrokes(training), validation, arguments.epochs)
+    layers = train(with_other_hands(training), validation, arguments.epochs)
     save(arguments.output, layers)
 
     print(f"{arguments.output}: validation {score(layers, validation)}")
