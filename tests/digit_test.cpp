@@ -11,6 +11,7 @@
 #include <random>
 
 #include "io/digit/plane.h"
+#include "io/idx.h"
 #include "io/model.h"
 #include "tests/support.h"
 
@@ -103,6 +104,28 @@ Scene noisy(const Scene& scene) {
     };
 }
 
+/// Patches of earthy colours, light and dark, with sharp edges, as a photo of a forest floor has.
+Scene busy() {
+    return noisy([](float x, float y) {
+        const auto patch = [](float along) { return std::uint32_t((along + 400) / 13); };
+        std::minstd_rand random(2654435761U * (patch(x + 0.4f * y) * 97 + patch(y - 0.3f * x)));
+        const auto light = float(30 + random() % 190);
+        return Colour{light + float(random() % 30), light + float(random() % 30), light, 255};
+    });
+}
+
+/// Straight strokes of a pen, each from (x, y) to (x, y).
+Scene stroked(const Scene& paper, const std::vector<std::array<float, 4>>& strokes) {
+    return painted(paper, kPen, [=](float x, float y) {
+        return std::ranges::any_of(strokes, [&](const std::array<float, 4>& ends) {
+            const float u = x - ends[0], v = y - ends[1];
+            const float du = ends[2] - ends[0], dv = ends[3] - ends[1];
+            const float along = std::clamp((u * du + v * dv) / (du * du + dv * dv), 0.0f, 1.0f);
+            return std::hypot(u - along * du, v - along * dv) <= 2.5f;
+        });
+    });
+}
+
 std::optional<Tensorf<2>> digitIn(const Scene& scene, int width = 200, int height = 200) {
     return findDigit(render(width, height, scene));
 }
@@ -129,6 +152,16 @@ bool showsRing(const std::optional<Tensorf<2>>& image) {
     return inked(14, 6) && inked(14, 22) && wall(-1) && wall(1);
 }
 
+/// -1 if there is no image.
+Index shippedReadingOf(const std::optional<Tensorf<2>>& image) {
+    static const Mlp kNet = loadMlp(sourcePath("models/digits.safetensors"));
+    if (!image) return -1;
+    Tensorf<2> x(1, 784), y(1, 10);
+    std::transform(image->data(), image->data() + 784, x.data(), [](float p) { return p / 255; });
+    kNet.forward(x, y);
+    return std::max_element(y.data(), y.data() + 10) - y.data();
+}
+
 struct Reading {
     int pictures = 0;
     std::vector<std::string> misread;
@@ -136,21 +169,13 @@ struct Reading {
 
 /// Each picture's name starts with its digit.
 Reading readPicturesIn(const std::string& folder) {
-    const Mlp net = loadMlp(sourcePath("models/digits.safetensors"));
-    Tensorf<2> x(1, 784), y(1, 10);
     Reading reading;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
         const std::filesystem::path& path = entry.path();
         if (path.extension() != ".png" && path.extension() != ".jpg") continue;
         ++reading.pictures;
-        const auto image = findDigit(loadPicture(path));
-        if (image) {
-            std::transform(image->data(), image->data() + 784, x.data(),
-                           [](float p) { return p / 255; });
-            net.forward(x, y);
-        }
-        const auto label = std::max_element(y.data(), y.data() + 10) - y.data();
-        if (!image || '0' + label != path.filename().string()[0]) reading.misread.push_back(path);
+        if ('0' + shippedReadingOf(findDigit(loadPicture(path))) != path.filename().string()[0])
+            reading.misread.push_back(path);
     }
     return reading;
 }
@@ -182,6 +207,17 @@ TEST_CASE("a shadow darker than the pencil is not ink, and neither is noise") {
 
 TEST_CASE("the lines of squared paper are erased, and the pencil that crosses them is not") {
     CHECK(showsSeven(digitIn(written(squared(flat(kPaper)), kPencil))));
+}
+
+TEST_CASE("coloured ink is found over a busy photo") {
+    for (const Colour ink : {Colour{220, 30, 30, 255}, Colour{30, 60, 230, 255}})
+        CHECK(showsSeven(digitIn(written(busy(), ink, {.pen = 7}))));
+}
+
+TEST_CASE("a line under the digit is left out, whether or not the two touch") {
+    const Scene seven = written(flat(kPaper), kPen);
+    for (const float y : {161.0f, 170.0f})
+        CHECK(showsSeven(digitIn(stroked(seven, {{45, y + 2, 165, y - 2}}))));
 }
 
 TEST_CASE("ink on transparency is found, dark or light, whatever colour the clear pixels store") {
@@ -282,6 +318,38 @@ TEST_CASE("a picture one pixel wide or high has no digit") {
     CHECK_FALSE(digitIn(flat(kPaper), 1, 1));
     CHECK_FALSE(digitIn(noisy(flat(kPaper)), 900, 1));
     CHECK_FALSE(digitIn(noisy(flat(kPaper)), 1, 900));
+}
+
+TEST_CASE("a 4 may be shaped like a flag, and the foot of a 1 or a 2 is no underline") {
+    const auto read = [](const std::vector<std::array<float, 4>>& strokes) {
+        return shippedReadingOf(digitIn(stroked(flat(kPaper), strokes)));
+    };
+    CHECK(read({{125, 165, 128, 35}, {128, 35, 62, 100}, {62, 100, 126, 102}}) == 4);
+    CHECK(read({{75, 65, 102, 38}, {102, 38, 100, 162}, {65, 162, 135, 162}}) == 1);
+    CHECK(read({{65, 62, 98, 38}, {98, 38, 130, 65}, {130, 65, 62, 162}, {62, 162, 150, 160}}) ==
+          2);
+}
+
+TEST_CASE("MNIST's broad digits are read alike on plain paper, on grainy paper and over a photo") {
+    const auto mnist = needData("mnist");
+    if (!mnist) return;
+    const auto images = loadIdxImages(*mnist + "/t10k-images-idx3-ubyte.gz");
+    constexpr int kLabels[]{7, 2, 1, 0, 4, 1, 4, 9, 5, 9, 0, 6, 9, 0, 1, 5, 9, 7, 3, 4};
+    const std::pair<Scene, Colour> cases[]{
+        {flat(kWhite), kBlack}, {noisy(flat(kPaper)), kBlack}, {busy(), {220, 30, 30, 255}}};
+    for (const auto& [paper, pen] : cases) {
+        int right = 0;
+        for (Index i = 0; i < std::ssize(kLabels); ++i) {
+            const Scene scene = [&, &under = paper, &ink = pen](float x, float y) {
+                const float amount = float(images(i, Index(y) / 4 * 28 + Index(x) / 4)) / 255;
+                Colour colour = under(x, y);
+                for (int n = 0; n < 3; ++n) colour[n] = std::lerp(colour[n], ink[n], amount);
+                return colour;
+            };
+            right += shippedReadingOf(digitIn(scene, 112, 112)) == kLabels[i];
+        }
+        CHECK(right >= 19);
+    }
 }
 
 TEST_CASE("the shipped network reads all ten sample pictures, and their small copies") {

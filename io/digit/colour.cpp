@@ -23,7 +23,9 @@ constexpr int kTolerances[] = {25, 60};
 using Colour = std::array<float, 3>;  // red, green, blue
 
 Colour colourAt(const std::vector<Plane>& colours, std::size_t i) {
-    const auto primary = [&](std::size_t n) { return float(colours[n % colours.size()].pixels[i]); };
+    const auto primary = [&](std::size_t n) {
+        return float(colours[n % colours.size()].pixels[i]);
+    };
     return {primary(0), primary(1), primary(2)};
 }
 
@@ -33,7 +35,9 @@ float distance(const Colour& a, const Colour& b) {
     return std::sqrt((red * red + green * green + blue * blue) / 3);
 }
 
-float vividness(const Colour& colour) { return std::ranges::max(colour) - std::ranges::min(colour); }
+float vividness(const Colour& colour) {
+    return std::ranges::max(colour) - std::ranges::min(colour);
+}
 
 /// (height, width): by how much each pixel is darker or lighter than all around it.
 std::vector<int> prominence(const std::vector<Plane>& colours) {
@@ -60,7 +64,8 @@ std::vector<Colour> penColours(const std::vector<Plane>& colours) {
         if (prominences[i] == 0) continue;
         const Colour colour = colourAt(colours, i);
         std::size_t bin = 0;
-        for (const float primary : colour) bin = bin * kLevels + std::size_t(primary) * kLevels / 256;
+        for (const float primary : colour)
+            bin = bin * kLevels + std::size_t(primary) * kLevels / 256;
         const float vote = float(prominences[i]) * (vividness(colour) + kGreyVote);
 
         auto& [mean, votes] = candidates[bin];
@@ -96,7 +101,7 @@ Ink inkWithin(int tolerance, Plane distances) {
 // ---- Choosing among the readings ----
 
 constexpr int kEdgeStep = 8;          // grey levels over two pixels: more than grain or a shadow
-constexpr float kBusyShare = 0.07f;   // of the pixels; a digit's own edges are seldom as many
+constexpr float kBusyShare = 0.07f;   // of the pixels
 constexpr float kPhotoShare = 0.04f;  // the same, without thin lines
 constexpr int kLinesPerView = 40;     // the view's long side over half the widest thin line
 
@@ -104,20 +109,32 @@ constexpr float kMinHeight = 0.15f;  // of the view's: smaller shapes abound in 
 constexpr float kVivid = 60;         // the vividness that counts as twice the contrast
 constexpr float kPaperBonus = 2;     // where there is paper, its reading keeps faint strokes
 
-float shareOfEdges(const Plane& grey) {
-    int edges = 0;
+/// Among the pixels outside the digit's box.
+float shareOfEdges(const Plane& grey, const Rect& digit) {
+    int edges = 0, pixels = 0;
     for (int y = 2; y < grey.height; ++y)
-        for (int x = 2; x < grey.width; ++x)
+        for (int x = 2; x < grey.width; ++x) {
+            if (x >= digit.left && x < digit.right && y >= digit.top && y < digit.bottom) continue;
+            ++pixels;
             edges += std::max(std::abs(grey.at(x, y) - grey.at(x - 2, y)),
                               std::abs(grey.at(x, y) - grey.at(x, y - 2))) >= kEdgeStep;
-    return float(edges) / float(grey.pixels.size());
+        }
+    return float(edges) / float(std::max(pixels, 1));
+}
+
+/// Whether half of the view is of one grey.
+bool isMostlyBare(Plane grey) {
+    const auto middle = grey.pixels.begin() + std::ssize(grey.pixels) / 2;
+    std::ranges::nth_element(grey.pixels, middle);
+    const auto isLikeIt = [&](int pixel) { return std::abs(pixel - *middle) < kEdgeStep; };
+    return 2 * std::ranges::count_if(grey.pixels, isLikeIt) > std::ssize(grey.pixels);
 }
 
 /// Ruled or printed paper is smooth once its lines, be they dark or light, are painted over.
-bool isPhoto(const Plane& grey) {
-    const auto staysBusy = [](const Plane& plane) {
+bool isPhoto(const Plane& grey, const Rect& digit) {
+    const auto staysBusy = [&](const Plane& plane) {
         const int radius = plane.longSide() / kLinesPerView;
-        return shareOfEdges(fillDarkFeatures(plane, radius, AlongEdge::Fill)) > kPhotoShare;
+        return shareOfEdges(fillDarkFeatures(plane, radius, AlongEdge::Fill), digit) > kPhotoShare;
     };
     return staysBusy(grey) && staysBusy(invert(grey));
 }
@@ -145,13 +162,12 @@ float shareOfInk(const Mark& mark, const Ink& ink) {
 
 }  // namespace
 
-std::optional<Mark> reconsiderByColour(std::optional<Mark> onPaper,
-                                       const std::vector<Plane>& colours) {
+void reconsiderByColour(std::optional<Mark>& best, const std::vector<Plane>& colours) {
     const Plane grey = meanOf(colours);
-    if (shareOfEdges(grey) < kBusyShare) return onPaper;
-    const bool photo = isPhoto(grey);
+    const Rect digit = best && standsFree(*best, grey.frame()) ? best->box.grown(4) : Rect{};
+    if (shareOfEdges(grey, digit) < kBusyShare || (best && isMostlyBare(grey))) return;
+    const bool photo = isPhoto(grey, digit);
 
-    std::optional<Mark> best = std::move(onPaper);
     float bestScore = best ? scoreUnlessTangled(*best) * (photo ? 1 : kPaperBonus) : 0;
     for (const Colour& pen : penColours(colours)) {
         const Plane distances = distanceFrom(pen, colours);
@@ -166,7 +182,6 @@ std::optional<Mark> reconsiderByColour(std::optional<Mark> onPaper,
             best = std::move(mark);
         }
     }
-    return best;
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -9,8 +9,7 @@
 
 namespace tensorf::inline linked::detail {
 
-/// The mark that was read as ink on paper, or one of a single colour that is more like writing.
-std::optional<Mark> reconsiderByColour(std::optional<Mark> onPaper,
-                                       const std::vector<Plane>& colours);
+/// Replaces the mark that was read as ink on paper, if one of a single colour is more like writing.
+void reconsiderByColour(std::optional<Mark>& best, const std::vector<Plane>& colours);
 
 }  // namespace tensorf::inline linked::detail

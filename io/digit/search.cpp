@@ -94,7 +94,9 @@ std::optional<Mark> findDarkOrLightMark(std::vector<Plane> colours) {
 }
 
 std::optional<Mark> findMarkOnPaperOrPhoto(const std::vector<Plane>& colours) {
-    return reconsiderByColour(findDarkOrLightMark(colours), colours);
+    std::optional<Mark> mark = findDarkOrLightMark(colours);
+    reconsiderByColour(mark, colours);
+    return mark;
 }
 
 /// Whether what is opaque is a sheet to write on, and not the writing itself.

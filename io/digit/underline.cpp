@@ -16,10 +16,10 @@ namespace {
 
 constexpr int kInk = 128;
 constexpr float kMaxSlope = 0.3f;
-constexpr float kMaxSag = 0.03f;       // of the line's length: no hand draws it straight
-constexpr float kMinCoverage = 0.9f;   // of the line's length
-constexpr float kMinOverhang = 0.1f;   // of the body's height, beyond the band's own width
-constexpr float kMaxDescent = 0.1f;    // of the body's height: a stem may run through the line
+constexpr float kMaxSag = 0.03f;      // of the line's length: no hand draws it straight
+constexpr float kMinCoverage = 0.9f;  // of the line's length
+constexpr float kMinOverhang = 0.1f;  // of the body's height, beyond the band's own width
+constexpr float kMaxDescent = 0.1f;   // of the body's height: a stem may run through the line
 
 struct Band {
     float start, slope, reach;  // y = start + slope * x, and so far above and below
