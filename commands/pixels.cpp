@@ -32,7 +32,9 @@ void Shades::add(std::span<const float> row) {
     for (Index i = 0; i < side; ++i)
         for (const Index at : {i, last * side + i, i * side, i * side + last}) edge += row[at];
     const double lightness = (edge / double(4 * side) - low) / (double(high) - low);
-    ++rows, onDark += lightness<0.2, onLight += lightness> 0.8;
+    ++rows;
+    onDark += lightness < 0.2;
+    onLight += lightness > 0.8;
 }
 
 PixelRows::PixelRows(const Model& model, Kind kind, std::string file)

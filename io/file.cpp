@@ -86,13 +86,13 @@ namespace tensorf::inline linked::detail {
 
 // ---- Outputs ----
 //
-//     the name leads to                     the bytes go
-//     an open descriptor, as /dev/fd/1 does  through it, from where it stands
-//     a pipe or a device                     straight there
-//     a file, or nothing yet                 to a temporary file, which then takes the name. If
-//     that
-//                                            would cut a hard link, change the owner, or is not
-//                                            allowed, it is copied over the file instead
+//     the name leads to                       the bytes go
+//     an open descriptor, as /dev/fd/1 does   through it, from where it stands
+//     a pipe or a device                      straight there
+//     a file, or nothing yet                  to a temporary file, which then takes the name
+//
+// Where taking the name would cut a hard link or change the owner, or is not allowed, the temporary
+// file is copied over the old one instead.
 
 /// With its last slash; empty for a bare name.
 /*inline*/ std::string folderOf(const std::string& path) {

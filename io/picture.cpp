@@ -52,6 +52,7 @@ void* allocateZeros(std::size_t size) {
 }  // namespace
 
 #define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC  // a program that links us may have an stb of its own
 #define STBI_NO_STDIO
 #define STBI_NO_LINEAR
 #define STBI_ONLY_JPEG
