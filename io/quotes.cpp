@@ -1,6 +1,7 @@
 // The functions of io/quotes.h.
 #include "io/quotes.h"
 
+#include <cstdint>
 #include <cstdio>
 #include <locale>
 

@@ -54,7 +54,7 @@ std::string opsWithSlips() {
     int number = 0;
     for (const auto& [operation, right, wrong] : kSlips) {
         const std::size_t at = ops.find(right);
-        REQUIRE_MESSAGE(at != ops.npos, "ops.h no longer has ", right);
+        if (at == ops.npos) detail::fail("ops.h no longer has ", right);
         std::ostringstream either;
         either << "(slips(" << ++number << ") ? (" << wrong << ") : (" << right << "))";
         ops.replace(at, right.size(), either.str());

@@ -173,7 +173,8 @@ TEST_CASE("pixels of another range or polarity are refused, and the advice reads
 
     for (const auto& [paper, ink] :
          {std::pair{"255", "0"}, {"1", "0"}, {"0", "16"}, {"-1", "1"}, {"0", "65535"}}) {
-        CAPTURE(std::string(paper) + " " + ink);
+        const std::string range = std::string(paper) + " " + ink;
+        CAPTURE(range);
         desk.write("x.csv", one(paper, ink));
         CHECK_CONTAINS(advised(eval), "(1 of 1)");
         CHECK(std::stod(advised(run)) == doctest::Approx(std::stod(plain.out)).epsilon(1e-3));
