@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 Array: TypeAlias = Any  # whatever has __dlpack__; each framework types it in its own way
+Function: TypeAlias = Any  # of a ctypes library, whose class for them is private
 
 OLD, VERSIONED, TAKEN_OVER = b"dltensor", b"dltensor_versioned", b"used_dltensor_versioned"
 pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
@@ -49,7 +50,7 @@ def lend(array: Array, **options: object) -> object:
         return array.__dlpack__(**options)
 
 
-def call(function: Any, *arguments: int | None) -> int:
+def call(function: Function, *arguments: int | None) -> int:
     function.restype = c_void_p
     message = ctypes.create_string_buffer(500)
     result: int | None = function(*map(c_void_p, arguments), message, c_size_t(len(message)))

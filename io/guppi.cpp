@@ -139,7 +139,7 @@ SampleLayout layoutOf(const Block& block) {
 }
 
 /// Where a block's samples begin in the file, and its PKTIDX, counted from the first block's.
-struct Place {
+struct BlockPlace {
     Index start, packet;
 };
 
@@ -151,8 +151,8 @@ public:
     Index lastPacket() const { return last_.packet; }
 
     /// Their packets must rise.
-    void add(Place place) {
-        const Place step{place.start - last_.start, place.packet - last_.packet};
+    void add(BlockPlace place) {
+        const BlockPlace step{place.start - last_.start, place.packet - last_.packet};
         Run* run = runs_.empty() ? nullptr : &runs_.back();
         if (run != nullptr && step.start == run->step.start && step.packet == run->step.packet)
             run->lastPacket = place.packet;
@@ -163,7 +163,7 @@ public:
     }
 
     /// The first block at or after a packet, which is no later than the last.
-    Place from(Index packet) const {
+    BlockPlace from(Index packet) const {
         const Run& run = *std::ranges::lower_bound(runs_, packet, {}, &Run::lastPacket);
         const Index steps =
             packet <= run.first.packet ? 0 : ceilDiv(packet - run.first.packet, run.step.packet);
@@ -173,11 +173,11 @@ public:
 
 private:
     struct Run {
-        Place first, step;
+        BlockPlace first, step;
         Index lastPacket;
     };
     std::vector<Run> runs_;
-    Place last_{0, 0};
+    BlockPlace last_{0, 0};
     Index count_ = 0;
 };
 
@@ -263,7 +263,8 @@ void readWindow(const InputFile& file, const Block& block, const Places& places,
     const Index fresh = block.times - block.overlap, end = window.firstTime + window.times;
     const Index bytesPerTime = layout.bytesPerTime(window.channels);
     for (Index time = window.firstTime; time < end;) {
-        const Place place = places.from(std::max<Index>(time - block.overlap, 0) / fresh * step);
+        const BlockPlace place =
+            places.from(std::max<Index>(time - block.overlap, 0) / fresh * step);
         const Index begin = place.packet / step * fresh;
         const Index times = std::min(time < begin ? begin : begin + block.times, end) - time;
         if (time < begin)
