@@ -219,7 +219,7 @@ namespace tensorf::inline linked::detail {
     Bytes piece(1 << 20);
     const auto copy = [&](Index at, Index end) {
         while (at < end) {
-            const Index wanted = std::min(std::ssize(piece), end - at);
+            const Index wanted = std::min<Index>(std::ssize(piece), end - at);
             const Index got = ::pread(from, piece.data(), std::size_t(wanted), at);
             const Index put = got > 0 ? ::pwrite(*to, piece.data(), std::size_t(got), at) : -1;
             if (put <= 0) return false;

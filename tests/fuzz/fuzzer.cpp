@@ -17,6 +17,7 @@
 #include "io/quotes.h"
 #include "io/recording.h"
 #include "io/rows.h"
+#include "library/engine.h"
 #include "tests/exif_blocks.h"
 #include "tests/files.h"
 #include "tests/recordings.h"
@@ -132,7 +133,7 @@ Seeds recordingSeeds() {
     return {
         dada("NBIT 8\nNCHAN 3\nORDER TPF\nBW 16\nFREQ 1400\nFILE_SIZE 48\nNBEAM 1\n", bytes),
         dada("NBIT 16\nNANT 3\nORDER TAP\nENDIAN BIG\nSTATE Analytic # so complex\n", shorts),
-        dada("NBIT 8\nRESOLUTION 16\nENCODING TWOSCOMPLEMENT\n", bytes),
+        dada("NBIT 8\nRESOLUTION 4\nENCODING TWOSCOMPLEMENT\n", bytes),
         dada("NBIT 8\nINSTRUMENT MKBF\n", Cube{256, 1, 1, 2}.bytes("APFT")),
         guppi("OBSNCHAN=3 NBITS=8 OVERLAP=1 OBSFREQ=1400 OBSBW='-3' PKTIDX=0"),
         guppi("OBSNCHAN=6 NBITS=4 NANTS=2 DIRECTIO=1 CHAN_BW=2 DATATYPE='INTEGER'", true),
