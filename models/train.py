@@ -237,6 +237,19 @@ def score(layers: list[Layer], digits: Digits) -> str:
     return f"{accuracy:.2%} right, hidden zeros {' and '.join(zeros)}"
 
 
+def clear_dead_units(layers: list[Layer], digits: Digits) -> None:
+    """Zeros the weights into and out of each hidden unit that no digit wakes.
+
+    Weight decay leaves those near 1e-15, and the GPU's fused kernels decline a layer that has such
+    weights beside ordinary ones, unless whole rows and columns are zero.
+    """
+    for depth, values in enumerate(hidden_values(layers, digits.images.flatten(1))):
+        dead = values.amax(dim=0) == 0
+        layers[depth].weight[dead] = 0
+        layers[depth].bias[dead] = 0
+        layers[depth + 1].weight[:, dead] = 0
+
+
 def choose_check_inputs(layers: list[Layer]) -> Tensor:
     """Noise, tuned until some row wakes each hidden unit it can: a silent unit goes unchecked."""
     x = torch.rand(CHECK_ROWS, WIDTHS[0], requires_grad=True)
@@ -300,6 +313,7 @@ def main() -> None:
     order = torch.randperm(len(digits))
     validation, training = digits[order[:VALIDATION_SIZE]], digits[order[VALIDATION_SIZE:]]
     layers = train(with_other_hands(training), validation, arguments.epochs)
+    clear_dead_units(layers, training)
     save(arguments.output, layers)
 
     print(f"{arguments.output}: validation {score(layers, validation)}")

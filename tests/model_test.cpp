@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "fast/mlp/packing.h"
 #include "io/quotes.h"
 #include "tests/models.h"
 
@@ -41,6 +42,11 @@ TEST_CASE("the shipped model is 784-256-128-10") {
     REQUIRE(layers.size() == 3);
     CHECK(layers[0].weight.shape() == std::array<Index, 2>{256, 784});
     CHECK(layers[2].weight.shape() == std::array<Index, 2>{10, 128});
+}
+
+TEST_CASE("the shipped model has no weights that the GPU's fused kernels decline") {
+    const std::vector<Layer> layers = loadMlp(sourcePath("models/digits.safetensors")).layers();
+    CHECK(detail::gpu::mlp::canShareScales(detail::viewsOf(layers)));
 }
 
 TEST_CASE("how pixels become inputs is read from the file, and never guessed") {
