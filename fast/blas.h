@@ -22,6 +22,27 @@ inline void cpuGemm(const Gemm<double>& product, double alpha, double beta) {
         cblas_dgemm(CblasRowMajor, flag(a.transposed), flag(b.transposed), m, n, k, alpha, a.data,
                     a.leading, b.data, b.leading, beta, c.data, c.leading);
 }
+#else
+/// Our tiles are for floats, so without BLAS doubles get only a loop.
+inline void cpuGemm(const Gemm<double>& product, double alpha, double beta) {
+    const auto& [a, b, c, m, n, k] = product;
+    const auto at = [](const BlasMatrix<double>& x, Index i, Index j) {
+        return x.data[x.transposed ? j * x.leading + i : i * x.leading + j];
+    };
+    for (Index i = 0; i < m; ++i) {
+        double* const out = c.data + i * c.leading;
+        for (Index j = 0; j < n; ++j) out[j] = beta == 0 ? 0 : beta * out[j];
+        for (Index j = 0; j < n && b.transposed; ++j) {
+            double sum = 0;
+            for (Index inner = 0; inner < k; ++inner) sum += at(a, i, inner) * at(b, inner, j);
+            out[j] += alpha * sum;
+        }
+        for (Index inner = 0; inner < k && !b.transposed; ++inner) {
+            const double factor = alpha * at(a, i, inner);
+            for (Index j = 0; j < n; ++j) out[j] += factor * at(b, inner, j);
+        }
+    }
+}
 #endif
 
 #if defined(TENSORF_MKL) && !defined(TENSORF_NO_BLAS)

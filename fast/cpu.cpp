@@ -7,18 +7,32 @@
 
 namespace tensorf::inline linked::detail {
 
-constinit CpuKernels cpuKernels{32 * kLanes, prepareFusedOnCpu, tunedCorrelate, tunedBeamform};
+constinit CpuKernels cpuKernels{32 * kLanes,   prepareFusedOnCpu, tunedCorrelate,
+                                tunedBeamform, floatProduct,      halfProduct};
+
+static bool floatsByBlas(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+    const std::optional<Gemm<float>> product = asGemm(a, b, c);
+    const BlasAlone blas;
+    if (product) gemmOnThreads(*product, float(options.alpha), float(options.beta), blas.threads);
+    return product.has_value();
+}
 
 bool addCpuKernels() {
     Table& cpu = table(false);
     cpu.tuned.matmul = [](Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
-        const std::optional<Gemm<float>> product = asGemm(a, b, c);
-        const BlasAlone blas;
-        if (product)
-            gemmOnThreads(*product, float(options.alpha), float(options.beta), blas.threads);
-        return product.has_value();
+        if (a.shape[1] == 0) return false;
+        if (!blasIsFaster() || !floatsByBlas(a, b, c, options))
+            cpuKernels.product({a, b, c}, options, threadCount());
+        return true;
     };
-    cpu.tuned.affine = affineWithoutSubnormals;
+    cpu.tuned.affine = [](const LayerView& layer, Matrix x, Matrix y,
+                          const MatmulOptions& options) {
+        if (!blasIsFaster()) return affineBy(cpuKernels.product, layer, x, y, options);
+        const WithoutSubnormals flushing;
+        if (!floatsByBlas(x, transposed(layer.weight), y, options)) return false;
+        plain::biasAndActivate(y, layer.bias, y, layer.activation);
+        return true;
+    };
     cpu.tuned.network = [](std::span<const LayerView> layers, Fused* kernel) {
         return cpuKernels.network(layers, kernel);
     };

@@ -1,8 +1,9 @@
 // The CPU's tuned kernels, in the form of the table's entries (ops.h).
 #pragma once
 
-#include "fast/float_mode.h"
-#include "ops.h"
+#include "fast/products.h"
+#include "fast/threads.h"
+#include "models/mlp.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -13,14 +14,10 @@ bool prepareFusedOnCpu(std::span<const LayerView> layers, Fused* kernel);
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 
-/// A layer as ops.h does it, but with no subnormal floats to slow it down.
-inline bool affineWithoutSubnormals(const LayerView& layer, Matrix x, Matrix y,
-                                    const MatmulOptions& options) {
-    const WithoutSubnormals flushing;
-    if (!tryTable(false, &Entries::matmul, x, transposed(layer.weight), y, options)) return false;
-    plain::biasAndActivate(y, layer.bias, y, layer.activation);
-    return true;
-}
+/// One product that is not empty, of at least one term, on up to so many threads (cpu_product.cpp).
+using HalfProducts = std::variant<Products<F16>, Products<Bf16>>;
+void floatProduct(const Products<float>& one, const MatmulOptions& options, int threads);
+void halfProduct(const HalfProducts& one, const MatmulOptions& options, int threads);
 
 /// All that depends on the width of a vector. A package has one set for each (library/any/).
 struct CpuKernels {
@@ -28,11 +25,43 @@ struct CpuKernels {
     decltype(&prepareFusedOnCpu) network;
     decltype(&tunedCorrelate) correlate;
     decltype(&tunedBeamform) beamform;
+    decltype(&floatProduct) product;
+    decltype(&halfProduct) productOfHalves;
 };
 extern CpuKernels cpuKernels;
 
+/// With vectors of 128 bits, BLAS is the better bet for floats: it may find wider ones at run time,
+/// or Apple's matrix unit.
+inline bool blasIsFaster() { return cpuKernels.vectorBits < 256; }
+
+/// A layer, by one of those products, with no subnormal floats to slow it down.
+inline bool affineBy(decltype(&floatProduct) product, const LayerView& layer, Matrix x, Matrix y,
+                     const MatmulOptions& options) {
+    if (x.shape[1] == 0) return false;
+    const WithoutSubnormals flushing;
+    product({x, transposed(layer.weight), y, layer.bias, layer.activation}, options, threadCount());
+    return true;
+}
+
 /// Enters them in the table.
 bool addCpuKernels();
+
+constexpr Index kLineBytes = 64, kLineFloats = kLineBytes / sizeof(float);  // of the cache
+
+/// Rows an odd number of cache lines apart fall into different sets of the cache.
+inline Index paddedRow(Index width) { return (ceilDiv(width, kLineFloats) | 1) * kLineFloats; }
+
+/// Aligned memory that the calling thread keeps for its next call, since fresh pages would cost
+/// more than a small operation. There is one buffer for each type and key.
+template <class T>
+T* keptMemory(Index count, int key = 0) {
+    struct Kept {
+        Tensor<T, 1> values;
+    };
+    Tensor<T, 1>& values = perThread<Kept>(key).values;
+    if (values.size() < count) values = Tensor<T, 1>(count);
+    return values.data();
+}
 
 inline std::array<Index, 3> shapeOf(const AnySamples& samples) {
     return std::visit([](const auto& x) { return x.shape; }, samples);

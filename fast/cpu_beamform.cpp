@@ -1,28 +1,15 @@
-// The CPU's beamformer, in two forms.
+// The CPU's beamformer, in three forms.
 //
 // Across times: a vector holds consecutive times of one input (cpu_planes.h), and a tile of beams
 // multiplies it by their weights. Filling the planes costs as much as a few beams do.
 // Along inputs, for few beams: a vector holds consecutive inputs, just as they lie in memory, and
 // each output is a dot product.
-#include "fast/cpu.h"
-#include "fast/cpu_planes.h"
+// Across beams, for many beams of many inputs: see cpu_gauss.h.
+#include "fast/cpu_gauss.h"
 
 namespace tensorf::inline linked::detail {
 
 namespace {
-
-constexpr Index kJobBeams = 48;    // their weights fit in L2, for an array of usual size
-constexpr Index kJobTimes = 2048;  // enough to spend little of the time on copying weights
-
-/// A part of the output, and a copy of the weights that it needs.
-struct BeamJob {
-    Index channel, channels, beam, beams, begin, end, inputs;
-    Complex<float>* weights;  // (channels, tiles, inputs, a tile's beams)
-
-    Complex<float>* weightsOf(Index myChannel, Index myBeam) const {
-        return weights + (myChannel * beams + myBeam) * inputs;
-    }
-};
 
 void copyWeights(const Weights w, const BeamJob job, Index tileBeams) {
     for (Index channel = 0; channel < job.channels; ++channel)
@@ -124,15 +111,6 @@ void beamsAcrossTimes(const Samples<T>& x, const BeamJob& job, const Results& y)
 constexpr int kDotTimes = 4;        // 8 sums keep the multipliers busy
 constexpr Index kDotInputs = 1024;  // a longer sum goes on in doubles, or roundings would build up
 
-/// kLanes / 2 samples: re, im, re, im ...
-template <class T>
-Vec loadSamples(const T* from) {
-    if constexpr (std::is_same_v<T, Ci4>)
-        return loadNibblesAsFloats(&from->bits);
-    else
-        return loadAsFloats(&from->re);
-}
-
 /// sums[i] += Σ w[input]·rows[i][input], from begin to end by whole vectors. Fetches what lies
 /// `ahead` of the rows meanwhile.
 template <class T>
@@ -211,11 +189,17 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
     constexpr Index kDotWidth = 2048;
     const Index times = x.shape[0], channels = x.shape[1], inputs = x.shape[2];
     const bool alongInputs = x.stride[2] == 1 && dotsAreFaster(times, inputs, w.beams);
-    const Index group = channelsAtOnce(x, alongInputs ? kDotWidth : kPieceInputs);
+    // The sum of an integer's parts is exact; that of a float's would lose the smaller one.
+    constexpr bool kIsExact = !std::is_same_v<T, Complex<float>>;
+    const bool byThree =
+        kIsExact && !alongInputs && x.stride[2] == 1 && w.beams > 4 && inputs >= 64;
+    const Index group = byThree ? 1 : channelsAtOnce(x, alongInputs ? kDotWidth : kPieceInputs);
     const Index spans = ceilDiv(times, kJobTimes), sets = ceilDiv(w.beams, kJobBeams);
     const Index jobs = ceilDiv(channels, group) * sets * spans;
     const int threads = threadsForJobs(jobs, double(times * channels * w.beams) * double(inputs));
-    const Index weightCount = roundUp(group * std::min(w.beams, kJobBeams) * inputs, kLineBytes);
+    const Index perChannel = byThree ? kJobBeams * 3 * roundUp(inputs, kGaussStep) / 2
+                                     : std::min(w.beams, kJobBeams) * inputs;
+    const Index weightCount = roundUp(group * perChannel, kLineBytes);
     auto* const weights = keptMemory<Complex<float>>(threads * weightCount);
     parallelFor(jobs, threads, [&](Index number, int thread) {
         const Index channel = number / spans / sets * group,
@@ -225,6 +209,8 @@ void beamformByJobs(const Weights& w, const Samples<T>& x, const Results& y) {
                           beam,    std::min(kJobBeams, w.beams - beam),
                           begin,   std::min(times, begin + kJobTimes),
                           inputs,  weights + thread * weightCount};
+        if constexpr (kIsExact)
+            if (byThree) return beamsAcrossBeams(w, x, job, y);
         copyWeights(w, job, alongInputs ? 1 : kTileBeams);
         alongInputs ? beamsAlongInputs(x, job, y) : beamsAcrossTimes(x, job, y);
     });

@@ -5,8 +5,8 @@
 // The four products are summed apart and combined at the end, so no sample is negated and -128 is
 // safe. Integers need only three, as Gauss saw: (a.re + a.im)·(b.re + b.im) is the sum of all four.
 // A run of times is summed in registers, in a type that is fast, and the runs in one that is wide.
-#include "fast/cpu.h"
-#include "fast/cpu_planes.h"
+// Where the processor multiplies bytes, many inputs of 4 or 8 bits go to cpu_bytes.h instead.
+#include "fast/cpu_bytes.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -40,6 +40,15 @@ struct FourProducts {
     static Complex<double> combine(const Total* sums, Index stride) {
         return {sums[2 * stride] + sums[3 * stride], sums[0] - sums[stride]};
     }
+};
+
+/// The sums of a run hold all four products of every pair, and the totals only the result.
+struct ByteProducts {
+    using Part = std::int32_t;
+    using Total = std::int64_t;
+    static constexpr int kProducts = 2;
+
+    static Ci64 combine(const Total* sums, Index stride) { return {sums[0], sums[stride]}; }
 };
 
 /// A vector holds twice as many 16-bit integers as floats. The products of Ci16 would overflow 32
@@ -96,7 +105,8 @@ struct Patch {
 /// How a correlation is cut into patches. It depends on the shape alone, and so do the roundings.
 struct Patches {
     Index channels, inputs, group;  // a group of channels shares a patch
-    Index across = ceilDiv(inputs, kPatchInputs), side = roundUp(ceilDiv(inputs, across), 2);
+    Index multiple;                 // of a patch's side
+    Index across = ceilDiv(inputs, kPatchInputs), side = roundUp(ceilDiv(inputs, across), multiple);
     Index perGroup = across * (across + 1) / 2, count = ceilDiv(channels, group) * perGroup;
 
     Patch operator[](Index number) const {
@@ -136,9 +146,9 @@ void fillRun(const Samples<T>& x, Index begin, Index times, Index channel, Index
 }
 
 /// The patch's totals over the times from begin to end.
-template <class T, class Method = MethodFor<T>, class Part = typename Method::Part>
-void correlatePatch(const Samples<T>& x, const Patch& patch, Index begin, Index end, Part* planes,
-                    typename Method::Total* totals) {
+template <class Method, class T, class Part>
+void correlatePatch(Method /*unused*/, const Samples<T>& x, const Patch& patch, Index begin,
+                    Index end, Part* planes, typename Method::Total* totals) {
     constexpr Index kRun = kRunBytes / sizeof(Part), kPitch = kRunPitch<Part>;
     constexpr int kPlanes = Method::kPlanes;
     const auto [channel, channels, row, rows, column, columns, side] = patch;
@@ -156,6 +166,51 @@ void correlatePatch(const Samples<T>& x, const Patch& patch, Index begin, Index 
     }
 }
 
+/// In lanes of 32 bits: one side's strips, and one row of the sums, with a spare line.
+constexpr Index stripsOf(Index side) { return side / kStripInputs * kStripPitch; }
+constexpr Index sumsPitch(Index side) { return 2 * side + kStripColumns; }
+
+template <class T>
+void correlatePatch(ByteProducts /*unused*/, const Samples<T>& x, const Patch& patch, Index begin,
+                    Index end, std::int32_t* memory, std::int64_t* totals) {
+    constexpr Index kLongestSum = 1 << 15;  // times: two sums of such products fit in 32 bits
+    const auto [channel, channels, row, rows, column, columns, side] = patch;
+    std::int32_t *const right = memory, *const spare = right + stripsOf(side),
+                        *const sums = spare + stripsOf(side);
+    ByteBlock block{patch.onDiagonal() ? right : spare,
+                    right,
+                    roundUp(2 * rows, 32),
+                    roundUp(2 * columns, 32),
+                    0,
+                    patch.onDiagonal(),
+                    sums,
+                    sumsPitch(side)};
+    const auto pack = [&](Index time, Index times, Index input, Index inputs, std::int32_t* to) {
+        packStrips<kPatchInputs, T>(
+            {&x(time, patch.channel, input), {times, inputs}, {x.stride[0], x.stride[2]}},
+            block.lines, to);
+    };
+    std::fill_n(totals, 2 * patch.size(), 0);
+    for (Index first = begin; first < end; first += kLongestSum) {
+        std::fill_n(sums, block.rows * block.pitch, 0);
+        for (Index time = first; time < std::min(end, first + kLongestSum); time += kByteRun) {
+            const Index times = std::min(kByteRun, end - time);
+            block.lines = roundUp(ceilDiv(times, 4), 16);
+            pack(time, times, column, columns, right);
+            if (!patch.onDiagonal()) pack(time, times, row, rows, spare);
+            multiplyBytes(block, spare);
+        }
+        for (Index i = 0; i < rows; ++i) {
+            const std::int32_t *re = sums + 2 * i * block.pitch, *im = re + block.pitch;
+            std::int64_t* const out = totals + i * side;
+            for (Index j = 0, count = patch.onDiagonal() ? i + 1 : columns; j < count; ++j) {
+                out[j] += re[2 * j] + im[2 * j + 1];
+                out[side * side + j] += re[2 * j + 1] - im[2 * j];
+            }
+        }
+    }
+}
+
 template <class Method>
 void putPatch(const Patch patch, const typename Method::Total* totals, const Results c) {
     for (Index channel = 0; channel < patch.channels; ++channel)
@@ -167,13 +222,13 @@ void putPatch(const Patch patch, const typename Method::Total* totals, const Res
         }
 }
 
-template <class T>
-void correlateByPatches(const Samples<T>& x, const Results& c) {
-    using Method = MethodFor<T>;
+/// Each thread needs partCount Parts for its work.
+template <class Method, class T>
+void correlateByPatches(const Samples<T>& x, const Results& c, const Patches& patches,
+                        Index partCount) {
     using Part = typename Method::Part;
     using Total = typename Method::Total;
     const Index times = x.shape[0];
-    const Patches patches{x.shape[1], x.shape[2], channelsAtOnce(x, kPatchInputs / 2)};
 
     // Few patches would leave threads idle, so a long recording is also cut into spans of time.
     constexpr Index kEnoughJobs = 64, kLeastSpan = 16384;
@@ -183,8 +238,6 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
     const int threads =
         threadsForJobs(jobs, double(times) * double(patches.count * patches[0].size()));
 
-    const Index partCount = patches.group * patches.side * (patches.across == 1 ? 1 : 2) *
-                            Method::kPlanes * kRunPitch<Part>;
     const Index totalCount =
         roundUp(Method::kProducts * patches[0].size(), kLineBytes / sizeof(Total));
     Part* const planes = keptMemory<Part>(threads * partCount);
@@ -193,8 +246,8 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
         const Patch patch = patches[job / spans];
         const Index begin = job % spans * span;
         Total* const sums = totals + (spans == 1 ? thread : job) * totalCount;
-        correlatePatch(x, patch, begin, std::min(times, begin + span), planes + thread * partCount,
-                       sums);
+        correlatePatch(Method{}, x, patch, begin, std::min(times, begin + span),
+                       planes + thread * partCount, sums);
         if (spans == 1) putPatch<Method>(patch, sums, c);
     });
     for (Index number = 0; spans > 1 && number < patches.count; ++number) {
@@ -205,10 +258,27 @@ void correlateByPatches(const Samples<T>& x, const Results& c) {
     }
 }
 
+template <class T>
+void correlateSamples(const Samples<T>& x, const Results& c) {
+    constexpr Index kLeastForBytes = 24;  // inputs: fewer would leave the strips too empty
+    if constexpr (kHasByteProducts && OneOf<T, Ci4, Ci8>)
+        if (x.shape[2] >= kLeastForBytes) {
+            const Patches patches{x.shape[1], x.shape[2], 1, 2 * kStripInputs};
+            const Index side = patches.side;
+            return correlateByPatches<ByteProducts>(
+                x, c, patches, 2 * stripsOf(side) + 2 * side * sumsPitch(side));
+        }
+    using Method = MethodFor<T>;
+    const Patches patches{x.shape[1], x.shape[2], channelsAtOnce(x, kPatchInputs / 2), 2};
+    const Index planes =
+        patches.group * patches.side * (patches.across == 1 ? 1 : 2) * Method::kPlanes;
+    correlateByPatches<Method>(x, c, patches, planes * kRunPitch<typename Method::Part>);
+}
+
 }  // namespace
 
 /*inline*/ bool tunedCorrelate(const AnySamples& x, const Results& c, Stream /*stream*/) {
-    std::visit([&](const auto& samples) { correlateByPatches(samples, c); }, x);
+    std::visit([&](const auto& samples) { correlateSamples(samples, c); }, x);
     return true;
 }
 

@@ -1,101 +1,70 @@
-// The unit of work of the CPU's kernels: some rows of inputs times one block of weights.
+// The unit of work of matmul, affine and the fused network: some rows of inputs times one block of
+// weights, which is packed so that a cache holds it.
 //
-//                        a panel: up to 8 vectors of outputs
+//                         a panel of outputs
 //                       ┌──────────┐
-//                       │ weights  │ up to 64 inputs; contiguous, so
-//                       │          │ they stay in the first-level cache
+//                       │ weights  │ depth
+//                       │          │
 //          ┌──────────┐ ├──────────┤
-//     rows │    x     │ │    y     │  y = start + x · weights
+//     rows │    x     │ │    y     │  y = start + scale · x · weights
 //          └──────────┘ └──────────┘
 //
-// This file does a block of dense rows, and cpu_mlp.cpp one of sparse rows. Both add the products
-// in the same order, so a row's result does not depend on which ran, nor on the rest of the batch.
+// cpu_dense.cpp does it in register tiles. Read cpu_product.cpp or cpu_mlp.cpp next.
 #pragma once
 
 #include "fast/simd.h"
 
 namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
-/// Two multiply-add units, four cycles each: eight independent sums keep them busy.
-constexpr int kPanelVectors = 8;
-constexpr Index kPanelWidth = Index{kPanelVectors} * kLanes;
+/// Three quarters of the registers hold a tile's sums. The rest hold a row of weights and an input.
+constexpr int kTileRows = 6, kTileVectors = kVectorRegisters / 8;
+constexpr Index kTileWidth = Index{kTileVectors} * kLanes;
 
-/// One bit for each input fits a 64-bit mask. Summing 64 products at a time also rounds less
-/// than one long sum would.
-constexpr Index kBlockDepth = 64;
+/// Lines of the cache that a tile asks for as it goes, one in so many steps of its depth. Asked for
+/// all at once, the processor would wait.
+constexpr Index kStepsPerLine = 4;
+struct Lines {
+    const char* first;
+    Index stride, count;
+};
+
+/// That gains up to a tenth with AVX2, and has not been measured with other vectors.
+constexpr bool kFetchesAhead = kLanes == 8;
 
 struct Block {
     const float* x;
     Index xStride;
     const float* weights;  // (depth, vectors · kLanes)
-    Index depth, vectors;
-    const float* start;  // y itself, or the bias with a stride of 0
+    Index weightStride, depth, vectors;
+    const float* start;  // y itself, the bias with a stride of 0, or null
     Index startStride;
     float* y;
     Index yStride;
-    bool relu;
+    bool relu = false;
+    float scale = 1;
+    Lines ahead{};
 };
 
-/// Adds one row's finished sums to its outputs, from the given vector on.
-template <int kVectors>
-[[gnu::always_inline]] inline void finishRow(const Block& block, Index row, Index firstVector,
-                                             Vec (&sums)[kVectors]) {
-    const float* start = block.start + row * block.startStride + firstVector * kLanes;
-    float* y = block.y + row * block.yStride + firstVector * kLanes;
-#pragma GCC unroll 8
-    for (Index v = 0; v < kVectors; ++v) sums[v] += load(start + v * kLanes);
-    if (block.relu) {
-#pragma GCC unroll 8
-        for (Vec& sum : sums) sum = overflowMarked(sum < 0 ? Vec{} : sum);  // a NaN stays a NaN
-    }
-#pragma GCC unroll 8
-    for (Index v = 0; v < kVectors; ++v) store(y + v * kLanes, sums[v]);
-}
-
-// A core can do two multiply-adds in a cycle, but not the four loads that would feed them. A tile
-// of sums that stays in registers uses each loaded weight once for every row, and each loaded
-// input once for every vector.
-
-/// Three quarters of the registers hold sums; the rest hold inputs and weights.
-constexpr int kTileSums = kVectorRegisters * 3 / 4;
-constexpr int kTileVectors = 4;
-constexpr int kMostTileRows = 6;  // each row also needs an integer register for its address
-
+/// Adds finished sums to their outputs, from the given row and vector on.
 template <int kRows, int kVectors>
-[[gnu::always_inline]] inline void denseTile(const Block& block, Index row, Index vector) {
-    const float* x = block.x + row * block.xStride;
-    const float* weights = block.weights + vector * kLanes;
-    Vec sums[kRows][kVectors] = {};
-#pragma GCC unroll 4
-    for (Index k = 0; k < block.depth; ++k, weights += block.vectors * kLanes) {
-        // The values along the tile's shorter side stay in registers, and the others pass through.
+[[gnu::always_inline]] inline void finishTile(const Block& block, Index row, Index vector,
+                                              Vec (&sums)[kRows][kVectors]) {
+    const auto each = [&](const auto& step) __attribute__((always_inline)) {
 #pragma GCC unroll 24
-        for (Index i = 0; i < kRows * kVectors; ++i) {
-            const Index r = kRows < kVectors ? i % kRows : i / kVectors;
-            const Index v = kRows < kVectors ? i / kRows : i % kVectors;
-            sums[r][v] =
-                multiplyAdd(x[r * block.xStride + k], load(weights + v * kLanes), sums[r][v]);
-        }
-    }
-#pragma GCC unroll 8
-    for (Index r = 0; r < kRows; ++r) finishRow(block, row + r, vector, sums[r]);
+        for (Index i = 0; i < Index{kRows} * kVectors; ++i)
+            step(sums[i / kVectors][i % kVectors], row + i / kVectors,
+                 (vector + i % kVectors) * kLanes);
+    };
+    if (block.scale != 1) each([&](Vec& sum, Index, Index) { sum *= block.scale; });
+    if (block.start != nullptr)
+        each([&](Vec& sum, Index r, Index i) {
+            sum += load(block.start + r * block.startStride + i);
+        });
+    if (block.relu) each([](Vec& sum, Index, Index) { sum = overflowMarked(reluOf(sum)); });
+    each([&](Vec& sum, Index r, Index i) { store(block.y + r * block.yStride + i, sum); });
 }
 
-/// Takes the block by value: the compiler then knows that no store to y changes it.
-template <int kVectors>
-void denseStrip(const Block block, Index rows, Index vector) {
-    constexpr int kRows = std::min(kTileSums / kVectors, kMostTileRows);
-    Index row = 0;
-    for (; row + kRows <= rows; row += kRows) denseTile<kRows, kVectors>(block, row, vector);
-    withConstant<kRows - 1>(rows - row,
-                            [&]<int kLeft>() { denseTile<kLeft, kVectors>(block, row, vector); });
-}
-
-inline void denseBlock(const Block& block, Index rows) {
-    for (Index vector = 0; vector < block.vectors; vector += kTileVectors)
-        withConstant<kTileVectors>(
-            std::min<Index>(kTileVectors, block.vectors - vector),
-            [&]<int kVectors>() { denseStrip<kVectors>(block, rows, vector); });
-}
+/// Does the rows from `begin` up to `end`.
+void denseBlock(const Block& block, Index begin, Index end);
 
 }  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

@@ -134,7 +134,7 @@ void rowInPlace(const LayerView& layer, float* x) {
     const float alpha = activation.alpha;
     switch (activation.kind) {
         case Activation::None: return;
-        case Activation::Relu: return replaceEach(rows, [](Vec x) { return x < 0 ? Vec{} : x; });
+        case Activation::Relu: return replaceEach(rows, [](Vec x) { return reluOf(x); });
         case Activation::LeakyRelu:
             return replaceEach(rows, [=](Vec x) { return x < 0 ? alpha * x : x; });
         case Activation::Elu: return replaceEach(rows, [=](Vec x) { return eluOf(x, alpha); });

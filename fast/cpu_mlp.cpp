@@ -3,15 +3,12 @@
 //  - The weights are packed once. BLAS repacks them on every call.
 //  - A small group of rows goes through all the layers, so hidden values never leave the cache,
 //    and the bias and a ReLU are applied in registers.
-//  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them.
-#include <bit>
-
+//  - Zeros are skipped: each block takes the sparse or the dense kernel, by counting them. Both add
+//    the products in the same order, so a row's result does not depend on the rest of the batch.
 #include "fast/cpu.h"
-#include "fast/cpu_dense.h"
+#include "fast/cpu_copy.h"
 #include "fast/cpu_epilogue.h"
-#include "fast/cpu_pack.h"
-#include "fast/threads.h"
-#include "models/mlp.h"
+#include "fast/cpu_sparse.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -23,112 +20,55 @@ struct PackedLayer {
     Tensorf<1> bias;     // padded with zeros to whole vectors, as the blocks are
 };
 
-// ---- A block of rows that are mostly zeros, as a digit's pixels and a ReLU's outputs are ----
-//
-// A zero input adds nothing, so its weights need not even be loaded. A mask has a bit for each
-// input that is not zero, and the loop jumps from one set bit to the next.
-
-using Mask = std::uint64_t;
-
-Mask nonZeroMask(const float* x, Index depth) {
-    Mask mask = 0;
-    Index k = 0;
-#pragma GCC unroll 8
-    for (; k + kLanes <= depth; k += kLanes) mask |= nonZeroLanes(load(x + k)) << k;
-    for (; k < depth; ++k) mask |= Mask{x[k] != 0} << k;
-    return mask;
-}
-
-template <int kVectors>
-void sparseRows(const Block block, Index rows, const Mask* masks) {
-    const bool onlyAdds = block.start == block.y && !block.relu;
-    for (Index row = 0; row < rows; ++row) {
-        if (masks[row] == 0 && onlyAdds) continue;  // such as the blank top of a picture
-        const float* x = block.x + row * block.xStride;
-        Vec sums[kVectors] = {};
-        for (Mask left = masks[row]; left != 0; left &= left - 1) {  // clears the lowest set bit
-            const Index k = std::countr_zero(left);
-            const float* weights = block.weights + k * kVectors * kLanes;
-#pragma GCC unroll 8
-            for (Index v = 0; v < kVectors; ++v)
-                sums[v] = multiplyAdd(x[k], load(weights + v * kLanes), sums[v]);
-        }
-        finishRow(block, row, 0, sums);
-    }
-}
-
-void sparseBlock(const Block& block, Index rows, const Mask* masks) {
-    withConstant<kPanelVectors>(block.vectors,
-                                [&]<int kVectors>() { sparseRows<kVectors>(block, rows, masks); });
-}
-
 // ---- A layer ----
-
-/// Enough rows to repay fetching the weights, and few enough for their values to stay in cache.
-constexpr Index kGroupRows = 96;
-
-constexpr Index kLineFloats = 16;  // in a cache line
 
 /// Waking a thread takes about as long as this many multiply-adds.
 constexpr Index kWorkPerThread = 1'000'000;
 
-/// The sparse kernel loads a weight for every multiply-add, so it wins only below this share of
-/// non-zero inputs.
-constexpr double kSparseShare = 0.75;
-
-/// On a narrow panel the dense kernel gets faster, but the sparse one only waits for its few sums.
-/// A single row has no tile to share weights in, and is always sparse.
-bool sparseIsFaster(Index nonZeros, Index rows, const Block& block) {
-    const double share = kSparseShare * double(block.vectors) / kPanelVectors;
-    return rows == 1 || double(nonZeros) < share * double(rows * block.depth);
+void denseRows(const Block& block, Index rows, Ahead ahead) {
+    for (Index top = 0, end = 0; top < rows; top = end) {
+        end = rows - top < 2 * kTileRows ? rows : top + kTileRows;
+        for (Index row = top; row < end; ++row) ahead.fetch(block.x + row * block.xStride);
+        denseBlock(block, top, end);
+    }
 }
 
-/// y = activation(x·wᵀ + bias) for a group of rows.
-void runLayer(const PackedLayer& layer, const float* x, Index xStride, float* y, Index yStride,
-              Index rows) {
-    const Index inputs = layer.view.inputs(), width = layer.bias.size();
+/// y = activation(x·wᵀ + bias) for a group of rows. y has the padded width.
+void runLayer(const PackedLayer& layer, const Matrix x, const Matrix y) {
+    const auto [rows, width] = y.shape;
+    const Index inputs = x.shape[1];
     const bool relu = layer.view.activation == Activation::Relu;
     const float* weights = layer.weights.data();
+    // While one block's panels are done, each sends for its share of the next block's inputs.
+    const Index share = roundUp(ceilDiv(kBlockDepth, ceilDiv(width, kPanelWidth)), kLineFloats);
     for (Index input = 0; input < inputs; input += kBlockDepth) {
-        const Index depth = std::min(kBlockDepth, inputs - input);
+        const Matrix own = part(x, 0, input, rows, kBlockDepth);
+        const Index depth = own.shape[1], nextEnd = std::min(2 * kBlockDepth, inputs - input);
         const bool first = input == 0, last = input + depth == inputs;
+        const bool isSparse = sparseIsFaster(own, width);
+        SparseRows sparse;
+        if (isSparse) sparse.find(own);
 
-        // Nothing can start before the masks are known, so the next block's inputs are sent for.
-        const Index nextEnd = std::min(input + 2 * kBlockDepth, inputs);
-        Mask masks[kGroupRows];
-        Index nonZeros = 0;
-        for (Index row = 0; row < rows; ++row) {
-            const float* values = x + row * xStride;
-            for (Index k = input + depth; k < nextEnd; k += kLineFloats)
-                __builtin_prefetch(values + k);
-            masks[row] = nonZeroMask(values + input, depth);
-            nonZeros += std::popcount(masks[row]);
-        }
-
-        for (Index output = 0; output < width; output += kPanelWidth) {
+        for (Index output = 0, from = depth; output < width; output += kPanelWidth, from += share) {
             const Index panel = std::min(kPanelWidth, width - output);
-            const Block block{.x = x + input,
-                              .xStride = xStride,
+            const Block block{.x = own.data,
+                              .xStride = x.stride[0],
                               .weights = weights,
+                              .weightStride = panel,
                               .depth = depth,
                               .vectors = panel / kLanes,
-                              .start = (first ? layer.bias.data() : y) + output,
-                              .startStride = first ? 0 : yStride,
-                              .y = y + output,
-                              .yStride = yStride,
+                              .start = (first ? layer.bias.data() : y.data) + output,
+                              .startStride = first ? 0 : y.stride[0],
+                              .y = y.data + output,
+                              .yStride = y.stride[0],
                               .relu = last && relu};
-            if (sparseIsFaster(nonZeros, rows, block))
-                sparseBlock(block, rows, masks);
-            else
-                denseBlock(block, rows);
+            const Ahead ahead{from, std::min(from + share, nextEnd)};
+            isSparse ? sparse.multiply(block, rows, ahead) : denseRows(block, rows, ahead);
             weights += depth * panel;
         }
     }
-    if (!relu) activateRows(layer.view.activation, {y, {rows, width}, {yStride, 1}});
+    if (!relu) activateRows(layer.view.activation, y);
 }
-
-/// Rows an odd number of cache lines apart fall into different sets of the cache.
-Index paddedRow(Index width) { return (ceilDiv(width, kLineFloats) | 1) * kLineFloats; }
 
 void packBlocks(Matrix weight, float* packed) {
     const auto [outputs, inputs] = weight.shape;
@@ -136,7 +76,7 @@ void packBlocks(Matrix weight, float* packed) {
         for (Index output = 0; output < outputs; output += kPanelWidth) {
             const Matrix block = part(transposed(weight), input, output, kBlockDepth, kPanelWidth);
             const Index panel = roundUp(block.shape[1], kLanes);
-            copyMatrix({packed, block.shape, {panel, 1}}, block);
+            copyMatrix(Matrix{packed, block.shape, {panel, 1}}, block);
             packed += block.shape[0] * panel;
         }
 }
@@ -194,8 +134,8 @@ void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
     }
     for (const PackedLayer& layer : layers_) {
         if (layer.view.isLinear()) {
-            const Index stride = paddedRow(layer.bias.size());
-            runLayer(layer, x.data, x.stride[0], next, stride, rows);
+            const Index width = layer.bias.size(), stride = paddedRow(width);
+            runLayer(layer, x, {next, {rows, width}, {stride, 1}});
             x = {next, {rows, layer.view.outputs()}, {stride, 1}};
             std::swap(next, spare);
         } else {
@@ -212,9 +152,11 @@ bool PackedMlp::forward(const Pass& pass) const {
     if (rows == nullptr) return false;
     const Matrix x = rows->x, y = rows->y;
     const Index batch = x.shape[0];
-    // One row through more than 4 MB of weights is bound by memory, which BLAS reads faster, and
-    // on every core.
-    if (pass.options.kernel == Kernel::Auto && batch == 1 && weightCount_ > 1 << 20) return false;
+    // One row through more than 4 MB of weights is bound by memory. Layer by layer, every core
+    // reads a part of them.
+    if (pass.options.kernel == Kernel::Auto && batch == 1 && weightCount_ > 1 << 20 &&
+        threadCount() > 1)
+        return false;
 
     const WithoutSubnormals flushing;
     // Each thread has two rows for each of its group's: never more than a Workspace holds.

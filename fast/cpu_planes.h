@@ -12,16 +12,14 @@
 #include <bit>
 #include <tuple>
 
-#include "fast/simd.h"
+#include "fast/cpu.h"
+#include "fast/cpu_pack.h"
 #include "fast/threads.h"
-#include "models/mlp.h"
-#include "ops.h"
 
 namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 /// Planes are filled by pieces of so many times: a whole number of vectors of any type.
 constexpr Index kPieceTimes = std::max(32, 2 * kLanes);
-constexpr Index kLineBytes = 64;
 
 /// (times, inputs) of one channel, from `time` on. See channelsAtOnce for inputs beyond its last.
 template <class T>
@@ -43,12 +41,12 @@ Index channelsAtOnce(const Samples<T>& x, Index width) {
 class NextPiece {
 public:
     template <class T>
-    NextPiece(const View<T, 2>& piece, Index timesLeft)
+    NextPiece(const View<T, 2>& piece, Index timesLeft, Index times = kPieceTimes)
         : first_(reinterpret_cast<const char*>(piece.data)),
           stride_(piece.stride[0] * Index{sizeof(T)}),
           bytes_(piece.shape[1] * Index{sizeof(T)}),
-          end_(piece.stride[1] == 1 && stride_ != bytes_ ? std::min(timesLeft, 2 * kPieceTimes)
-                                                         : 0) {}
+          end_(piece.stride[1] == 1 && stride_ != bytes_ ? std::min(timesLeft, 2 * times) : 0),
+          time_(times) {}
 
     [[gnu::always_inline]] void prefetch(Index times) {
         for (; times > 0 && time_ < end_; --times, ++time_)
@@ -58,7 +56,7 @@ public:
 
 private:
     const char* first_;
-    Index stride_, bytes_, end_, time_ = kPieceTimes;
+    Index stride_, bytes_, end_, time_;
 };
 
 /// An integer as large as a sample, to move it whole.
@@ -161,18 +159,6 @@ template <int kPlanes, Index kPitch, class T, class Part>
 /// Threads for so many jobs, unless all their products take less time than waking one.
 inline int threadsForJobs(Index jobs, double products) {
     return products < 100'000 ? 1 : int(std::min<Index>(jobs, threadCount()));
-}
-
-/// Aligned memory that the calling thread keeps for its next call, since fresh pages would cost
-/// more than a small operation. There is one buffer for each type and key.
-template <class T>
-T* keptMemory(Index count, int key = 0) {
-    struct Kept {
-        Tensor<T, 1> values;
-    };
-    Tensor<T, 1>& values = perThread<Kept>(key).values;
-    if (values.size() < count) values = Tensor<T, 1>(count);
-    return values.data();
 }
 
 }  // namespace tensorf::inline linked::detail::inline TENSORF_VECTORS

@@ -1,8 +1,7 @@
-// From the shapes of three tensors to a batch of products, and that batch on the CPU: one BLAS call
-// each, with the small ones spread over threads. A matrix of a 16-bit type, or with strides that
-// BLAS cannot take, goes through a copy.
+// From the shapes of three tensors to a batch of products, and that batch on the CPU, with the
+// small products spread over threads. Doubles go to BLAS, and the other types to cpu_product.cpp.
 #include "fast/blas.h"
-#include "fast/products.h"
+#include "fast/cpu.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -24,56 +23,57 @@ constexpr Index kSmallProduct = Index{64} * 64 * 64;
 template <class T>
 class Readable {
 public:
-    using Sum = SumOf<T>;
-    View<Sum, 2> matrix{};
+    View<T, 2> matrix;
 
-    Readable(View<T, 2> source, bool needsValues) {
-        if constexpr (std::is_same_v<T, Sum>) {
-            matrix = source;
-            if (asBlasMatrix(source)) return;
-        }
-        // The copy keeps the order of the source's memory, which BLAS can take either way.
-        const bool byColumns = std::abs(source.stride[0]) < std::abs(source.stride[1]);
-        if (byColumns) source = transposed(source);
+    Readable(View<T, 2> source, bool needsValues) : matrix(source) {
+        if (asBlasMatrix(source)) return;
         const auto [rows, columns] = source.shape;
-        copy_.reset(new Sum[rows * columns]);
+        copy_.reset(new T[rows * columns]);
         matrix = {copy_.get(), source.shape, {columns, 1}};
         for (Index row = 0; row < rows && needsValues; ++row)
-            for (Index i = 0; i < columns; ++i) copy_[row * columns + i] = source(row, i);
-        if (byColumns) matrix = transposed(matrix);
+            for (Index i = 0; i < columns; ++i) matrix(row, i) = source(row, i);
     }
-
-    bool isCopy() const { return copy_ != nullptr; }
 
 private:
-    std::unique_ptr<Sum[]> copy_;
+    std::unique_ptr<T[]> copy_;
 };
 
-template <class T>
-void multiplyOne(const Products<T>& all, Index i, const MatmulOptions& options, int threads) {
-    using Sum = SumOf<T>;
-    const PerOperand offset = all.batch.offsets(i);
-    const auto at = [](View<T, 2> first, Index start) {
-        return View<T, 2>{first.data + start, first.shape, first.stride};
-    };
-    const View<T, 2> c = at(all.c, offset[2]);
-    const Readable<T> out(c, options.beta != 0);
-    const auto eachOfC = [&](const auto& action) {
-        for (Index row = 0; row < c.shape[0]; ++row)
-            for (Index column = 0; column < c.shape[1]; ++column)
-                action(out.matrix(row, column), row, column);
-    };
+/// c = finish(sums), element by element.
+template <class T, class Sums>
+void finishEach(const Products<T>& one, const Sums& sums) {
+    for (Index row = 0; row < one.c.shape[0]; ++row)
+        for (Index i = 0; i < one.c.shape[1]; ++i) one.c(row, i) = one.finish(sums(row, i), i);
+}
 
-    const auto alpha = Sum(options.alpha), beta = Sum(options.beta);
-    if (all.a.shape[1] == 0) {
-        eachOfC([&](Sum& sum, Index, Index) { sum = beta == 0 ? 0 : beta * sum; });
-    } else {
-        const Readable<T> a(at(all.a, offset[0]), true), b(at(all.b, offset[1]), true);
-        gemmOnThreads(asGemm(a.matrix, b.matrix, out.matrix).value(), alpha, beta, threads);
-    }
-    if (out.isCopy() || all.hasEpilogue())
-        eachOfC(
-            [&](Sum& sum, Index row, Index column) { c(row, column) = all.finish(sum, column); });
+template <class T>
+void multiplyByBlas(const Products<T>& one, const MatmulOptions& options, int threads) {
+    const Readable<T> a(one.a, true), b(one.b, true), out(one.c, options.beta != 0);
+    gemmOnThreads(asGemm(a.matrix, b.matrix, out.matrix).value(), T(options.alpha), T(options.beta),
+                  threads);
+    if (out.matrix.data != one.c.data || one.hasEpilogue()) finishEach(one, out.matrix);
+}
+
+template <class T>
+void multiplyOne(Products<T> one, Index i, const MatmulOptions& options, int threads) {
+    const PerOperand offset = one.batch.offsets(i);
+    one.a.data += offset[0], one.b.data += offset[1], one.c.data += offset[2];
+    if (one.a.shape[1] == 0)
+        finishEach(one, [&, beta = SumOf<T>(options.beta)](Index row, Index column) {
+            return beta == 0 ? 0 : beta * one.c(row, column);
+        });
+    else if constexpr (std::is_same_v<T, double>)
+        multiplyByBlas(one, options, threads);
+#ifdef TENSORF_NO_BLAS  // the single header, which has one set of kernels
+    else if constexpr (std::is_same_v<T, float>)
+        floatProduct(one, options, threads);
+    else
+        halfProduct(one, options, threads);
+#else
+    else if constexpr (std::is_same_v<T, float>)
+        (blasIsFaster() ? multiplyByBlas<float> : cpuKernels.product)(one, options, threads);
+    else
+        cpuKernels.productOfHalves(one, options, threads);
+#endif
 }
 
 template <class T>
@@ -81,6 +81,7 @@ void multiplyAll(const Products<T>& all, const MatmulOptions& options) {
     constexpr double kWorkPerJob = 200'000;  // some microseconds: enough to be worth handing out
     constexpr double kCostOfCall = 2'000;
     const BlasAlone blas;
+    const int forOne = std::is_same_v<T, double> ? blas.threads : threadCount();
     const double work = double(all.c.shape[0] * all.c.shape[1]) * double(all.a.shape[1]);
     const Index count = all.batch.count, perJob = 1 + Index(kWorkPerJob / (work + kCostOfCall));
     const Index jobs = ceilDiv(count, perJob);
@@ -89,7 +90,7 @@ void multiplyAll(const Products<T>& all, const MatmulOptions& options) {
                               : std::min<Index>({jobs, threadCount(), kMostBlasCallers});
     parallelFor(jobs, int(threads), [&](Index job, int) {
         for (Index i = job * perJob; i < std::min(count, (job + 1) * perJob); ++i)
-            multiplyOne(all, i, options, threads == 1 ? blas.threads : 1);
+            multiplyOne(all, i, options, threads == 1 ? forOne : 1);
     });
 }
 

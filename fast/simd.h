@@ -16,11 +16,11 @@
 
 // A program's files may be compiled for different processors, and the linker keeps one function of
 // each name. So whatever depends on the instructions lies in a namespace that is named for them.
-#define TENSORF_JOINED(a, b, c, d, e, f, g) vectors_##a##b##c##d##e##f##g
+#define TENSORF_JOINED(a, b, c, d, e, f, g, h, i, j) vectors_##a##b##c##d##e##f##g##h##i##j
 #define TENSORF_NAMED(...) TENSORF_JOINED(__VA_ARGS__)
 #define TENSORF_VECTORS                                                                 \
     TENSORF_NAMED(TENSORF_LANES, __AVX__, __AVX2__, __FMA__, __AVX512F__, __AVX512BW__, \
-                  __AVX512VNNI__)
+                  __AVX512VNNI__, __AVXVNNI__, __F16C__, __ARM_FEATURE_DOTPROD)
 
 namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
@@ -126,6 +126,17 @@ inline Vec multiplyAdd(float x, Vec w, Vec sum) {
 /// An infinity becomes a NaN, as in markOverflow of ops.h.
 inline Vec overflowMarked(Vec x) { return multiplyAdd(0.0f, x, x); }
 
+/// A NaN stays a NaN: x86's maximum gives its second operand if either is one.
+inline Vec reluOf(Vec x) {
+#if defined(__AVX512F__) && !defined(TENSORF_LANES)
+    return _mm512_maskz_max_ps(0xffff, Vec{}, x);
+#elif defined(__AVX__) && !defined(TENSORF_LANES)
+    return _mm256_max_ps(Vec{}, x);
+#else
+    return x < 0 ? Vec{} : x;
+#endif
+}
+
 /// sum - x·w
 inline Vec multiplySubtract(float x, Vec w, Vec sum) {
 #if defined(__AVX512F__) && !defined(TENSORF_LANES)
@@ -181,6 +192,20 @@ V interleave(V a, V b) {
         return pickLanes<((kHalf * kCount + kLane) / 2 + kLane % 2 * kCount)...>(a, b);
     }
     (std::make_integer_sequence<int, kCount>{});
+}
+
+/// The even lanes of a and then of b, or the odd ones.
+template <int kFirst>
+Vec everyOtherLane(Vec a, Vec b) {
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+        return pickLanes<(2 * kLane + kFirst)...>(a, b);
+    }
+    (std::make_integer_sequence<int, kLanes>{});
+}
+
+/// x0 x1 x0 x1 ...
+inline Vec pairInEveryLane(const float* x) {
+    return Vec(load<std::int64_t>(x) + Lanes<std::int64_t>{});
 }
 
 /// x1 x0 x3 x2 ...

@@ -24,7 +24,7 @@ $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
 
 ifeq ($(ARCH)$(findstring x86_64,$(shell $(CXX) -dumpmachine)),anyx86_64)
 $(if $(CLANG),$(error ARCH=any and make dist need g++, for its -fwhole-program))
-withAvx2 := -mavx2 -mfma -mbmi -mbmi2
+withAvx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
 withAvx512 := $(withAvx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 withVnni := $(withAvx512) -mavx512vnni
 SETS := $(patsubst %,$(OBJ)/library/any/%.o,withAvx2 withAvx512 withVnni)

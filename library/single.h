@@ -35,9 +35,10 @@
 #include "fast/overlap.h"
 #include "fast/transfer.h"
 #include "fast/row_layers.h"
-#include "fast/cpu_matmul.h"
-#include "fast/matmul.cpp"
+#include "fast/cpu_dense.cpp"
 #include "fast/cpu_epilogue.cpp"
+#include "fast/cpu_product.cpp"
+#include "fast/matmul.cpp"
 #include "fast/cpu_mlp.cpp"
 #include "fast/cpu_correlate.cpp"
 #include "fast/cpu_beamform.cpp"
@@ -66,16 +67,15 @@ void fillOnce(Entries& row, Entry Entries::*entry, Function kernel) {
 }
 
 inline void fillOnDemand(decltype(&Entries::matmul) entry) {
-    fillOnce(table(false).vendor, entry,
+    fillOnce(table(false).tuned, entry,
              [](Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
-                 const std::optional<Gemm<float>> product = asGemm(a, b, c);
-                 if (product) cpuGemm(*product, float(options.alpha), float(options.beta));
-                 return product.has_value();
+                 if (a.shape[1] > 0) floatProduct({a, b, c}, options, threadCount());
+                 return a.shape[1] > 0;
              });
 }
 
 inline void fillOnDemand(decltype(&Entries::affine) entry) {
-    fillOnce(table(false).tuned, entry, affineWithoutSubnormals);
+    fillOnce(table(false).tuned, entry, std::bind_front(affineBy, floatProduct));
 }
 
 inline void fillOnDemand(decltype(&Entries::rowLayer) entry) {

@@ -114,7 +114,7 @@ TEST_CASE("the kernels are right with AVX-512") {
 TEST_CASE("the kernels are right with NEON, under qemu") {
     if (shell("command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64").status != 0)
         return skip("needs aarch64-linux-gnu-g++ and qemu-aarch64");
-    checkKernels("aarch64-linux-gnu-g++ -static -O1", 4, "qemu-aarch64");
+    checkKernels("aarch64-linux-gnu-g++ -static -O1 -march=armv8.2-a+dotprod", 4, "qemu-aarch64");
 }
 
 TEST_SUITE_END;

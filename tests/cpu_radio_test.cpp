@@ -71,6 +71,7 @@ TEST_CASE("the CPU's correlator is right across runs, patches, groups of channel
                                     {2049, 2, 13},
                                     {33, 2, 129},
                                     {9, 1, 259},
+                                    {577, 2, 40},
                                     {70, 45, 3},
                                     {40, 67, 1},
                                     {49'153, 1, 2},
@@ -81,6 +82,7 @@ TEST_CASE("the CPU's correlator is right across runs, patches, groups of channel
 TEST_CASE("the CPU's beamformer is right across pieces, tiles, groups of channels and jobs") {
     for (const RadioShape& shape : {RadioShape{33, 2, 97, 7},
                                     {64, 1, 193, 49},
+                                    {2061, 1, 64, 16},
                                     {2081, 2, 3, 5},
                                     {4129, 1, 2, 1},
                                     {35, 35, 3, 2},
@@ -101,6 +103,24 @@ TEST_CASE("a long correlation of the most negative samples is exact on the CPU")
     check(Ci4{-8, -8}, 128);
     check(Ci8{-128, -128}, 32768);
     check(Ci16{-32768, -32768}, Index{1} << 31);
+}
+
+TEST_CASE("products of bytes are exact at both extremes, over more times than 32 bits add up") {
+    constexpr Index kTimes = 70'001, kChannels = 33,
+                    kInputs = 24;  // too many to cut time into spans
+    const Tensor<Ci8, 1> row(kInputs);
+    for (Index i = 0; i < kInputs; ++i)
+        row(i) = {std::int8_t(i % 2 == 0 ? -128 : 127), std::int8_t(11 * i - 128)};
+    const Tensor<Ci64, 3> c(kChannels, kInputs, kInputs);
+    correlate(Tensor<Ci8, 3>::wrap(row.data(), {kTimes, kChannels, kInputs}, {0, 0, 1}), c);
+    Index wrong = 0;
+    for (Index i = 0; i < kInputs; ++i)
+        for (Index j = 0; j <= i; ++j) {
+            const Ci8 a = row(i), b = row(j);
+            wrong += c(kChannels - 1, i, j) != Ci64{kTimes * (a.re * b.re + a.im * b.im),
+                                                    kTimes * (a.re * b.im - a.im * b.re)};
+        }
+    CHECK(wrong == 0);
 }
 
 TEST_CASE("rounding errors do not build up in the CPU's long sums") {

@@ -41,6 +41,11 @@ LayerEntry inTwoSteps(const Entries& row) {
     };
 }
 
+bool tunedProduct(Matrix a, Matrix b, Matrix c, const MatmulOptions& options) {
+    if (a.shape[1] > 0) cpuKernels.product({a, b, c}, options, threadCount());
+    return a.shape[1] > 0;
+}
+
 /// Of the activations, only ReLU is exact enough in cuBLASLt's epilogue.
 bool layerOnCublasLt(LayerView layer, Matrix x, Matrix y, const MatmulOptions& options) {
     if (layer.activation == Activation::Relu) return kGpu.tuned.affine(layer, x, y, options);
@@ -81,9 +86,11 @@ KernelEntry named(const std::string& name, const AnyEntry& entry,
 const Registered kEntries[]{
     named("matmul-cpu-plain", kLoops.matmul, nullptr, 2.0 / 8),
     named("matmul-cpu-blas", kCpu.vendor.matmul),
+    named("matmul-cpu-tuned", tunedProduct),
     named("matmul-gpu-plain", kGpu.plain.matmul),
     named("matmul-gpu-cublas", kGpu.vendor.matmul),
     named("layer-cpu-plain", inTwoSteps(kLoops)),
+    named("layer-cpu-tuned", LayerEntry(std::bind_front(affineBy, cpuKernels.product))),
     named("layer-gpu-plain", inTwoSteps(kGpu.plain)),
     named("layer-gpu-cublaslt", layerOnCublasLt, whyNoCublasLt),
     named("mlp-cpu-fused", kCpu.tuned.network),

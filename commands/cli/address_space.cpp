@@ -6,6 +6,7 @@
 
 #include "commands/commands.h"
 #include "fast/blas.h"
+#include "fast/cpu.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -43,10 +44,11 @@ void fitBlasIntoAddressSpace(bool isIndispensable) {
     if (room != MAP_FAILED) {
         munmap(room, kRoom);
         const Tensorf<2> a(kSide, kSide), c(kSide, kSide);
-        return matmul(a, a, c);
+        return void(blasMatmul(view(a), view(a), view(c), {}));
     }
     if (isIndispensable) fail("BLAS needs 256 MB more than `ulimit -v` leaves; raise that limit");
-    table(false).tuned.matmul = table(false).vendor.matmul = nullptr;  // the plain loop is left
+    table(false).vendor.matmul = nullptr;
+    if (blasIsFaster()) table(false).tuned.matmul = nullptr, table(false).tuned.affine = nullptr;
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -8,14 +8,17 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "fast/cpu_beamform.cpp"
 #include "fast/cpu_correlate.cpp"
+#include "fast/cpu_dense.cpp"
 #include "fast/cpu_epilogue.cpp"
 #include "fast/cpu_mlp.cpp"
+#include "fast/cpu_product.cpp"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace tensorf::inline linked::detail {
 
 [[gnu::used]] CpuKernels TENSORF_SET() {
-    return {32 * kLanes, prepareFusedOnCpu, tunedCorrelate, tunedBeamform};
+    return {32 * kLanes,   prepareFusedOnCpu, tunedCorrelate,
+            tunedBeamform, floatProduct,      halfProduct};
 }
 
 }  // namespace tensorf::inline linked::detail

@@ -3,6 +3,7 @@
 #define TENSORF_NO_LOADER
 #include "tensorf.h"
 // The engine comes first.
+#include "tests/cpu_seams.h"
 #include "tests/products.h"
 #include "tests/radio_properties.h"
 
@@ -21,11 +22,27 @@ int main() try {
     };
     tryRadio(Ci4{}), tryRadio(Ci8{}), tryRadio(Ci16{}), tryRadio(Cf32{});
 
-#ifdef EVERY_TYPE  // these do not depend on the vector width, and take long to compile
+    const auto require = [](const std::string& problem) {
+        if (!problem.empty()) detail::fail(problem);
+    };
+    for (unsigned seed = 0; seed < 2; ++seed) {
+        reference::Random random(seed);
+        require(
+            reference::tryCorrelate<Ci8>(reference::RadioShape{521, 1, 136}, random, Place::Cpu));
+        require(reference::tryCorrelate<Ci4>(reference::RadioShape{70, 2, 27}, random, Place::Cpu));
+        require(
+            reference::tryBeamform<Ci8>(reference::RadioShape{29, 2, 147, 19}, random, Place::Cpu));
+    }
+    for (unsigned variant = 0; const reference::ProductShape& shape : reference::kProductSeams) {
+        require(reference::tryExactProduct<float>(shape, variant += 3));
+        require(reference::tryExactProduct<F16>(shape, variant + 1));
+        require(reference::tryExactProduct<Bf16>(shape, variant + 2));
+    }
+    require(reference::tryEveryValue<F16>() + reference::tryEveryValue<Bf16>());
+
+#ifdef EVERY_TYPE  // doubles do not depend on the vector width, and take long to compile
     for (unsigned seed = 0; seed < 60; ++seed)
-        for (const std::string& problem : {reference::tryBatch<double>(seed, Place::Cpu),
-                                           reference::tryBatch<F16>(seed, Place::Cpu)})
-            if (!problem.empty()) detail::fail("seed ", seed, ": ", problem);
+        require(reference::tryBatch<double>(seed, Place::Cpu));
 #endif
 
     // Each width has its own instruction for finding zeros, and none may take a NaN for one.
