@@ -27,7 +27,7 @@ $(if $(and $(filter 0,$(CUDA)),$(filter %.cu,$(FILE))),$(error $(FILE) needs CUD
 SOURCES_IN = $(wildcard $(1:=/*.cpp) $(if $(filter 0,$(CUDA)),,$(1:=/*.cu)))
 LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit library)
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
-PEERS := $(filter-out $(if $(ONNXRUNTIME),,%/onnxruntime.cpp) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
+PEERS := $(filter-out $(ABSENT_PEERS) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
 # Of the copies of an inline function the linker keeps the first, so PEERS lead, and CLI comes last.
 PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench)
 CLI := $(call SOURCES_IN,commands/cli)
@@ -145,7 +145,7 @@ RECORD = mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 $(BUILD)/compile-options: always ; @$(call RECORD,$(COMPILE) $(OPTIMISE))
 $(BUILD)/cuda-options: always ; @$(call RECORD,$(CUDA_ARCHS) $(NVCC_OPTIMISE))
 $(BUILD)/link-options: always ; @$(call RECORD,$(CUDA) $(LINK) $(LIBS) $(PEER_LIBS))
-$(OBJ)/library/engine.cpp.o $(OBJ)/commands/bench/peers/onnxruntime.cpp.o: $(BUILD)/link-options
+$(OBJ)/library/engine.cpp.o $(OBJ)/commands/bench/peers/onnxruntime.cpp.o $(OBJ)/commands/bench/peers/onednn.cpp.o: $(BUILD)/link-options
 
 include library/library.mk tests/tests.mk lessons/lessons.mk lessons/labs/labs.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)

@@ -408,6 +408,10 @@ int demo(const std::string& models, bool onGpu, bool withTimes) {
     if (timed)
         std::printf("  microseconds  plain loop %11s       tuned%s\n", onGpu ? "cuBLAS" : "BLAS",
                     times.str().c_str());
+#ifdef OPENBLAS_VERSION  // it is slow on a processor that it takes for an older one
+    if (timed && !onGpu)
+        std::printf("BLAS is OpenBLAS, with its kernels for %s.\n", openblas_get_corename());
+#endif
     return digitsRight && skyRight ? 0 : 1;
 }
 

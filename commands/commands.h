@@ -42,6 +42,7 @@ struct SkyRequest {
 struct BenchRequest {
     std::string workload, images, sweep, pages;
     double seconds = 1;
+    char** arguments = nullptr;  // main's
 };
 
 constexpr int kWrongCall = 2;
@@ -62,8 +63,8 @@ int beamformRecording(const RadioRequest& request, const Settings& settings);
 /// Returns kWrongCall for options that do not go together, and 1 if a simulation loses a source.
 int sky(const SkyRequest& request, const CsvOptions& table, const Settings& settings);
 
-/// Under `ulimit -v` there is one thread, and if BLAS has no room even so, its work goes to the
-/// plain loop (cli/address_space.cpp).
+/// Under `ulimit -v` there is one thread, and if BLAS has no room even so, its work goes to our own
+/// kernels (cli/address_space.cpp).
 bool addressSpaceIsLimited();
 void fitBlasIntoAddressSpace(bool isIndispensable);
 

@@ -31,8 +31,10 @@ echo "clang-format"
 files 'h|cpp|cu|cuh' | xargs clang-format --dry-run --Werror || status=1
 
 echo "clang-tidy"
-if [ -n "${ONNXRUNTIME:-}" ]; then unchecked='^$'; else unchecked='/onnxruntime\.cpp'; echo "  not commands/bench/peers/onnxruntime.cpp: ONNXRUNTIME is not set"; fi
-files cpp | grep -v "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SET=withAvx2 -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
+unchecked='^$'
+[ -n "${ONNXRUNTIME:-}" ] || { unchecked="$unchecked|/onnxruntime\.cpp" && echo "  not commands/bench/peers/onnxruntime.cpp: ONNXRUNTIME is not set"; }
+[ -n "${ONEDNN:-}" ] || { unchecked="$unchecked|/onednn\.cpp" && echo "  not commands/bench/peers/onednn.cpp: ONEDNN is not set"; }
+files cpp | grep -vE "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SET=withAvx2 -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(commands/bench/|fast/hopper/|fast/gpu_affine)'
 emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"

@@ -51,7 +51,12 @@ BREW_FOLDERS := $(if $(BREW),$(BREW) $(addprefix $(BREW)/opt/,icu4c $(filter ope
 SYSTEM_FLAGS := $(BLAS_FLAGS)$(if $(MACOS), -Wno-unused-command-line-argument $(BREW_FOLDERS:%=-isystem %/include))
 SYSTEM_LIBS := $(if $(BREW),$(BREW_FOLDERS:%=-L%/lib) )$(BLAS_LIBS)
 
+ABSENT_PEERS := $(if $(ONNXRUNTIME),,%/onnxruntime.cpp) $(if $(ONEDNN),,%/onednn.cpp)
 ifdef ONNXRUNTIME
 PEER_FLAGS := $(addprefix -isystem $(ONNXRUNTIME)/include,/ /onnxruntime /onnxruntime/core/session)
 PEER_LIBS := $(ONNXRUNTIME)/lib/libonnxruntime.so -Wl,-rpath,$(ONNXRUNTIME)/lib,--allow-shlib-undefined
+endif
+ifdef ONEDNN
+PEER_FLAGS += -isystem $(ONEDNN)/include
+PEER_LIBS += $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib,--allow-shlib-undefined
 endif

@@ -1,6 +1,7 @@
 // The program, run as a user runs it.
 #include <nlohmann/json.hpp>
 
+#include "fast/cpu.h"
 #include "fast/gpu.h"
 #include "tests/files.h"
 
@@ -186,6 +187,17 @@ TEST_ON_BOTH_SIDES("bench checks its contestants and reports the peer's time ove
         CHECK(result.at("peer").is_string());
         CHECK(result.at("ratio") == double(result.at("peer_us")) / double(result.at("ours_us")));
     }
+}
+
+TEST_CASE("bench prints no ratio against an OpenBLAS that is held to old kernels") {
+    const std::string held =
+        "OPENBLAS_CORETYPE=Prescott " + shellWord(fromMake("TENSORF_BUILD") + "/tensorf");
+    if (detail::cpuKernels.vectorBits < 256 || !contains(shell(held).out, "kernels for Prescott"))
+        return skip("needs AVX2, and an OpenBLAS with kernels for several processors");
+    const Outcome outcome = shell(held + " bench beamform --device cpu --seconds 0");
+    CHECK(outcome.status == 1);
+    CHECK(outcome.out == "");
+    CHECK_CONTAINS(outcome.err, "has older kernels than this processor; set OPENBLAS_CORETYPE=");
 }
 
 TEST_SUITE_END;

@@ -13,7 +13,7 @@ test-export: all ## run the exporter's tests, which need Python and NumPy
 	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/export/run.py $(value ARGS)
 
 lint: $(BUILD)/tensorf.h $(BUILD)/include/tensorf ## run clang-format, clang-tidy, ruff and mypy
-	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) \
+	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) ONEDNN=$(ONEDNN) \
 	    scripts/lint.sh $(INCLUDES) $(PEER_FLAGS) -isystem $(BUILD) -isystem $(BUILD)/include
 
 # Of the copies of an inline function the linker keeps the first, so optimised objects lead.

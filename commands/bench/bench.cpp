@@ -1,6 +1,8 @@
 // tensorf bench: gathers the inputs, runs the races of peers/, and prints a table.
 #include "commands/bench/bench.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <random>
@@ -10,6 +12,7 @@
 #include "commands/bench/ladder.h"
 #include "commands/chart.h"
 #include "commands/commands.h"
+#include "fast/blas.h"
 #include "io/idx.h"
 
 namespace tensorf::inline linked::detail {
@@ -233,7 +236,7 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
     if (settings.device != Device::Cuda) {
         const int threads = std::max(settings.threads, 1);
         prepareCpu(bench, threads);
-        if (products) benchMatmulOnCpu(bench, threads);
+        if (products) benchMatmulOnCpu(bench);
         if (mlp) benchMlpOnCpu(bench, networks, threads);
         if (mlp && settings.model.empty()) benchPhoto(bench, settings.program);
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
@@ -245,6 +248,18 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
         if (wanted("correlate")) gpuBench().correlate(bench);
         if (wanted("beamform")) gpuBench().beamform(bench);
     }
+}
+
+/// OpenBLAS chooses its kernels before main starts, so to change them the program starts again.
+void requireGoodBlas(char** arguments) {
+    const std::string better = betterBlasKernels();
+    if (better.empty()) return;
+    if (std::getenv("OPENBLAS_CORETYPE") == nullptr &&
+        setenv("OPENBLAS_CORETYPE", better.c_str(), 1) == 0)
+        execvp(arguments[0], arguments);
+    fail("bench: a ratio would mislead, since ", blasName(),
+         " has older kernels than this processor; set OPENBLAS_CORETYPE=", better,
+         ", or install an OpenBLAS that has those");
 }
 
 /// Empty if the options go together.
@@ -266,6 +281,8 @@ int bench(const BenchRequest& request, const Settings& settings) {
     if (!request.sweep.empty() && (!hasGpu() || gpu::emulated() || settings.device == Device::Cpu))
         fail("bench: --sweep needs a real GPU");
     checkOutputs("", request.sweep, {request.images, settings.model});
+
+    if (settings.device != Device::Cuda) requireGoodBlas(request.arguments);
 
     std::vector<Ladder> ladders;
     if (request.workload == "lessons") {

@@ -106,7 +106,15 @@ constexpr Index kBeyondCaches = 512 << 20;  // bytes
 void prepareCpu(Bench& bench, int threads);
 Roofs roofsOfCore(double seconds);
 
-void benchMatmulOnCpu(Bench& bench, int threads);
+/// In a package the kernels may have wider vectors than the benchmark, which then knows no limit of
+/// theirs, and this gives 0.
+double shareIfKnown(double share);
+
+/// OpenBLAS takes a processor that it does not know for a very old one. Then this is the value of
+/// OPENBLAS_CORETYPE that gives it vectors as wide as ours; otherwise it is empty.
+std::string betterBlasKernels();
+
+void benchMatmulOnCpu(Bench& bench);
 void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int threads);
 void benchCorrelateOnCpu(Bench& bench, int threads);
 void benchBeamformOnCpu(Bench& bench, int threads);
@@ -121,6 +129,20 @@ struct OnnxRuntime {
     CpuForward (*forward)(const std::vector<Layer>& layers, Index batch, int threads);
 };
 inline OnnxRuntime onnxRuntime{};
+
+using NamedForwards = std::vector<std::pair<std::string, CpuForward>>;
+
+/// The same, by peers/onednn.cpp and ONEDNN. It has several ways to do most things.
+struct OneDnn {
+    std::string (*version)();
+    NamedForwards (*forwards)(const std::vector<Layer>& layers, Index batch);
+    std::vector<Contestant> (*products)(const Gemm<float>& product);
+
+    /// A call that leaves xᵀ·x in `sums`. If shifted, that is (x + 128)ᵀ·x, which VNNI does
+    /// directly.
+    std::function<void()> (*byteProduct)(View<std::int8_t, 2> x, std::int32_t* sums, bool shifted);
+};
+inline OneDnn oneDnn{};
 
 // ---- On a GPU ----
 

@@ -51,7 +51,10 @@ Ladder ladderOf(const std::string& folder, std::vector<Rung> rungs, const std::v
         step.threads = threaded ? threads : 1;
         rungs.push_back(step);
     }
-    rungs.insert(rungs.end(), after.begin(), after.end());
+    for (Rung rung : after) {
+        if (threaded && rung.kernel != &peer) rung.threads = threads;
+        rungs.push_back(rung);
+    }
     return {folder, peer.side, rungs};
 }
 
@@ -60,7 +63,9 @@ Ladder ladderOf(const std::string& folder, std::vector<Rung> rungs, const std::v
 std::vector<Ladder> allLadders(int threads) {
     return {
         ladderOf("cpu_matmul", {engineRung("matmul-cpu-plain", "0. the plain loop", "ops.h")},
-                 {engineRung("matmul-cpu-blas", "BLAS")}, threads),
+                 {engineRung("matmul-cpu-tuned", "the engine", "fast/cpu_product.cpp"),
+                  engineRung("matmul-cpu-blas", "BLAS")},
+                 threads),
         ladderOf("mlp", {}, {engineRung("mlp-cpu-fused", "the engine", "fast/cpu_mlp.cpp")},
                  threads),
         ladderOf("gpu_matmul", {}, {engineRung("matmul-gpu-cublas", "cuBLAS")}, 1),
@@ -216,7 +221,8 @@ Terms termsOf(const Rung& rung, const Trial& trial) {
 /// Races rungs on equal terms with their peer, and adds them to the result.
 void raceWithPeer(Bench& bench, const std::vector<Rung>& rungs, Rung peer, const Trial& trial,
                   const Tensorf<2>& right, Climb& result) {
-    const auto [threads, precision] = termsOf(rungs.front(), trial);
+    const int threads = rungs.front().threads;
+    const Precision precision = termsOf(rungs.front(), trial).precision;
     const std::string withThreads = threads > 1 ? " (" + std::to_string(threads) + " threads)" : "";
     const std::string narrow = precision == Precision::F32    ? ""
                                : precision == Precision::TF32 ? " (TF32)"

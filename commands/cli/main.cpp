@@ -371,6 +371,7 @@ int runCommandLine(int argc, char** argv) {
     if (beamforming.parsed()) return beamformRecording(radio, settings);
     if (imaging.parsed()) return sky(view, table.csv, settings);
     if (checking.parsed()) return check(kernels, unsigned(seed), settings);
+    timing.arguments = argv;
     if (benchmarking.parsed()) return bench(timing, settings);
     // Starting a GPU takes longer than the whole demo, so it runs there only on request.
     const bool onGpu = settings.device == Device::Cuda;
