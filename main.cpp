@@ -165,7 +165,9 @@ Tensorf<2> runNetwork(const fs::path& weights, const Tensorf<2>& x) {
 
     // The training stored a few inputs with their outputs, which try what follows the product.
     const Tensorf<2> expected = tensor("check.outputs"), found(expected.shape());
+    const Entries tuned = std::exchange(table(x.onDevice()).tuned, {});
     net.forward(tensor("check.inputs"), found, {.kernel = Kernel::Layers});
+    table(x.onDevice()).tuned = tuned;
     requireEqual("affine's bias and activation", valuesOf(found), valuesOf(expected),
                  "the training");
 
