@@ -52,6 +52,10 @@ constexpr Index kByteRun = 512;  // times: the strips of a tile fill half of the
 constexpr Index kStripColumns = 16, kStripInputs = kStripColumns / 2;
 constexpr Index kStripPitch = (kByteRun / 4 + 1) * kStripColumns;  // in lanes, with a spare line
 
+/// In lanes of 32 bits: the strips of so many inputs, and a row of their sums, with a spare line.
+constexpr Index stripsOf(Index inputs) { return inputs / kStripInputs * kStripPitch; }
+constexpr Index sumsPitch(Index inputs) { return 2 * inputs + kStripColumns; }
+
 /// Where a column's first four times are. The next four are kStripColumns further on.
 inline Index placeOfColumn(Index column) {
     return column / kStripColumns * kStripPitch + column % kStripColumns;
@@ -174,19 +178,10 @@ inline void multiplyByVectors(ByteBlock block, std::int32_t* spare) {
 #ifdef TENSORF_AMX
 /// AMX wants each column of the left side in a line of its own: 16 lines, transposed as lanes.
 inline void transposeLines(const std::int32_t* from, std::int32_t* to) {
-    Quads lines[kLanes], mixed[kLanes];
+    Quads lines[kLanes];
 #pragma GCC unroll 16
     for (Index i = 0; i < kLanes; ++i) lines[i] = load<Quads>(from + i * kLanes);
-#pragma GCC unroll 4
-    for (Index bit = 1; bit < kLanes; bit *= 2) {  // perfect shuffles, as in transposeSamples
-#pragma GCC unroll 8
-        for (Index i = 0; i < kLanes / 2; ++i) {
-            mixed[2 * i] = interleave<0>(lines[i], lines[i + kLanes / 2]);
-            mixed[2 * i + 1] = interleave<1>(lines[i], lines[i + kLanes / 2]);
-        }
-#pragma GCC unroll 16
-        for (Index i = 0; i < kLanes; ++i) lines[i] = mixed[i];
-    }
+    transposeVectors(lines);
 #pragma GCC unroll 16
     for (Index i = 0; i < kLanes; ++i) std::memcpy(to + i * kLanes, &lines[i], sizeof(Quads));
 }

@@ -74,11 +74,7 @@ template <class T>
                                                    Index fromStride) {
     Lanes<float, 4> rows[4];
     for (Index i = 0; i < 4; ++i) rows[i] = loadFloats<4>(from + i * fromStride);
-    for (int round = 0; round < 2; ++round) {  // two perfect shuffles make a transpose
-        const Lanes<float, 4> a = rows[0], b = rows[1], c = rows[2], d = rows[3];
-        rows[0] = interleave<0>(a, c), rows[1] = interleave<1>(a, c);
-        rows[2] = interleave<0>(b, d), rows[3] = interleave<1>(b, d);
-    }
+    transposeVectors(rows);
     for (Index j = 0; j < 4; ++j) std::memcpy(to + j * toStride, &rows[j], sizeof rows[j]);
 }
 

@@ -46,7 +46,7 @@ struct FourProducts {
 struct ByteProducts {
     using Part = std::int32_t;
     using Total = std::int64_t;
-    static constexpr int kProducts = 2;
+    [[maybe_unused]] static constexpr int kProducts = 2;
 
     static Ci64 combine(const Total* sums, Index stride) { return {sums[0], sums[stride]}; }
 };
@@ -165,10 +165,6 @@ void correlatePatch(Method /*unused*/, const Samples<T>& x, const Patch& patch, 
                                   others + (i * rows * kPlanes + b) * kPitch, times, square);
     }
 }
-
-/// In lanes of 32 bits: one side's strips, and one row of the sums, with a spare line.
-constexpr Index stripsOf(Index side) { return side / kStripInputs * kStripPitch; }
-constexpr Index sumsPitch(Index side) { return 2 * side + kStripColumns; }
 
 template <class T>
 void correlatePatch(ByteProducts /*unused*/, const Samples<T>& x, const Patch& patch, Index begin,

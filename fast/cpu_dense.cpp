@@ -31,7 +31,7 @@ template <int kRows, int kVectors>
         for (Index i = 0; i < kStepsPerLine; ++i) step();
     }
 #pragma GCC unroll 4
-    for (const float* end = x + (given.depth - ahead.count * kStepsPerLine); x != end;) step();
+    for (Index left = given.depth - ahead.count * kStepsPerLine; left > 0; --left) step();
     const Block block = given;  // the compiler then knows that no store to y changes it
     finishTile(block, row, vector, sums);
 }

@@ -42,7 +42,7 @@ template <Index kPitch>
 [[gnu::noinline]] void pairTile(const float* x, const float* w, Index pairs,
                                 Vec (&out)[kGaussTimes][2], NextPiece& next) {
     Vec sums[kGaussTimes][2] = {};
-    for (const float* end = x + 2 * pairs; x != end; next.prefetch(1))
+    for (const float* end = x + 2 * pairs; x != end;) {
 #pragma GCC unroll 2
         for (Index i = 0; i < kGaussStep / 2; ++i, x += 2, w += 2 * kLanes) {
             const Vec left = loadOnce(w), right = loadOnce(w + kLanes);
@@ -53,6 +53,8 @@ template <Index kPitch>
                 sums[time][1] = multiplyAdd(pair, right, sums[time][1]);
             }
         }
+        next.prefetch(1);
+    }
 #pragma GCC unroll 12
     for (Index time = 0; time < kGaussTimes; ++time)
         out[time][0] += sums[time][0], out[time][1] += sums[time][1];

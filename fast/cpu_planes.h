@@ -74,21 +74,10 @@ template <class T>
 [[gnu::always_inline]] inline void transposeSamples(const T* from, Index stride, T* to) {
     constexpr Index kSide = kShuffled<T>;
     using Row = Lanes<SampleBits<T>, kSide>;
-    Row rows[kSide], mixed[kSide];
+    Row rows[kSide];
 #pragma GCC unroll 16
     for (Index i = 0; i < kSide; ++i) rows[i] = load<Row>(from + i * stride);
-        // A perfect shuffle moves the top bit of every sample's position to the bottom: do that for
-        // each bit of the time.
-#pragma GCC unroll 4
-    for (Index bit = 1; bit < kSide; bit *= 2) {
-#pragma GCC unroll 8
-        for (Index i = 0; i < kSide / 2; ++i) {
-            mixed[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2]);
-            mixed[2 * i + 1] = interleave<1>(rows[i], rows[i + kSide / 2]);
-        }
-#pragma GCC unroll 16
-        for (Index i = 0; i < kSide; ++i) rows[i] = mixed[i];
-    }
+    transposeVectors(rows);
 #pragma GCC unroll 16
     for (Index i = 0; i < kSide; ++i) std::memcpy(to + i * kPieceTimes, &rows[i], sizeof(Row));
 }

@@ -194,6 +194,24 @@ V interleave(V a, V b) {
     (std::make_integer_sequence<int, kCount>{});
 }
 
+/// Transposes a square of as many vectors as each has lanes. A perfect shuffle moves the top bit of
+/// every value's position to the bottom: do that for each bit of the vector's number.
+template <class V, std::size_t kCount>
+[[gnu::always_inline]] inline void transposeVectors(V (&rows)[kCount]) {
+    constexpr auto kSide = Index{kCount};
+    V mixed[kSide];
+#pragma GCC unroll 4
+    for (Index bit = 1; bit < kSide; bit *= 2) {
+#pragma GCC unroll 8
+        for (Index i = 0; i < kSide / 2; ++i) {
+            mixed[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2]);
+            mixed[2 * i + 1] = interleave<1>(rows[i], rows[i + kSide / 2]);
+        }
+#pragma GCC unroll 16
+        for (Index i = 0; i < kSide; ++i) rows[i] = mixed[i];
+    }
+}
+
 /// The even lanes of a and then of b, or the odd ones.
 template <int kFirst>
 Vec everyOtherLane(Vec a, Vec b) {
