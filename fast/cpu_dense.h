@@ -49,9 +49,10 @@ struct Block {
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void finishTile(const Block& block, Index row, Index vector,
                                               Vec (&sums)[kRows][kVectors]) {
+    constexpr Index kSums = Index{kRows} * kVectors;
     const auto each = [&](const auto& step) __attribute__((always_inline)) {
 #pragma GCC unroll 24
-        for (Index i = 0; i < Index{kRows} * kVectors; ++i)
+        for (Index i = 0; i < kSums; ++i)
             step(sums[i / kVectors][i % kVectors], row + i / kVectors,
                  (vector + i % kVectors) * kLanes);
     };
