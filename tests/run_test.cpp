@@ -102,7 +102,8 @@ TEST_CASE("a run that fails or is stopped half way leaves the earlier output, an
         const std::string before = desk.call("ls -A").out, run = "tensorf run model - -o " + name;
         desk.checkFails(afterRows("echo 5,", run), "line 99001, column 2: the cell is empty");
         desk.checkFails(afterRows("echo 0,3e38", run), "overflow for row 99000");
-        desk.checkFails("ulimit -f 1; " + afterRows("true", run), "File too large");
+        // With less than 1 kB, clang's OpenMP could not write a file that it needs to start.
+        desk.checkFails("ulimit -f 4; " + afterRows("true", run), "File too large");
         // So many rows do not fit into a pipe, so the temporary file has some when the signal
         // comes.
         const std::string known = "sh -c 'echo $$ >pid; exec " + run + "'";
