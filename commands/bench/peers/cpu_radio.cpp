@@ -134,6 +134,7 @@ std::optional<Entrant> byInt8Product(const Tensor<Ci8, 3>& x, const Tensor<Cf32,
     const Index channels = x.shape(1), n = x.shape(2);
     const Tensor<std::int32_t, 3> sums(channels, 2 * n, 2 * n);
     std::vector<std::function<void()>> calls;
+    calls.reserve(channels);
     for (Index channel = 0; channel < channels; ++channel)
         calls.push_back(
             oneDnn.byteProduct({&x(0, channel, 0).re, {x.shape(0), 2 * n}, {2 * x.stride(0), 1}},
