@@ -2,8 +2,7 @@
 //
 // A kernel is the body of a loop. Where the CPU runs `for (i = 0; i < n; ++i) body(i)`, the GPU
 // starts n threads, in blocks, and each finds its own i. A __global__ function is such a body, and
-// a
-// __device__ function one that it may call. The CPU launches it with
+// a __device__ function one that it may call. The CPU launches it with
 //
 //     kernel<<<blocks, threads in each, bytes of memory that they share, stream>>>(arguments);
 //
@@ -182,17 +181,6 @@ bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Str
     return true;
 }
 
-__global__ void markOverflowKernel(Matrix x) {
-    for (Index item = firstItem(); item < x.shape[0] * x.shape[1]; item += itemStep())
-        plain::markOverflowAt(x, item / x.shape[1], item % x.shape[1]);
-}
-
-bool markOverflow(Matrix x, Stream stream) {
-    markOverflowKernel<<<blocksFor(x.shape[0] * x.shape[1]), kThreads, 0, stream>>>(x);
-    CHECKED(cudaGetLastError());
-    return true;
-}
-
 /// Here threads cooperate: a warp takes a row. To combine one value from each of its 32 lanes, each
 /// lane swaps with the one 16, 8, 4, 2, then 1 away, through registers.
 __global__ void softmaxKernel(Matrix x, Matrix y) {
@@ -274,7 +262,6 @@ bool addPlainKernels() {
     table(true).vendor.matmul = cublasMatmul;
     Entries& row = table(true).plain;
     row.matmul = matmul, row.biasAndActivate = biasAndActivate, row.softmax = softmax;
-    row.markOverflow = markOverflow;
     row.argmax = argmax, row.correlate = correlate, row.beamform = beamform;
     return true;
 }

@@ -28,11 +28,16 @@ struct Activation {
     enum Kind : int { None, Relu, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
     Kind kind;
     float alpha;  // LeakyRelu's slope, and Elu's factor; PyTorch's unless given
+    /// A ReLU or a tanh would turn an overflow's infinity into a plausible number. A strict one
+    /// turns it into a NaN, which stays. Mlp sets this itself.
+    bool strict = false;
 
     constexpr Activation(Kind which = None) : Activation(which, which == LeakyRelu ? 0.01f : 1) {}
     constexpr Activation(Kind which, float parameter)
         : kind(which), alpha(which == LeakyRelu || which == Elu ? parameter : 1) {}
-    bool operator==(const Activation&) const = default;
+    constexpr bool operator==(const Activation& other) const {
+        return kind == other.kind && alpha == other.alpha;
+    }
 };
 
 /// What a layer does to a row x before its bias and its activation. These five files run linear
@@ -239,6 +244,7 @@ struct Weights {
 #pragma GCC diagnostic error "-Wswitch"  // a kind that you add must have a case
 template <class Real>
 constexpr Real activate(Activation activation, Real x) {
+    if (activation.strict && !isFinite(float(x))) return NAN;
     switch (activation.kind) {
         case Activation::Relu: return x < 0 ? 0 : x;  // asked this way round, a NaN stays a NaN
         case Activation::LeakyRelu: return x < 0 ? activation.alpha * x : x;
@@ -285,16 +291,6 @@ constexpr void biasAndActivateAt(Matrix x, Vector bias, Matrix y, Activation act
 inline void biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation) {
     for (Index row = 0; row < x.shape[0]; ++row)
         for (Index i = 0; i < x.shape[1]; ++i) biasAndActivateAt(x, bias, y, activation, row, i);
-}
-
-/// A later ReLU or tanh could turn an overflow's infinity into a plausible number, but not a NaN.
-constexpr void markOverflowAt(Matrix x, Index row, Index i) {
-    if (!isFinite(x(row, i))) x(row, i) = NAN;
-}
-
-inline void markOverflow(Matrix x) {
-    for (Index row = 0; row < x.shape[0]; ++row)
-        for (Index i = 0; i < x.shape[1]; ++i) markOverflowAt(x, row, i);
 }
 
 inline void softmax(Matrix x, Matrix y) {
@@ -377,7 +373,6 @@ struct Entries {
     std::function<bool(Matrix x, Vector bias, Matrix y, Activation, Stream)> biasAndActivate{};
     std::function<bool(const LayerView&, Matrix x, Matrix y, const MatmulOptions&)> affine{};
     std::function<bool(const LayerView&, Matrix x, Matrix y, Stream)> rowLayer{};
-    std::function<bool(Matrix x, Stream)> markOverflow{};
     std::function<bool(Matrix x, Matrix y, Stream)> softmax{};
     std::function<bool(Matrix x, View<Index, 1> labels, Stream)> argmax{};
     std::function<bool(const AnySamples& x, const Results& c, Stream)> correlate{};

@@ -40,7 +40,7 @@ struct Block {
     Index startStride;
     float* y;
     Index yStride;
-    bool relu = false;
+    bool relu = false;  // a strict one
     float scale = 1;
     Lines ahead{};
 };
@@ -61,7 +61,7 @@ template <int kRows, int kVectors>
         each([&](Vec& sum, Index r, Index i) {
             sum += load(block.start + r * block.startStride + i);
         });
-    if (block.relu) each([](Vec& sum, Index, Index) { sum = overflowMarked(reluOf(sum)); });
+    if (block.relu) each([](Vec& sum, Index, Index) { sum = reluOf(overflowMarked(sum)); });
     each([&](Vec& sum, Index r, Index i) { store(block.y + r * block.yStride + i, sum); });
 }
 

@@ -3,6 +3,7 @@
 // NaN stays a NaN in each.
 #include "fast/cpu_epilogue.h"
 
+#include "fast/row_layers.h"
 #include "fast/simd.h"
 
 namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
@@ -110,7 +111,7 @@ void rowInPlace(const LayerView& layer, float* x) {
         centre = sumOfRow(width, value) / float(width);
         const float squares =
             sumOfRow(width, [&](Index i) { return (value(i) - centre) * (value(i) - centre); });
-        factor = 1 / std::sqrt(squares / float(width) + layer.epsilon);
+        factor = inverseDeviation(squares / float(width), layer.epsilon);
     } else if (layer.type != LayerType::Scale) {
         centre = reduceRow(width, -INFINITY, value, [](Vec a, Vec b) { return a < b ? b : a; });
         const bool keep = layer.type == LayerType::Softmax;
@@ -132,6 +133,7 @@ void rowInPlace(const LayerView& layer, float* x) {
 
 /*inline*/ void activateRows(Activation activation, Matrix rows) {
     const float alpha = activation.alpha;
+    if (activation.strict) replaceEach(rows, [](Vec x) { return overflowMarked(x); });
     switch (activation.kind) {
         case Activation::None: return;
         case Activation::Relu: return replaceEach(rows, [](Vec x) { return reluOf(x); });
@@ -148,10 +150,6 @@ void rowInPlace(const LayerView& layer, float* x) {
                 for (Index i = 0; i < rows.shape[1]; ++i)
                     rows(row, i) = activate(activation, rows(row, i));
     }
-}
-
-/*inline*/ void markOverflowInRows(Matrix rows) {
-    replaceEach(rows, [](Vec x) { return overflowMarked(x); });
 }
 
 /*inline*/ void rowLayerInPlace(const LayerView& layer, Matrix rows) {

@@ -9,8 +9,6 @@ namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 void activateRows(Activation activation, Matrix rows);
 
-void markOverflowInRows(Matrix rows);
-
 /// The layer's weight and bias are contiguous, and padded like the rows.
 void rowLayerInPlace(const LayerView& layer, Matrix rows);
 

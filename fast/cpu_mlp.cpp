@@ -141,8 +141,6 @@ void PackedMlp::forwardGroup(Matrix x, Matrix y, float* scratch) const {
         } else {
             rowLayerInPlace(layer.view, x);
         }
-        const bool isMarked = layer.view.isLinear() && layer.view.activation == Activation::Relu;
-        if (!isMarked && &layer != &layers_.back()) markOverflowInRows(x);
     }
     copyMatrix(y, x);
 }

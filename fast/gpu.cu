@@ -2,6 +2,7 @@
 #include <cuda_fp16.h>
 
 #include "fast/gpu_kernels.cuh"
+#include "fast/mlp/activations.cuh"
 #include "fast/scratch.cuh"
 #include "fast/stream.cuh"
 
@@ -22,6 +23,33 @@ template <class InKernel, class T>
 void launchRows(const LayerView& layer, View<T, 2> x, View<T, 2> y, Stream stream) {
     CHECKED(launch(rowLayerKernel<InKernel>, threadPerItem(x.shape[0] * kWarpSize, stream), layer,
                    seenAs<InKernel>(x), seenAs<InKernel>(y)));
+}
+
+// ---- A bias and an activation, where four neighbouring floats can be moved at once ----
+
+__global__ void biasAndActivateKernel(const float4* x, const float4* bias, float4* y,
+                                      unsigned width, unsigned count, Activation activation) {
+    for (auto item = unsigned(firstItem()); item < count; item += unsigned(itemStep())) {
+        const float4 a = x[item], b = bias[item % width];
+        const float4 sum{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+        y[item] = activated(activation, activation.strict ? overflowMarked(sum) : sum);
+    }
+}
+
+bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Stream stream) {
+    const Index width = x.shape[1], count = x.shape[0] * width / 4;
+    const auto quads = [](float* first) {
+        return reinterpret_cast<std::uintptr_t>(first) % 16 == 0 ? reinterpret_cast<float4*>(first)
+                                                                 : nullptr;
+    };
+    const std::array<Index, 2> contiguous{width, 1};
+    if (width % 4 != 0 || count > INT_MAX || x.stride != contiguous || y.stride != contiguous ||
+        bias.stride[0] != 1 || !quads(x.data) || !quads(bias.data) || !quads(y.data))
+        return false;
+    CHECKED(launch(biasAndActivateKernel, threadPerItem(count, stream), quads(x.data),
+                   quads(bias.data), quads(y.data), unsigned(width / 4), unsigned(count),
+                   activation));
+    return true;
 }
 
 // ---- Exact correlations ----
@@ -86,6 +114,7 @@ bool addTunedKernels() {
     };
     Entries& tuned = table(true).tuned;
     tuned.network = prepareFused, tuned.correlate = tunedCorrelate, tuned.beamform = tunedBeamform;
+    tuned.biasAndActivate = biasAndActivate;
     if constexpr (!kEmulated)
         tuned.affine = [](const LayerView& layer, Matrix x, Matrix y,
                           const MatmulOptions& options) {

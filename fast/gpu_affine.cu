@@ -66,7 +66,7 @@ bool runOnLt(const Products<T>& layer, MatmulOptions options) {
     // cuBLASLt's GELU uses the GPU's approximate tanh, which is good enough only for 16 bits.
     if (sizeof(T) > 2 && layer.activation == Activation::GeluTanh) return false;
     const std::optional<Gemm<T>> product = asGemm(layer.a, layer.b, layer.c);
-    if (!product || !epilogueOf(layer.activation)) return false;
+    if (!product || layer.activation.strict || !epilogueOf(layer.activation)) return false;
 
     // The epilogue reads the bias with loads of up to 16 bytes, so an awkward one is copied.
     T* bias = layer.bias.data;

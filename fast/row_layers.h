@@ -15,6 +15,11 @@ struct Alone {
     static constexpr float largest(float own) { return own; }
 };
 
+/// A variance that has overflowed must not pass for a factor of zero.
+constexpr float inverseDeviation(float variance, float epsilon) {
+    return isFinite(variance) ? 1 / std::sqrt(variance + epsilon) : NAN;
+}
+
 /// One row through a layer that is not linear: y(i) = activation(g(x)(i)·weight(i) + bias(i)).
 /// y may be x. Both are called with an index, and y returns a reference.
 template <class Team, class In, class Out>
@@ -31,7 +36,7 @@ constexpr void rowLayerAt(const LayerView& layer, const Team& team, const In& x,
         centre = float(sumOf([](float value) { return value; }) / width);
         const auto squares =
             sumOf([&](float value) { return (value - centre) * (value - centre); });
-        factor = 1 / std::sqrt(float(squares / width) + layer.epsilon);
+        factor = inverseDeviation(float(squares / width), layer.epsilon);
     } else if (layer.type != LayerType::Scale) {
         centre = -INFINITY;
         for (Index i = team.first; i < width; i += team.step)

@@ -123,7 +123,7 @@ inline Vec multiplyAdd(float x, Vec w, Vec sum) {
     return multiplyAdd(x - Vec{}, w, sum);  // x in every lane
 }
 
-/// An infinity becomes a NaN, as in markOverflow of ops.h.
+/// An infinity becomes a NaN, as in a strict Activation.
 inline Vec overflowMarked(Vec x) { return multiplyAdd(0.0f, x, x); }
 
 /// A NaN stays a NaN: x86's maximum gives its second operand if either is one.

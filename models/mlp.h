@@ -81,8 +81,12 @@ T& perThread(int key) {
     return (*objects)[key];
 }
 
-inline LayerView view(const Layer& layer) {
-    return {view(layer.weight), view(layer.bias), layer.activation, layer.type, layer.epsilon};
+/// Layer i, as a kernel sees it. Only the network's own outputs may be infinite.
+inline LayerView viewOf(const std::vector<Layer>& layers, std::size_t i) {
+    const auto& [weight, bias, activation, type, epsilon] = layers[i];
+    LayerView result{view(weight), view(bias), activation, type, epsilon};
+    result.activation.strict = i + 1 < layers.size() || activation != Activation::None;
+    return result;
 }
 
 /// With a multiple of 4, zeros follow each axis, so that a tuned kernel can load 16 bytes at a
@@ -138,7 +142,7 @@ inline Layer checkedCopyOf(Layer layer, std::size_t i, Index width) {
 
 inline std::vector<LayerView> viewsOf(const std::vector<Layer>& layers) {
     std::vector<LayerView> views(layers.size());
-    for (std::size_t i = 0; i < layers.size(); ++i) views[i] = view(layers[i]);
+    for (std::size_t i = 0; i < layers.size(); ++i) views[i] = viewOf(layers, i);
     return views;
 }
 
@@ -241,17 +245,14 @@ private:
                 i + 1 == layers.size()
                     ? y
                     : workspace.memory.range(0, start, start + batch * width).reshape(batch, width);
-            step.activation = layer.activation;
+            step.activation = viewOf(layers, i).activation;
             if (layer.type == LayerType::Linear)
                 affine(in, layer.weight, layer.bias, out, step);
-            else if (!tryTable(x.onDevice(), &Entries::rowLayer, view(layer), view(in), view(out),
-                               stream))
+            else if (!tryTable(x.onDevice(), &Entries::rowLayer, viewOf(layers, i), view(in),
+                               view(out), stream))
                 fail("forward: layer ", i, " is not linear, and needs the library's kernels");
             if (options.checkFinite)
                 requireFinite(out, "the output of layer " + std::to_string(i), stream);
-            if (i + 1 < layers.size() &&
-                !tryTable(x.onDevice(), &Entries::markOverflow, view(out), stream))
-                plain::markOverflow(view(out));
             in = out;
         }
     }
@@ -282,8 +283,7 @@ private:
             if (!(mayFuse && side.fused && side.fused(pass)))
                 layerByLayer(x, y, given != nullptr ? *given : ownWorkspace(x), options);
         } else if (!(side.fused && side.fused(pass))) {
-            forwardThroughFloats(*this, x, y,
-                                 options);  // on the CPU; whoever defines F16 brings this
+            forwardThroughFloats(*this, x, y, options);  // whoever defines F16 brings this
         }
     }
 

@@ -146,6 +146,48 @@ TEST_ON_BOTH_SIDES("no later activation hides an overflow, whatever the kernel a
         }
 }
 
+TEST_ON_BOTH_SIDES("no activation hides an overflow of its own layer's sum") {
+    // Each sum is 4e38 - 4e38 + 5, in one order or the other, and must be 5 or no number.
+    for (const Activation activation : {Activation::Relu, Activation::Elu, Activation::Tanh})
+        for (const float sign : {-1.0f, 1.0f})
+            for (const bool isLast : {true, false}) {
+                const Tensorf<2> w(4, 256), one(1, 4);
+                const Tensorf<1> bias(4);
+                w.range(1, 0, 128).fill(sign * 0x1p60f), w.range(1, 128, 256).fill(-sign * 0x1p60f);
+                one.fill(0.25f), bias.fill(5);
+                std::vector<Layer> layers{{w, bias, activation}, {one}};
+                layers.resize(isLast ? 1 : 2);
+                Mlp net(layers);
+                net.copyToDevice();
+                for (const Index batch :
+                     {1, 200, place == Place::Device && !detail::gpu::emulated() ? 40'000 : 3})
+                    for (const Kernel kernel : {Kernel::Fused, Kernel::Layers})
+                        for (const Precision precision : {Precision::F32, Precision::TF32}) {
+                            const Tensorf<2> x({batch, 256}, place),
+                                y({batch, net.outputs()}, place);
+                            x.fill(0x1p69f);
+                            net.forward(x, y, {.kernel = kernel, .precision = precision});
+                            const Summary found = summary(y);
+                            const double right = activation == Activation::Tanh ? 0.99991 : 5;
+                            CHECK_MESSAGE((found.nonFinite == y.size() ||
+                                           std::abs(found.mean - right) < 2e-5),
+                                          found, ", kernel ", int(kernel), ", batch ", batch);
+                        }
+            }
+}
+
+TEST_ON_BOTH_SIDES("a LayerNorm whose variance overflows does not give its bias") {
+    Mlp net({{.bias = Tensorf<1>(2), .type = LayerType::LayerNorm}});
+    net.copyToDevice();
+    for (const Kernel kernel : {Kernel::Fused, Kernel::Layers}) {
+        const Tensorf<2> x(1, 2), y(1, 2);
+        x(0, 0) = 1e30f, x(0, 1) = -1e30f;
+        net.forward(on(place, x), y, {.kernel = kernel});
+        y.copyToCpu();
+        CHECK((std::isnan(y(0, 0)) || y(0, 0) == 1));
+    }
+}
+
 TEST_CASE(
     "the headers bear others' macros, -Wconversion and -ffast-math, and forward allocates "
     "nothing") {

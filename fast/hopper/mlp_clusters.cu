@@ -155,10 +155,11 @@ __device__ float4 outputQuad(const Stage& stage, const Part& part, int quad) {
         }
     }
     totalAcrossWarp<kPaddedRows>(sums);
-    const float4 y = activated(stage.activation, {sums[0][0] + bias.x, sums[0][1] + bias.y,
-                                                  sums[0][2] + bias.z, sums[0][3] + bias.w});
-    const auto finish = [&](int o, float value) {  // an overflow becomes a NaN
-        return 4 * (part.first + quad) + o < stage.outputs ? value + 0 * value : 0;
+    const float4 y =
+        activated(stage.activation, overflowMarked({sums[0][0] + bias.x, sums[0][1] + bias.y,
+                                                    sums[0][2] + bias.z, sums[0][3] + bias.w}));
+    const auto finish = [&](int o, float value) {
+        return 4 * (part.first + quad) + o < stage.outputs ? value : 0;
     };
     return {finish(0, y.x), finish(1, y.y), finish(2, y.z), finish(3, y.w)};
 }

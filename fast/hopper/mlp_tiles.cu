@@ -376,7 +376,8 @@ struct Worker {
         for (int i = 0; i < 32; ++i) {
             float sum = unbiased<kArithmetic>(sums[sumOf(i / 16, i % 16)], step.inputs);
             if (kArithmetic == Arithmetic::Rounded) sum *= i < 16 ? rowScales.x : rowScales.y;
-            y[i] = kScaled ? fmaf(sum, scale[i % 16], bias[i % 16]) : sum + bias[i % 16];
+            y[i] = kScaled ? overflowMarked(fmaf(sum, scale[i % 16], bias[i % 16]))
+                           : sum + bias[i % 16];
         }
 
         return step.activation.kind == Activation::Relu ? stored<true>(y) : stored<false>(y);

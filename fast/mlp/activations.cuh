@@ -34,6 +34,13 @@ constexpr bool isCostly(Activation activation) {
     return activateFour(activation, x);
 }
 
+/// An infinity becomes a NaN, as in a strict Activation.
+__device__ inline float overflowMarked(float x) { return fmaf(0, x, x); }
+
+__device__ inline float4 overflowMarked(float4 x) {
+    return {overflowMarked(x.x), overflowMarked(x.y), overflowMarked(x.z), overflowMarked(x.w)};
+}
+
 __device__ inline float4 activated(Activation activation, float4 x) {
     if (isCostly(activation)) return activateByCall(activation, x);
     const float floor = activation.kind == Activation::Relu ? 0 : -INFINITY;

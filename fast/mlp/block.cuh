@@ -264,9 +264,10 @@ private:
             const auto sum = [&](int j) {
                 return unbiased<kArithmetic>(sums[i / 2][j / 2][i % 2 * 2 + j % 2], step.inputs);
             };
-            const float4 y = activated(
-                step.activation, {fmaf(sum(0), scale.x, bias.x), fmaf(sum(1), scale.y, bias.y),
-                                  fmaf(sum(2), scale.z, bias.z), fmaf(sum(3), scale.w, bias.w)});
+            float4 y{fmaf(sum(0), scale.x, bias.x), fmaf(sum(1), scale.y, bias.y),
+                     fmaf(sum(2), scale.z, bias.z), fmaf(sum(3), scale.w, bias.w)};
+            if (kScaled) y = overflowMarked(y);  // a sum of F16s' products cannot overflow
+            y = activated(step.activation, y);
             T* to = rows(i / 2).at(rowOfLane() + i % 2 * 8, column);
             if constexpr (kScaled)
                 *reinterpret_cast<float4*>(to) = y;

@@ -35,12 +35,15 @@ void runLayer(const Network& network, std::size_t i, View<F16, 2> x, View<F16, 2
     const LayerView& layer = network.layers[i];
     if (!layer.isLinear()) return rowLayer(layer, x, y, options.stream);
     const auto& [weight, bias] = network.halves[i];
-    const bool apart = isCostly(layer.activation);
+    // Only sums in F16 can overflow before the activation.
+    Activation activation = layer.activation;
+    activation.strict = options.precision == Precision::F16Sums;
+    const bool apart = isCostly(activation) || activation.strict;
     products(Products<F16>{x, transposed(view(weight)), y, view(bias),
-                           apart ? Activation() : layer.activation},
+                           apart ? Activation() : activation},
              options);
     const Grid grid = threadPerItem(y.shape[0] * y.shape[1], options.stream);
-    if (apart) CHECKED(launch(activateKernel, grid, layer.activation, seenAs<__half>(y)));
+    if (apart) CHECKED(launch(activateKernel, grid, activation, seenAs<__half>(y)));
 }
 
 void requireFiniteRows(View<F16, 2> rows, const std::string& name, Stream stream) {
