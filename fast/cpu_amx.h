@@ -36,16 +36,21 @@ public:
     ~Tiles() { asm volatile("tilerelease"); }
 
     /// sums (32, 32) += the products of two strips on the left and two on the right, each `next`
-    /// after the first. Tiles 0 to 3 hold the sums, 4 and 5 the left, 6 and 7 the right.
+    /// after the first. Tiles 0 to 3 hold the sums, 4 and 5 the left, 6 and 7 the right. On the
+    /// diagonal, the quarter above it is left as it was.
+    template <class Meanwhile>
     void addSquare(const std::int32_t* left, const std::int32_t* right, Index next, Index lines,
-                   std::int32_t* sums, Index pitch) const {
+                   std::int32_t* sums, Index pitch, bool onDiagonal,
+                   const Meanwhile& meanwhile) const {
         std::int32_t* const lower = sums + kLines * pitch;
         load<0>(sums, pitch), load<1>(sums + kLineLanes, pitch);
         load<2>(lower, pitch), load<3>(lower + kLineLanes, pitch);
         for (Index at = 0; at < lines * kLineLanes; at += kLines * kLineLanes) {
             load<4>(left + at), load<6>(right + at), multiply<0, 4, 6>();
-            load<7>(right + next + at), multiply<1, 4, 7>();
+            load<7>(right + next + at);
+            if (!onDiagonal) multiply<1, 4, 7>();
             load<5>(left + next + at), multiply<2, 5, 6>(), multiply<3, 5, 7>();
+            meanwhile();
         }
         store<0>(sums, pitch), store<1>(sums + kLineLanes, pitch);
         store<2>(lower, pitch), store<3>(lower + kLineLanes, pitch);

@@ -63,9 +63,21 @@ inline Index placeOfColumn(Index column) {
 
 /// One line of each strip, from four rows of bytes.
 inline void packLines(const std::int8_t* const (&rows)[4], Index strips, std::int32_t* line) {
-    using Bytes16 = Lanes<std::int8_t, 16>;
-    using Pairs = Lanes<std::int16_t, 8>;
     for (Index at = 0; at < strips * kStripColumns; at += kStripColumns, line += kStripPitch) {
+        __builtin_prefetch(line + kStripColumns, 1);
+#if defined(__AVX512BW__) && !defined(TENSORF_LANES)
+        // Two transposes of 4 by 4: of the rows' words, and then of the bytes of each four words.
+        const auto words = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+        const auto bytes = _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400);
+        __m512i all{};
+        for (int i = 0; i < 4; ++i)
+            all = _mm512_mask_broadcast_i32x4(all, __mmask16(15 << 4 * i),
+                                              load<__m128i>(rows[i] + at));
+        all = _mm512_shuffle_epi8(_mm512_maskz_permutexvar_epi32(0xffff, words, all), bytes);
+        std::memcpy(line, &all, sizeof all);
+#else
+        using Bytes16 = Lanes<std::int8_t, 16>;
+        using Pairs = Lanes<std::int16_t, 8>;
         const auto a = load<Bytes16>(rows[0] + at), b = load<Bytes16>(rows[1] + at),
                    c = load<Bytes16>(rows[2] + at), d = load<Bytes16>(rows[3] + at);
         const Pairs early[]{Pairs(interleave<0>(a, b)), Pairs(interleave<1>(a, b))},
@@ -76,13 +88,14 @@ inline void packLines(const std::int8_t* const (&rows)[4], Index strips, std::in
             std::memcpy(line + 8 * half, &low, sizeof low);
             std::memcpy(line + 8 * half + 4, &high, sizeof high);
         }
+#endif
     }
 }
 
 /// Packs x (times, up to kMostInputs), with zeros up to whole strips and to `lines` lines.
 template <Index kMostInputs, class T>
 void packStrips(const View<T, 2> x, Index lines, std::int32_t* packed) {
-    constexpr Index kAhead = 16;  // times: a processor foresees no jump from one to the next
+    constexpr Index kAhead = 8;  // times: a processor foresees no jump from one to the next
     const auto [times, inputs] = x.shape;
     const bool asItIs = std::is_same_v<T, Ci8> && x.stride[1] == 1 && inputs % kStripInputs == 0;
     Ci8 copies[4][kMostInputs] = {};
@@ -116,6 +129,7 @@ struct ByteBlock {
     bool triangle;  // nothing above the diagonal is needed
     std::int32_t* sums;
     Index pitch;
+    View<char, 2> next[2]{};  // the bytes of the next run's samples, for each side
 };
 
 constexpr int kByteRows = kVectorRegisters / 4, kByteVectors = 3;
@@ -186,27 +200,40 @@ inline void transposeLines(const std::int32_t* from, std::int32_t* to) {
     for (Index i = 0; i < kLanes; ++i) std::memcpy(to + i * kLanes, &lines[i], sizeof(Quads));
 }
 
-inline void multiplyByAmx(ByteBlock block, std::int32_t* spare) {
-    for (Index row = 0; row < block.rows; row += kStripColumns)
-        for (Index line = 0; line < block.lines; line += amx::kLines) {
-            const Index at = placeOfColumn(row) + line * kStripColumns;
-            transposeLines(block.left + at, spare + at);
-        }
+/// The matrix unit leaves the rest of the core idle, which meanwhile sends for the next samples.
+inline void multiplyByAmx(const ByteBlock& block) {
     constexpr Index kSide = 2 * kStripColumns;
+    const Index down = block.rows / kSide;
+    const Index squares = block.triangle ? down * (down + 1) / 2 : down * block.columns / kSide;
+    const Index times = block.next[0].shape[0];
+    const Index share = ceilDiv(times, squares * block.lines / amx::kLines);
+    Index time = 0;
+    const auto fetch = [&] {
+        for (const Index end = std::min(time + share, times); time < end; ++time)
+            for (const View<char, 2>& side : block.next)
+                for (Index at = 0; at < side.shape[1]; at += kLineBytes)
+                    __builtin_prefetch(&side(time, 0) + at, 0, 2);
+    };
+
     const amx::Tiles tiles;
-    for (Index row = 0; row < block.rows; row += kSide)
+    alignas(kLineBytes) std::int32_t left[2 * kStripPitch];  // it stays in the first-level cache
+    for (Index row = 0; row < block.rows; row += kSide) {
+        for (const Index strip : {Index{0}, kStripPitch})
+            for (Index at = strip; at < strip + block.lines * kLanes; at += amx::kLines * kLanes)
+                transposeLines(block.left + placeOfColumn(row) + at, left + at);
         for (Index column = 0; column < (block.triangle ? row + kSide : block.columns);
              column += kSide)
-            tiles.addSquare(spare + placeOfColumn(row), block.right + placeOfColumn(column),
-                            kStripPitch, block.lines, block.sums + row * block.pitch + column,
-                            block.pitch);
+            tiles.addSquare(left, block.right + placeOfColumn(column), kStripPitch, block.lines,
+                            block.sums + row * block.pitch + column, block.pitch,
+                            block.triangle && column == row, fetch);
+    }
 }
 #endif
 
-/// The left side comes packed as the right does, and goes to `spare` in the form that it needs.
+/// The left side comes packed as the right does, and may go to `spare` in another form.
 inline void multiplyBytes(const ByteBlock& block, std::int32_t* spare) {
 #ifdef TENSORF_AMX
-    if (amx::usable()) return multiplyByAmx(block, spare);
+    if (amx::usable()) return multiplyByAmx(block);
 #endif
     multiplyByVectors(block, spare);
 }

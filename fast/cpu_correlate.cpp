@@ -186,6 +186,12 @@ void correlatePatch(ByteProducts /*unused*/, const Samples<T>& x, const Patch& p
             {&x(time, patch.channel, input), {times, inputs}, {x.stride[0], x.stride[2]}},
             block.lines, to);
     };
+    const auto bytesFrom = [&](Index time, Index input, Index inputs) -> View<char, 2> {
+        if (time >= end || x.stride[2] != 1) return {};
+        return {reinterpret_cast<char*>(&x(time, patch.channel, input)),
+                {std::min(kByteRun, end - time), inputs * Index{sizeof(T)}},
+                {x.stride[0] * Index{sizeof(T)}, 1}};
+    };
     std::fill_n(totals, 2 * patch.size(), 0);
     for (Index first = begin; first < end; first += kLongestSum) {
         std::fill_n(sums, block.rows * block.pitch, 0);
@@ -194,6 +200,8 @@ void correlatePatch(ByteProducts /*unused*/, const Samples<T>& x, const Patch& p
             block.lines = roundUp(ceilDiv(times, 4), 16);
             pack(time, times, column, columns, right);
             if (!patch.onDiagonal()) pack(time, times, row, rows, spare);
+            block.next[0] = bytesFrom(time + times, column, columns);
+            block.next[1] = bytesFrom(time + times, row, patch.onDiagonal() ? 0 : rows);
             multiplyBytes(block, spare);
         }
         for (Index i = 0; i < rows; ++i) {
@@ -212,9 +220,14 @@ void putPatch(const Patch patch, const typename Method::Total* totals, const Res
     for (Index channel = 0; channel < patch.channels; ++channel)
         for (Index i = 0; i < patch.rows; ++i) {
             const auto* row = totals + (channel * patch.side + i) * patch.side;
-            for (Index j = 0; j < (patch.onDiagonal() ? i + 1 : patch.columns); ++j)
-                c.put(patch.channel + channel, patch.row + i, patch.column + j,
-                      Method::combine(row + j, patch.size()));
+            const auto put = [&](const Results& to) __attribute__((always_inline)) {
+                for (Index j = 0; j < (patch.onDiagonal() ? i + 1 : patch.columns); ++j)
+                    to.put(patch.channel + channel, patch.row + i, patch.column + j,
+                           Method::combine(row + j, patch.size()));
+            };
+            // Told that it has the usual case, the compiler does it by vectors.
+            const bool isUsual = c.floats.data != nullptr && c.alpha == 1 && c.beta == 0;
+            isUsual ? put({.floats = c.floats}) : put(c);
         }
 }
 

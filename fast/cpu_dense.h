@@ -28,7 +28,7 @@ struct Lines {
     Index stride, count;
 };
 
-/// That gains up to a tenth with AVX2, and has not been measured with other vectors.
+/// That gains up to a tenth with AVX2, and nothing with AVX-512.
 constexpr bool kFetchesAhead = kLanes == 8;
 
 struct Block {
