@@ -238,13 +238,14 @@ void writeLoad(OutputFile& file, const std::vector<Layer>& layers) {
         };
         file.append("\n");
         set("type", "tensorf::LayerType::" + camelCase(nameOf(layer.type)) + ";\n");
-        const auto [kind, alpha] = layer.activation;
+        const Activation::Kind kind = layer.activation.kind;
         // <X11/Xlib.h> has a macro None.
         const std::string activation = kind == Activation::None
                                            ? "tensorf::Activation::Kind{}"
                                            : "tensorf::Activation::" + camelCase(nameOf(kind));
-        set("activation", hasAlpha(kind) ? "{" + activation + ", " + cppFloat(alpha) + "};\n"
-                                         : activation + ";\n");
+        set("activation", hasAlpha(kind)
+                              ? "{" + activation + ", " + cppFloat(layer.activation.alpha) + "};\n"
+                              : activation + ";\n");
         if (layer.type == LayerType::LayerNorm) set("epsilon", cppFloat(layer.epsilon) + ";\n");
         set("weight", "");
         writeMatrix(file, layer.weight);

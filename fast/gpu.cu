@@ -30,7 +30,7 @@ void launchRows(const LayerView& layer, View<T, 2> x, View<T, 2> y, Stream strea
 __global__ void biasAndActivateKernel(const float4* x, const float4* bias, float4* y,
                                       unsigned width, unsigned count, Activation activation) {
     for (auto item = unsigned(firstItem()); item < count; item += unsigned(itemStep())) {
-        const float4 a = x[item], b = bias[item % width];
+        const float4 a = x[item], b = bias != nullptr ? bias[item % width] : float4{};
         const float4 sum{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
         y[item] = activated(activation, activation.strict ? overflowMarked(sum) : sum);
     }
@@ -43,12 +43,13 @@ bool biasAndActivate(Matrix x, Vector bias, Matrix y, Activation activation, Str
                                                                  : nullptr;
     };
     const std::array<Index, 2> contiguous{width, 1};
+    const bool hasBias = bias.shape[0] > 0;
     if (width % 4 != 0 || count > INT_MAX || x.stride != contiguous || y.stride != contiguous ||
-        bias.stride[0] != 1 || !quads(x.data) || !quads(bias.data) || !quads(y.data))
+        !quads(x.data) || !quads(y.data) || (hasBias && (bias.stride[0] != 1 || !quads(bias.data))))
         return false;
     CHECKED(launch(biasAndActivateKernel, threadPerItem(count, stream), quads(x.data),
-                   quads(bias.data), quads(y.data), unsigned(width / 4), unsigned(count),
-                   activation));
+                   hasBias ? quads(bias.data) : nullptr, quads(y.data), unsigned(width / 4),
+                   unsigned(count), activation));
     return true;
 }
 
@@ -106,8 +107,8 @@ void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream str
 }
 
 bool addTunedKernels() {
-    moreEntries = {kEmulated,     hasTensorCores, sharedStream, products,
-                   anyOverflowed, putSums,        fusedBy};
+    moreEntries = {kEmulated, hasTensorCores, sharedStream, captured,
+                   products,  anyOverflowed,  putSums,      fusedBy};
     tunedGpuCopy = copyStrided;
     table(true).plain.rowLayer = [](const LayerView& layer, Matrix x, Matrix y, Stream stream) {
         return launchRows<float>(layer, x, y, stream), true;
@@ -118,9 +119,13 @@ bool addTunedKernels() {
     if constexpr (!kEmulated)
         tuned.affine = [](const LayerView& layer, Matrix x, Matrix y,
                           const MatmulOptions& options) {
-            return fusedAffine(
-                Products<float>{x, transposed(layer.weight), y, layer.bias, layer.activation},
-                options);
+            // cuBLASLt's epilogue would hide an overflow, so a strict activation is a pass of its
+            // own.
+            const Activation last = layer.activation, fused = last.strict ? Activation() : last;
+            const Products<float> all{x, transposed(layer.weight), y, layer.bias, fused};
+            return fusedAffine(all, options) &&
+                   (!last.strict || tryTable(true, &Entries::biasAndActivate, y, Vector{}, y, last,
+                                             options.stream));
         };
     return true;
 }

@@ -15,6 +15,9 @@ struct MoreEntries {
     /// A stream that waits for no other. Its last owner waits for its work.
     std::shared_ptr<CUstream_st> (*sharedStream)();
 
+    /// What `enqueue` puts on such a stream, as a graph: see fast/stream.cuh.
+    std::function<void()> (*captured)(Stream stream, const std::function<void()>& enqueue);
+
     /// Those of fast/matmul.h.
     void (*products)(const AnyProducts& products, const MatmulOptions& options);
 
@@ -34,7 +37,8 @@ inline const MoreEntries& entries() {
 
 inline bool emulated() { return moreEntries.emulated; }
 
-bool addPlainKernels();  // kernels.cu
-bool addTunedKernels();  // fast/gpu.cu
+bool addPlainKernels();     // kernels.cu
+bool addTunedKernels();     // fast/gpu.cu
+void addLanguageKernels();  // fast/language/gpu.cu
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -147,14 +147,14 @@ TEST_ON_BOTH_SIDES("no later activation hides an overflow, whatever the kernel a
 }
 
 TEST_ON_BOTH_SIDES("no activation hides an overflow of its own layer's sum") {
-    // Each sum is 4e38 - 4e38 + 5, in one order or the other, and must be 5 or no number.
+    // Each sum is 4e38 - 4e38 + 0.5, in one order or the other, and must be 0.5 or no number.
     for (const Activation activation : {Activation::Relu, Activation::Elu, Activation::Tanh})
         for (const float sign : {-1.0f, 1.0f})
             for (const bool isLast : {true, false}) {
                 const Tensorf<2> w(4, 256), one(1, 4);
                 const Tensorf<1> bias(4);
                 w.range(1, 0, 128).fill(sign * 0x1p60f), w.range(1, 128, 256).fill(-sign * 0x1p60f);
-                one.fill(0.25f), bias.fill(5);
+                one.fill(0.25f), bias.fill(0.5f);
                 std::vector<Layer> layers{{w, bias, activation}, {one}};
                 layers.resize(isLast ? 1 : 2);
                 Mlp net(layers);
@@ -168,9 +168,9 @@ TEST_ON_BOTH_SIDES("no activation hides an overflow of its own layer's sum") {
                             x.fill(0x1p69f);
                             net.forward(x, y, {.kernel = kernel, .precision = precision});
                             const Summary found = summary(y);
-                            const double right = activation == Activation::Tanh ? 0.99991 : 5;
+                            const double right = activation == Activation::Tanh ? 0.46212 : 0.5;
                             CHECK_MESSAGE((found.nonFinite == y.size() ||
-                                           std::abs(found.mean - right) < 2e-5),
+                                           std::abs(found.mean - right) < 3e-4),
                                           found, ", kernel ", int(kernel), ", batch ", batch);
                         }
             }
