@@ -26,6 +26,7 @@ zlib.h zlib1g-dev zlib-devel
 cairo/cairo.h libcairo2-dev cairo-devel cairo
 libexif/exif-data.h libexif-dev libexif-devel libexif
 unicode/ucnv.h libicu-dev libicu-devel icu4c
+pcre2.h libpcre2-dev pcre2-devel pcre2
 CLI/CLI.hpp libcli11-dev cli11-devel cli11
 dlpack/dlpack.h libdlpack-dev dlpack-devel dlpack
 doctest/doctest.h doctest-dev doctest-devel doctest"
