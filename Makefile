@@ -25,7 +25,7 @@ $(if $(and $(filter 0,$(CUDA)),$(filter %.cu,$(FILE))),$(error $(FILE) needs CUD
 # ---- Sources ----
 
 SOURCES_IN = $(wildcard $(1:=/*.cpp) $(if $(filter 0,$(CUDA)),,$(1:=/*.cu)))
-LIBRARY := $(call SOURCES_IN,fast fast/mlp fast/radio io io/digit library)
+LIBRARY := $(call SOURCES_IN,fast fast/language fast/mlp fast/radio io io/digit library)
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
 PEERS := $(filter-out $(ABSENT_PEERS) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
 # Of the copies of an inline function the linker keeps the first, so PEERS lead, and CLI comes last.
@@ -77,7 +77,7 @@ NVCCFLAGS = -std=c++20 $(or $(NVCC_OPTIMISE),$(OPTIMISE)) --expt-relaxed-constex
 
 # ---- Targets ----
 
-.PHONY: all setup run check examples mnist bench clean help always
+.PHONY: all setup run check examples mnist gpt2 bench clean help always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tensorf $(BUILD)/include/tensorf ## build build/tensorf and build/libtensorf.a
@@ -98,6 +98,9 @@ examples: $(BUILD)/rnn $(BUILD)/libexchange.so ## build the programs in examples
 mnist: ## download MNIST to data/mnist and check its sums
 	@scripts/mnist.sh
 
+gpt2: ## download GPT-2 to data/gpt2 and check its sums
+	@scripts/gpt2.sh
+
 bench: all ## time the engine beside its peers
 	@$(BUILD)/tensorf bench $(ARGS)
 
@@ -110,7 +113,7 @@ help: ## print this list
 # ---- Linking ----
 
 SAY := echo
-READER_LIBS := -lz -lexif -licuuc  # for tables, pictures and recordings, which only our programs read
+READER_LIBS := -lz -lexif -licuuc -lpcre2-8  # for tables, pictures, recordings and text, which only our programs read
 $(BUILD)/demo: $(call OBJECTS_OF,$(DEMO))
 $(BUILD)/tensorf: $(call OBJECTS_OF,$(PROGRAM)) $(BUILD)/libtensorf.a $(call OBJECTS_OF,$(CLI))
 $(BUILD)/check: $(call OBJECTS_OF,$(PROGRAM) $(FILE)) $(BUILD)/libtensorf.a $(call OBJECTS_OF,$(CLI)) always

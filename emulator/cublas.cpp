@@ -45,11 +45,11 @@ struct Matrix {
 struct Product {
     cublasOperation_t opA, opB;
     int m, n, k, lda, ldb, ldc;
-    cudaDataType type;
+    cudaDataType type, typeOfC;
     double alpha, beta;
 
-    template <class T>
-    void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) const {
+    template <class T, class Out>
+    void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<Out> c) const {
         const auto flag = [](auto op) { return op == CUBLAS_OP_T ? CblasTrans : CblasNoTrans; };
         if constexpr (std::is_same_v<T, double>) {
             cblas_dgemm(CblasColMajor, flag(opA), flag(opB), m, n, k, alpha, a.data, lda, b.data,
@@ -66,11 +66,11 @@ struct Product {
         }
     }
 
-    template <class T>
+    template <class T, class Out = T>
     cudaError_t runAs(const void* left, const void* right, void* out) const {
         Matrix<const T> a{static_cast<const T*>(left), m, k, lda};
         Matrix<const T> b{static_cast<const T*>(right), k, n, ldb};
-        const Matrix<T> c{static_cast<T*>(out), m, n, ldc};
+        const Matrix<Out> c{static_cast<Out*>(out), m, n, ldc};
         if (opA == CUBLAS_OP_T) std::swap(a.rows, a.columns);
         if (opB == CUBLAS_OP_T) std::swap(b.rows, b.columns);
         if (lda < a.rows || ldb < b.rows || ldc < c.rows)
@@ -82,6 +82,11 @@ struct Product {
     }
 
     cudaError_t run(const void* a, const void* b, void* c) const {
+        if (type == CUDA_R_16F && typeOfC == CUDA_R_32F) return runAs<__half, float>(a, b, c);
+        if (type == CUDA_R_16BF && typeOfC == CUDA_R_32F)
+            return runAs<__nv_bfloat16, float>(a, b, c);
+        if (type != typeOfC)
+            return refuse(cudaErrorInvalidValue, "c must be of the factors' type, or float");
         if (type == CUDA_R_64F) return runAs<double>(a, b, c);
         if (type == CUDA_R_16F) return runAs<__half>(a, b, c);
         return type == CUDA_R_16BF ? runAs<__nv_bfloat16>(a, b, c) : runAs<float>(a, b, c);
@@ -126,15 +131,28 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           const void* alpha, const void* a, cudaDataType type,
                                           int lda, long long stepA, const void* b, cudaDataType,
                                           int ldb, long long stepB, const void* beta, void* c,
-                                          cudaDataType, int ldc, long long stepC, int count,
+                                          cudaDataType typeOfC, int ldc, long long stepC, int count,
                                           cublasComputeType_t compute, cublasGemmAlgo_t) {
-    const Product product{
-        opA, opB, m, n, k, lda, ldb, ldc, type, valueOf(alpha, compute), valueOf(beta, compute)};
-    const long long size = type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+    const Product product{opA,
+                          opB,
+                          m,
+                          n,
+                          k,
+                          lda,
+                          ldb,
+                          ldc,
+                          type,
+                          typeOfC,
+                          valueOf(alpha, compute),
+                          valueOf(beta, compute)};
+    const auto sizeOf = [](cudaDataType one) {
+        return one == CUDA_R_64F ? 8 : one == CUDA_R_32F ? 4 : 2;
+    };
+    const long long size = sizeOf(type), sizeOfC = sizeOf(typeOfC);
     return enqueueEach(handle, count, [=](int i) {
         return product.run(static_cast<const char*>(a) + i * stepA * size,
                            static_cast<const char*>(b) + i * stepB * size,
-                           static_cast<char*>(c) + i * stepC * size);
+                           static_cast<char*>(c) + i * stepC * sizeOfC);
     });
 }
 
@@ -142,9 +160,19 @@ cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t opA,
                                    cublasOperation_t opB, int m, int n, int k, const void* alpha,
                                    const void* const* a, cudaDataType type, int lda,
                                    const void* const* b, cudaDataType, int ldb, const void* beta,
-                                   void* const* c, cudaDataType, int ldc, int count,
+                                   void* const* c, cudaDataType typeOfC, int ldc, int count,
                                    cublasComputeType_t compute, cublasGemmAlgo_t) {
-    const Product product{
-        opA, opB, m, n, k, lda, ldb, ldc, type, valueOf(alpha, compute), valueOf(beta, compute)};
+    const Product product{opA,
+                          opB,
+                          m,
+                          n,
+                          k,
+                          lda,
+                          ldb,
+                          ldc,
+                          type,
+                          typeOfC,
+                          valueOf(alpha, compute),
+                          valueOf(beta, compute)};
     return enqueueEach(handle, count, [=](int i) { return product.run(a[i], b[i], c[i]); });
 }

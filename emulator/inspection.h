@@ -36,6 +36,7 @@ struct Traffic {
 struct Findings {
     std::vector<Problem> problems;
     std::vector<Traffic> traffic;  // in the order of the source
+    std::int64_t launches = 0;     // a graph is one, however many kernels it has
 };
 
 /// Runs `work` with every check on, and gathers what the calling thread's launches show. A launch

@@ -228,6 +228,10 @@ void handInTraffic(const std::vector<Traffic>& rows) {
     }
 }
 
+void countLaunch() {
+    if (inspecting()) ++inspection->launches;
+}
+
 bool inspecting() { return inspection != nullptr; }
 
 // ---- The entries of emulator/inspection.h ----

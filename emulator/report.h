@@ -46,6 +46,7 @@ void reportRefusal(const std::string& reason);
 /// Ends a launch: returns `error` if anything was reported.
 cudaError_t handInReports(cudaError_t error);
 void handInTraffic(const std::vector<Traffic>& rows);
+void countLaunch();
 bool inspecting();
 
 template <class Triple>

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "emulator/report.h"
+
 struct CUgraphNode_st {
     cudaGraphNodeType type;
     std::function<cudaError_t()> work;
@@ -64,6 +66,7 @@ cudaError_t refuse(cudaError_t error, const std::string& details) {
 
 cudaError_t enqueue(cudaStream_t stream, cudaGraphNodeType type,
                     const std::function<cudaError_t()>& work) {
+    if (!captures(stream) && type == cudaGraphNodeTypeKernel) countLaunch();
     if (!captures(stream)) return OnDevice(), work();
     stream->capture->nodes.push_back({type, work});
     return cudaSuccess;
@@ -275,9 +278,11 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph, unsig
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
-    for (const auto& [type, work] : graph->nodes)
-        if (const cudaError_t status = enqueue(stream, type, work)) return status;
-    return cudaSuccess;
+    return enqueue(stream, cudaGraphNodeTypeKernel, [nodes = graph->nodes] {
+        for (const CUgraphNode_st& node : nodes)
+            if (const cudaError_t status = node.work()) return status;
+        return cudaSuccess;
+    });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }

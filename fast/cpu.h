@@ -19,6 +19,10 @@ using HalfProducts = std::variant<Products<F16>, Products<Bf16>>;
 void floatProduct(const Products<float>& one, const MatmulOptions& options, int threads);
 void halfProduct(const HalfProducts& one, const MatmulOptions& options, int threads);
 
+namespace language {
+struct AnyStep;  // fast/language/steps.h
+}
+
 /// All that depends on the width of a vector. A package has one set for each (library/any/).
 struct CpuKernels {
     int vectorBits;
@@ -27,6 +31,7 @@ struct CpuKernels {
     decltype(&tunedBeamform) beamform;
     decltype(&floatProduct) product;
     decltype(&halfProduct) productOfHalves;
+    bool (*languageStep)(const language::AnyStep&, Stream) = nullptr;  // the demo has none
 };
 extern CpuKernels cpuKernels;
 

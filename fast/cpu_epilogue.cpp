@@ -103,6 +103,19 @@ float sumOfRow(Index width, const Term& term) {
     return reduceRow(width, 0, term, [](Vec a, Vec b) { return a + b; });
 }
 
+/// Returns the row's largest value, and the sum of exp(x - that), whose terms may replace the row.
+std::pair<float, float> exponentials(float* x, Index width, bool replace) {
+    const auto value = [&](Index i) { return load(x + i); };
+    const float top =
+        reduceRow(width, -INFINITY, value, [](Vec a, Vec b) { return a < b ? b : a; });
+    const auto term = [&](Index i) {
+        const Vec e = Exponential(minusAbs(value(i) - top)).value();
+        if (replace) store(x + i, e);
+        return e;
+    };
+    return {top, sumOfRow(width, term)};
+}
+
 void rowInPlace(const LayerView& layer, float* x) {
     const Index width = layer.outputs();
     const auto value = [&](Index i) { return load(x + i); };
@@ -112,16 +125,11 @@ void rowInPlace(const LayerView& layer, float* x) {
         const float squares =
             sumOfRow(width, [&](Index i) { return (value(i) - centre) * (value(i) - centre); });
         factor = inverseDeviation(squares / float(width), layer.epsilon);
-    } else if (layer.type != LayerType::Scale) {
-        centre = reduceRow(width, -INFINITY, value, [](Vec a, Vec b) { return a < b ? b : a; });
-        const bool keep = layer.type == LayerType::Softmax;
-        const float sum = sumOfRow(width, [&](Index i) {
-            const Vec e = Exponential(minusAbs(value(i) - centre)).value();
-            if (keep) store(x + i, e);
-            return e;
-        });
-        if (keep) centre = 0, factor = 1 / sum;
-        if (!keep) offset = std::log(sum);
+    } else if (layer.type == LayerType::Softmax) {
+        factor = 1 / exponentials(x, width, true).second;
+    } else if (layer.type == LayerType::LogSoftmax) {
+        const auto [top, sum] = exponentials(x, width, false);
+        centre = top, offset = std::log(sum);
     }
     for (Index i = 0; i < width; i += kLanes) {
         const Vec g = multiplyAdd(factor, value(i) - centre, inEveryLane(-offset));
@@ -150,6 +158,11 @@ void rowInPlace(const LayerView& layer, float* x) {
                 for (Index i = 0; i < rows.shape[1]; ++i)
                     rows(row, i) = activate(activation, rows(row, i));
     }
+}
+
+/*inline*/ void softmaxInPlace(float* row, Index width) {
+    const float factor = 1 / exponentials(row, width, true).second;
+    replaceEach({row, {1, width}, {0, 1}}, [=](Vec e) { return factor * e; });
 }
 
 /*inline*/ void rowLayerInPlace(const LayerView& layer, Matrix rows) {

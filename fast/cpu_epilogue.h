@@ -9,6 +9,8 @@ namespace tensorf::inline linked::detail::inline TENSORF_VECTORS {
 
 void activateRows(Activation activation, Matrix rows);
 
+void softmaxInPlace(float* row, Index width);
+
 /// The layer's weight and bias are contiguous, and padded like the rows.
 void rowLayerInPlace(const LayerView& layer, Matrix rows);
 

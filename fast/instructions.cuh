@@ -92,6 +92,11 @@ __device__ void awaitCopies() {
     PTX("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+/// A hint, on any GPU: the line is brought into the second-level cache.
+__device__ inline void prefetchToCache(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // ---- From sm_90 on, a kernel may start before the one before it on the stream has ended ----
 
 /// Waits until that kernel's results can be read, and lets the next kernel start in its turn. Until

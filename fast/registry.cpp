@@ -130,6 +130,8 @@ BeamformEntry asEntry(BeamformFunction kernel, Side side) {
     };
 }
 
+TextEntry asEntry(TextFunction prepare, Side /*side*/) { return prepare; }
+
 template <class Entry>
 Entry insisting(const Entry& entry) {
     return [entry](const auto&... arguments) { return requireTaken(entry(arguments...)), true; };

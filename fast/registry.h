@@ -9,6 +9,10 @@
 #include "fast/gpu.h"
 #include "fast/row_layers.h"
 
+namespace tensorf::inline linked {
+class LanguageModel;  // fast/language/model.h
+}
+
 namespace tensorf::inline linked::detail {
 
 /// Where a kernel's operands lie. A function for the GPU launches on the null stream.
@@ -41,8 +45,19 @@ using ArgmaxFunction = void (*)(Matrix x, View<Index, 1> labels);
 using CorrelateFunction = void (*)(Samples<Ci8> x, const Results& c);
 using BeamformFunction = void (*)(const Weights& w, Samples<Ci8> x, const Results& y);
 
-using KernelFunction = std::variant<MatmulFunction, LayerFunction, MlpFunction, SoftmaxFunction,
-                                    ArgmaxFunction, CorrelateFunction, BeamformFunction>;
+/// Returns the logits (wanted, vocabulary) of what follows each of the text's last `wanted` tokens,
+/// on either side. Its first `known` tokens have been read by earlier calls, and `wanted` is at
+/// most kMostWanted of the others. The next call may overwrite the result.
+using ReadText = std::function<Tensorf<2>(std::span<const Index> text, Index known, Index wanted)>;
+constexpr Index kMostWanted = 64;
+
+/// Prepares for a text of up to `capacity` tokens. The model outlives the result. Its weights are
+/// floats, or for a kernel of Precision::F16 they are F16 or int8, unless --weights says otherwise.
+using TextFunction = ReadText (*)(const LanguageModel& model, Index capacity);
+
+using KernelFunction =
+    std::variant<MatmulFunction, LayerFunction, MlpFunction, SoftmaxFunction, ArgmaxFunction,
+                 CorrelateFunction, BeamformFunction, TextFunction>;
 
 /// One of a MatmulFunction's operands, as a view.
 inline Matrix contiguous(const float* data, Index rows, Index columns) {
@@ -58,8 +73,9 @@ using SoftmaxEntry = decltype(Entries::softmax);
 using ArgmaxEntry = decltype(Entries::argmax);
 using CorrelateEntry = decltype(Entries::correlate);
 using BeamformEntry = decltype(Entries::beamform);
+using TextEntry = std::function<std::remove_pointer_t<TextFunction>>;
 using AnyEntry = std::variant<MatmulEntry, LayerEntry, MlpEntry, SoftmaxEntry, ArgmaxEntry,
-                              CorrelateEntry, BeamformEntry>;
+                              CorrelateEntry, BeamformEntry, TextEntry>;
 
 /// The entry copies operands that do not lie as promised, and declines what the function cannot do.
 AnyEntry entryFor(KernelFunction function, Side side);
@@ -90,6 +106,12 @@ struct KernelEntry {
     KernelTraits traits{};
     std::string file{};  // as the compiler was given it
 };
+
+/// Whether it runs a language model whose weights are narrow.
+inline bool isNarrow(const KernelEntry& kernel) {
+    return std::holds_alternative<TextEntry>(kernel.function) &&
+           kernel.traits.precision == Precision::F16;
+}
 
 /// Makes it the only tuned kernel of its side. Networks that are made afterwards use it.
 void useKernel(const KernelEntry& kernel);

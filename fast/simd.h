@@ -95,8 +95,19 @@ inline Vec loadAsFloats(const std::int8_t* from) {
     return __builtin_convertvector(Lanes<std::int32_t>(integers), Vec);
 }
 
-/// The same for signed numbers of 4 bits, a byte's high one first. Each lane takes the word that
-/// holds its number, and shifts the rest out.
+/// Twice as many bytes, each widened to 16 bits.
+inline Lanes<std::int16_t> loadAsShorts(const std::int8_t* from) {
+#if defined(__AVX512BW__) && !defined(TENSORF_LANES)
+    return Lanes<std::int16_t>(_mm512_cvtepi8_epi16(load<__m256i>(from)));
+#elif defined(__AVX2__) && !defined(__AVX512F__) && !defined(TENSORF_LANES)
+    return Lanes<std::int16_t>(_mm256_cvtepi8_epi16(load<__m128i>(from)));
+#else
+    return __builtin_convertvector(load<Lanes<std::int8_t, 2 * kLanes>>(from), Lanes<std::int16_t>);
+#endif
+}
+
+/// As loadAsFloats, for signed numbers of 4 bits, a byte's high one first. Each lane takes the word
+/// that holds its number, and shifts the rest out.
 inline Vec loadNibblesAsFloats(const std::uint8_t* from) {
     std::int32_t words[ceilDiv(kLanes, 8)] = {};
     std::memcpy(words, from, kLanes / 2);

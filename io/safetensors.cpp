@@ -8,6 +8,7 @@
 #include <set>
 
 #include "fast/half.h"
+#include "io/file.h"
 #include "io/quotes.h"
 
 namespace tensorf::inline linked::detail {
@@ -24,7 +25,7 @@ public:
     Json take() { return std::move(open_[0].items[0]); }
 
     bool null() { return add({}); }
-    bool boolean(bool) { return add({.kind = Json::Boolean}); }
+    bool boolean(bool yes) { return add({.kind = Json::Boolean, .text = yes ? "true" : "false"}); }
     bool string(std::string& text) { return add({.kind = Json::String, .text = text}); }
     bool binary(nlohmann::json::binary_t&) { return false; }  // JSON has none
     bool number_float(double value, const std::string& text) {
@@ -262,15 +263,28 @@ void readAsFloats(const Safetensors::Reader& reader, Index offset, std::span<flo
     return entry.shape;
 }
 
-/*inline*/ void Safetensors::readValues(const std::string& name, std::span<float> values) const {
+/*inline*/ void Safetensors::readPart(const std::string& name, Index first,
+                                      std::span<float> values) const {
     const Entry& entry = tensors_.at(name);
-    if (entry.type == "F64") readAsFloats<double>(reader_, entry.begin, values);
-    if (entry.type == "F32") readAsFloats<float>(reader_, entry.begin, values);
-    if (entry.type == "F16") readAsFloats<F16>(reader_, entry.begin, values);
-    if (entry.type == "BF16") readAsFloats<Bf16>(reader_, entry.begin, values);
+    const Index offset = entry.begin + first * floatBytes(entry.type);
+    if (entry.type == "F64") readAsFloats<double>(reader_, offset, values);
+    if (entry.type == "F32") reader_(offset, Index(values.size_bytes()), values.data());
+    if (entry.type == "F16") readAsFloats<F16>(reader_, offset, values);
+    if (entry.type == "BF16") readAsFloats<Bf16>(reader_, offset, values);
+}
+
+/*inline*/ void Safetensors::readValues(const std::string& name, std::span<float> values) const {
+    if (!values.empty()) readPart(name, 0, values);
     for (const float value : values)
         if (!isFinite(value))
             fail("the tensor ", inQuotes(name), " has a value that is not finite as a float");
+}
+
+/*inline*/ Safetensors openSafetensors(const std::string& path) {
+    return naming(path, [&] {
+        const InputFile file(path);
+        return Safetensors(file.size(), std::bind_front(&InputFile::read, file));
+    });
 }
 
 }  // namespace tensorf::inline linked::detail

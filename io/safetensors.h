@@ -18,7 +18,7 @@ struct Json {
     enum Kind { Null, Boolean, Number, String, List, Object };
     Kind kind = Null;
     std::string key{};   // if it is a member of an object
-    std::string text{};  // a string, or a number as it was spelled
+    std::string text{};  // a string, or a number or a boolean as it was spelled
     double number = 0;
     std::optional<Index> size{};  // a number that can be one: whole, and from 0 to 2⁶²
     std::vector<Json> items{};    // of a list or an object, in the text's order
@@ -64,6 +64,9 @@ public:
         return tensor;
     }
 
+    /// Some of a tensor's values, from number `first` on, whether they are finite or not.
+    void readPart(const std::string& name, Index first, std::span<float> values) const;
+
 private:
     std::string readHeader() const;
     void checkPlaces(Index start) const;
@@ -74,5 +77,8 @@ private:
     std::map<std::string, std::string> metadata_;
     std::map<std::string, Entry> tensors_;
 };
+
+/// Reads the header of a file, and keeps it open. Here an error names the file.
+Safetensors openSafetensors(const std::string& path);
 
 }  // namespace tensorf::inline linked::detail

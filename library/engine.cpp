@@ -1,6 +1,7 @@
 // The one place that knows what this build has. Read engine.h first.
 #include "fast/cpu.h"
 #include "fast/gpu.h"
+#include "fast/language/steps.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -24,13 +25,16 @@ static CpuKernels bestForThisProcessor() {
 #endif
 
 bool addEngine() {
+    cpuKernels.languageStep = language::tunedStepOnCpu;
 #ifdef TENSORF_ANY
     cpuKernels = bestForThisProcessor();
 #endif
 #ifdef TENSORF_CUDA
     gpu::addPlainKernels();
     gpu::addTunedKernels();
+    gpu::addLanguageKernels();
 #endif
+    language::cpuSteps.tuned = cpuKernels.languageStep;
     return addCpuKernels();
 }
 

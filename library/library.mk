@@ -7,16 +7,16 @@
 
 single: $(BUILD)/tensorf.h ## write build/tensorf.h, the CPU engine in one header
 
-ENGINE_FILES := $(wildcard *.h fast/*.h fast/*.cpp io/*.h io/*.cpp library/*.h models/*.h)
+ENGINE_FILES := $(wildcard *.h fast/*.h fast/*.cpp fast/language/*.h io/*.h io/*.cpp library/*.h models/*.h)
 
 $(BUILD)/tensorf.h: library/single.sh $(ENGINE_FILES)
 	@mkdir -p $(@D) && $(SAY) "write $@"
 	@library/single.sh >$@.tmp && mv $@.tmp $@
 
-# <tensorf/engine.h>, and what it includes. The library has the call of BLAS already, so a program
-# needs no <cblas.h>.
+# <tensorf/engine.h>, <tensorf/language.h> and what they include. The library has the call of
+# BLAS already, so a program needs no <cblas.h>.
 $(BUILD)/include/tensorf: $(filter %.h,$(ENGINE_FILES))
-	@rm -rf $@ && for file in $$($(CXX) -std=c++20 $(INCLUDES) -MM -MT '' -x c++ library/engine.h | tr -d ':\\'); do \
+	@rm -rf $@ && for file in $$($(CXX) -std=c++20 $(INCLUDES) -MM -MT '' -x c++ library/language.h | tr -d ':\\'); do \
 	    copy=$@/$${file#library/} && mkdir -p $$(dirname $$copy) && sed -e 's|^#include "\(library/\)*\(.*\)"|#include <tensorf/\2>|' \
 	        -e 's|^#define TENSORF_INCLUDED|#define TENSORF_NO_BLAS\n&|' $$file >$$copy || exit; done
 

@@ -10,8 +10,11 @@ namespace {
 /// The files of the engine and its commands, from the top down. Each may include those of its own
 /// row and of the rows below, and nothing else of ours.
 const std::vector<std::vector<std::string>> kRows{
-    {"commands/"}, {"library/"}, {"lessons/", "io/"}, {"fast/"}, {"main.cpp", "kernels.cu"},
-    {"models/"},   {"ops.h"},    {"tensor.h"}};
+    {"commands/"},       {"library/"},
+    {"lessons/", "io/"}, {"models/gpt2.h", "models/llama.h"},
+    {"fast/"},           {"main.cpp", "kernels.cu"},
+    {"models/"},         {"ops.h"},
+    {"tensor.h"}};
 
 int rowOf(const std::string& path) {
     for (int row = 0; row < int(kRows.size()); ++row)

@@ -98,10 +98,6 @@ __device__ inline unsigned reluToHalves(float low, float high) {
     return pair;
 }
 
-__device__ inline void prefetchToCache(const void* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // __syncthreads for some of a block's threads. A warp may count as there without waiting.
 
 __device__ inline void arriveAtBarrier(int number, unsigned threads) {

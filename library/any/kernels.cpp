@@ -12,13 +12,14 @@
 #include "fast/cpu_epilogue.cpp"
 #include "fast/cpu_mlp.cpp"
 #include "fast/cpu_product.cpp"
+#include "fast/language/cpu.cpp"
 // NOLINTEND(bugprone-suspicious-include)
 
 namespace tensorf::inline linked::detail {
 
 [[gnu::used]] CpuKernels TENSORF_SET() {
-    return {32 * kLanes,   prepareFusedOnCpu, tunedCorrelate,
-            tunedBeamform, floatProduct,      halfProduct};
+    return {32 * kLanes,  prepareFusedOnCpu, tunedCorrelate,          tunedBeamform,
+            floatProduct, halfProduct,       language::tunedStepOnCpu};
 }
 
 }  // namespace tensorf::inline linked::detail

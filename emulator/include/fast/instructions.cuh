@@ -16,6 +16,7 @@ unsigned subtractHalves(unsigned a, unsigned b);
 void loadMatrices(unsigned (&to)[4], const void* row);
 void loadMatricesTransposed(unsigned (&to)[4], const void* row);
 
+inline void prefetchToCache(const void* /*address*/) {}
 inline void awaitEarlierKernel() {}  // here one kernel ends before the next starts
 
 void startCopy(void* to, const void* from, int size, int bytes);
