@@ -39,6 +39,13 @@ struct SkyRequest {
     std::optional<double> stepHz;   // --step-hz: from one channel to the next; may be negative
 };
 
+struct GenerateRequest {
+    std::string prompt;
+    Index tokens = 100, topK = 0;
+    double temperature = 0.8, topP = 1;
+    std::optional<std::uint64_t> seed;  // without one, each run differs
+};
+
 struct BenchRequest {
     std::string workload, images, sweep, pages;
     double seconds = 1;
@@ -52,7 +59,10 @@ int eval(const std::string& images, const std::string& labels, Index limit, RowR
          const Settings& settings);
 int runModel(const std::string& input, const std::string& output, RowRequest request,
              const Settings& settings);
-int info(const Settings& settings);
+int info(bool onlyTensors, const Settings& settings);
+
+int generate(const GenerateRequest& request, const Settings& settings);
+int score(const std::string& path, const Settings& settings);
 
 /// Writes the model as a C++ header. An empty `name` is taken from the output's.
 int embed(const std::string& output, const std::string& name, const Settings& settings);

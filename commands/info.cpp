@@ -1,9 +1,14 @@
-// tensorf info: what a model file holds, and how it fared in its self-check.
+// tensorf info: what a model file holds, and how it fared in its self-check; or the tensors of any
+// other safetensors file.
+#include <filesystem>
+
 #include "commands/commands.h"
 #include "commands/output.h"
 #include "commands/results.h"
 #include "io/model.h"
+#include "io/named_tensors.h"
 #include "io/quotes.h"
+#include "io/safetensors.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -60,9 +65,46 @@ std::string describeCheck(const Model& model) {
                                        : "");
 }
 
+/// A state dict that lacks only --activation is a network too, and must say so.
+bool isNetwork(const std::string& path, const Settings& settings) {
+    const Safetensors file = openSafetensors(path);
+    if (!settings.activation.empty() || std::ranges::any_of(file.metadata(), [](const auto& note) {
+            return note.first.starts_with("tensorf.");
+        }))
+        return true;
+    try {
+        return planStateDict(file, "relu"), true;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+void listTensors(const std::string& path, bool json) {
+    const std::map<std::string, NamedTensor> tensors = mapSafetensors(path);
+    if (json) return void(std::cout << toJson(path, tensors));
+    int longest = 6;
+    Index bytes = 0;
+    for (const auto& [name, tensor] : tensors)
+        longest = std::max(longest, int(withEscapes(name).size())), bytes += tensor.bytes;
+    const auto printRow = [&](const std::array<std::string, 4>& cells) {
+        std::cout << format("%-*s  %-7s %-20s %15s\n", longest, cells[0].c_str(), cells[1].c_str(),
+                            cells[2].c_str(), cells[3].c_str());
+    };
+    printRow({"tensor", "type", "shape", "bytes"});
+    for (const auto& [name, tensor] : tensors)
+        printRow({withEscapes(name), tensor.type, text(tensor.shape), withCommas(tensor.bytes)});
+    printRow({counted(std::ssize(tensors), "tensor"), "", "", withCommas(bytes)});
+}
+
 }  // namespace
 
-int info(const Settings& settings) {
+int info(bool onlyTensors, const Settings& settings) {
+    std::error_code unknown;
+    const std::string inFolder = std::filesystem::path(settings.model) / "model.safetensors";
+    if (std::filesystem::exists(inFolder, unknown)) return listTensors(inFolder, settings.json), 0;
+    if (onlyTensors || !isNetwork(settings.model, settings))
+        return listTensors(settings.model, settings.json), 0;
+
     const Model model = loadChosenModel(settings);
     if (settings.json) {
         std::cout << toJson(model);

@@ -2,9 +2,14 @@
 // docs/commands.md.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "tensor.h"
+
+namespace tensorf::inline linked {
+struct NamedTensor;  // io/named_tensors.h
+}
 
 namespace tensorf::inline linked::detail {
 
@@ -24,6 +29,33 @@ struct Evaluation {
     double seconds = 0;
     bool onGpu = false;
     std::string kernel{};  // empty: the engine's own choice
+};
+
+// ---- Language models ----
+
+struct TextRun {
+    std::string folder, weights;
+    std::string kernel;  // empty: the engine's own choice
+    bool onGpu = false, emulated = false;
+};
+
+/// There are no times for an emulated GPU, or if no token was made.
+struct Generation {
+    TextRun run;
+    std::vector<Index> promptIds;
+    std::uint64_t seed = 0;
+    std::vector<Index> ids{};  // the new ones, without the end token
+    std::string text{};        // theirs
+    std::string stop{};        // "end", "tokens" or "context"
+    std::optional<double> tokensPerSecond{}, promptSeconds{};
+};
+
+struct Score {
+    TextRun run;
+    std::string file;
+    Index tokens = 0, windows = 0;
+    double meanSurprise = 0;  // -log p, of every token but the first
+    std::optional<double> tokensPerSecond{};
 };
 
 // ---- Radio ----
@@ -86,6 +118,7 @@ struct Comparison {
     double shareOfLimit = 0;  // 0 where no limit applies
     double error = -1;  // of our result against double precision, relatively; -1 if not measured
     double peerError = -1;
+    double tokensPerSecond = 0;  // for a language model
 
     /// From a race that ours entered first.
     Comparison(std::string caseName, const std::vector<Timing>& timings)
@@ -106,6 +139,9 @@ struct Comparison {
 std::string toJson(const std::vector<Classification>& results, const std::string& kernel);
 std::string toJson(const Evaluation& result);
 std::string toJson(const Model& model);
+std::string toJson(const std::string& file, const std::map<std::string, NamedTensor>& tensors);
+std::string toJson(const Generation& result);
+std::string toJson(const Score& result);
 std::string toJson(const CorrelationSummary& summary);
 std::string toJson(const BeamSummary& summary);
 std::string toJson(const SkyResult& result);

@@ -55,6 +55,7 @@ bool isOneOf(const KernelEntry* kernel) {
 Kernels thoseFor(Work work, Kernels kernels) {
     const auto fits = work == Work::Correlate  ? isOneOf<CorrelateEntry>
                       : work == Work::Beamform ? isOneOf<BeamformEntry>
+                      : work == Work::Text     ? isOneOf<MatmulEntry, LayerEntry, TextEntry>
                                                : isOneOf<MatmulEntry, LayerEntry, MlpEntry>;
     std::erase_if(kernels, std::not_fn(fits));
     return kernels;
@@ -68,6 +69,7 @@ const KernelEntry* onlyKernel(const std::string& argument, Work work) {
     const std::string start = "--kernel: '" + argument + "' ";
     const char* task = work == Work::Correlate  ? "correlate"
                        : work == Work::Beamform ? "form beams"
+                       : work == Work::Text     ? "run a language model"
                                                 : "run a network";
     if (!fitting.empty())
         complainAndList(start + "has several kernels that " + task + ". Name one:", fitting);

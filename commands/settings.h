@@ -19,6 +19,7 @@ struct Settings {
     bool json = false;
     std::string model;                           // empty: the shipped one
     std::string activation;                      // for a bare state dict
+    std::string weights;                         // of a language model; empty: as stored
     std::optional<std::array<float, 2>> pixels;  // a scale and an offset, in place of the model's
     std::string program;                         // as it was called
 };
@@ -60,7 +61,8 @@ inline bool allows(Device device, Side side) {
 std::string whyCannotRun(const KernelEntry& kernel);
 
 /// What a command has for a kernel to do. A network takes a matmul, a layer or an mlp kernel.
-enum class Work { Network, Correlate, Beamform };
+/// A text takes those too, for its products, or a kernel of its own kind.
+enum class Work { Network, Correlate, Beamform, Text };
 
 /// Makes settings.kernel a kernel's name, and the device and the precision that kernel's. Says why
 /// and returns false for a wrong call, and throws if the kernel cannot run here.

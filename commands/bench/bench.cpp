@@ -54,6 +54,26 @@ std::vector<Timing> race(const std::vector<Contestant>& contestants, double seco
     return timings;
 }
 
+std::vector<Timing> raceTheQuick(const std::vector<Contestant>& all, double seconds) {
+    constexpr double kSlowSeconds = 0.2;
+    std::vector<Timing> timings(all.size());
+    std::vector<Contestant> quick;
+    std::vector<std::size_t> places;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        const double first = all[i].time(1);
+        if (first < kSlowSeconds) {
+            quick.push_back(all[i]), places.push_back(i);
+            continue;
+        }
+        std::array times{first, all[i].time(1), all[i].time(1)};
+        std::ranges::sort(times);
+        timings[i] = {all[i].name, 1e6 * times[1], (times[2] - times[0]) / times[1]};
+    }
+    const std::vector<Timing> raced = race(quick, seconds);
+    for (std::size_t i = 0; i < raced.size(); ++i) timings[places[i]] = raced[i];
+    return timings;
+}
+
 Contestant afterPause(const Contestant& contestant) {
     return {contestant.name, [contestant](Index calls) {
                 std::this_thread::sleep_for(std::chrono::milliseconds(150));
@@ -194,9 +214,10 @@ void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& pa
     canvas.save(path);
 }
 
-void printHeading() {
+void printHeading(bool ofTokens) {
     std::cout << format("%-62s%16s %16s %7s %6s %16s  %s\n", "case", "ours us, spread",
-                        "peer us, spread", "ratio", "limit", "error, peer's", "fastest peer");
+                        "peer us, spread", "ratio", "limit", ofTokens ? "speed" : "error, peer's",
+                        "fastest peer");
 }
 
 void printComparison(const Comparison& result) {
@@ -207,6 +228,7 @@ void printComparison(const Comparison& result) {
         result.shareOfLimit > 0 ? format("%3.0f %%", 100 * result.shareOfLimit) : "";
     std::string errors = result.error >= 0 ? format("%.1e", result.error) : "";
     if (result.peerError >= 0) errors += format(", %.1e", result.peerError);
+    if (result.tokensPerSecond > 0) errors = format("%.1f tokens/s", result.tokensPerSecond);
     std::cout << format("%-62s%s %s %6.2fx %6s %16s  %s\n", result.name.c_str(),
                         time(result.ours).c_str(), time(result.peer()).c_str(), result.ratio(),
                         share.c_str(), errors.c_str(), result.peer().name.c_str())
@@ -241,12 +263,15 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
         if (mlp && settings.model.empty()) benchPhoto(bench, settings.program);
         if (wanted("correlate")) benchCorrelateOnCpu(bench, threads);
         if (wanted("beamform")) benchBeamformOnCpu(bench, threads);
+        if (request.workload == "generate") benchGenerate(bench, settings, Place::Cpu);
     }
     if (settings.device != Device::Cpu && hasGpu() && !gpu::emulated()) {
         if (products) gpuBench().matmul(bench);
         if (mlp) gpuBench().mlp(bench, networks);
         if (wanted("correlate")) gpuBench().correlate(bench);
         if (wanted("beamform")) gpuBench().beamform(bench);
+        if (request.workload == "generate")
+            gpuBench().describe(bench), benchGenerate(bench, settings, Place::Device);
     }
 }
 
@@ -266,6 +291,8 @@ void requireGoodBlas(char** arguments) {
 std::string whyWrong(const BenchRequest& request, const Settings& settings) {
     if (!request.sweep.empty() && request.workload != "mlp")
         return "--sweep needs the workload mlp";
+    if (!settings.weights.empty() && request.workload != "generate")
+        return "--weights needs the workload generate";
     const bool pages = !request.pages.empty(), oneKernel = !settings.kernel.empty();
     if (request.workload != "lessons")
         return pages || oneKernel ? "--pages and --kernel need the workload lessons" : "";
@@ -282,7 +309,8 @@ int bench(const BenchRequest& request, const Settings& settings) {
         fail("bench: --sweep needs a real GPU");
     checkOutputs("", request.sweep, {request.images, settings.model});
 
-    if (settings.device != Device::Cuda) requireGoodBlas(request.arguments);
+    if (settings.device != Device::Cuda && request.workload != "generate")
+        requireGoodBlas(request.arguments);
 
     std::vector<Ladder> ladders;
     if (request.workload == "lessons") {
@@ -296,7 +324,7 @@ int bench(const BenchRequest& request, const Settings& settings) {
 
     std::vector<Comparison> results;
     Bench bench{.seconds = request.seconds, .machine = {}, .report = [&](const Comparison& result) {
-                    if (!settings.json && results.empty()) printHeading();
+                    if (!settings.json && results.empty()) printHeading(result.tokensPerSecond > 0);
                     if (!settings.json) printComparison(result);
                     results.push_back(result);
                 }};

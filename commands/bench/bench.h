@@ -32,6 +32,9 @@ Contestant onWallClock(std::string name, Work work) {
 /// Gives each contestant about `seconds`, in short turns.
 std::vector<Timing> race(const std::vector<Contestant>& contestants, double seconds);
 
+/// The same, but that would take minutes with slow calls, so those are made three times.
+std::vector<Timing> raceTheQuick(const std::vector<Contestant>& all, double seconds);
+
 /// For one call, in turns of so many. A limit is the best that is seen, not the median.
 inline double bestSeconds(const Contestant& contestant, Index calls, double seconds) {
     double best = contestant.time(calls);
@@ -119,6 +122,9 @@ void benchMlpOnCpu(Bench& bench, const std::vector<Workload>& workloads, int thr
 void benchCorrelateOnCpu(Bench& bench, int threads);
 void benchBeamformOnCpu(Bench& bench, int threads);
 void benchPhoto(Bench& bench, const std::string& program);
+
+/// On either side: the model of --model, or else a random one of GPT-2's shapes.
+void benchGenerate(Bench& bench, const Settings& settings, Place place);
 
 /// A forward pass for one batch size, with everything prepared: from x to y, both contiguous.
 using CpuForward = std::function<void(const float* x, float* y)>;

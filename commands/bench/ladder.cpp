@@ -2,9 +2,11 @@
 #include "commands/bench/ladder.h"
 
 #include <filesystem>
+#include <numeric>
 
 #include "commands/bench/operands.h"
 #include "emulator/inspection.h"
+#include "models/gpt2.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -74,10 +76,12 @@ std::vector<Ladder> allLadders(int threads) {
                   engineRung("mlp-gpu-fused", "the engine", "fast/mlp/choice.cu")},
                  1),
         ladderOf("correlator", {},
-                 {engineRung("correlate-gpu-mma", "the engine", "fast/radio/correlate.cu")}, 1)};
+                 {engineRung("correlate-gpu-mma", "the engine", "fast/radio/correlate.cu")}, 1),
+        ladderOf("language", {},
+                 {engineRung("generate-gpu-tuned-f16", "the engine", "fast/language/gpu.cu")}, 1)};
 }
 
-// ---- The work: a product, a network or a correlation ----
+// ---- The work: a product, a network, a correlation or a token ----
 
 namespace {
 
@@ -152,6 +156,31 @@ Trial correlation(Index inputs, Index times, Index channels, Place place) {
             }};
 }
 
+/// The same new token again and again, until its logits are on the CPU.
+Trial nextToken(bool small, Place place) {
+    std::map<std::string, std::string> settings;  // the defaults are GPT-2's
+    if (small)
+        settings = {{"vocab_size", "16"}, {"n_positions", "16"}, {"n_layer", "1"},
+                    {"n_embd", "64"},     {"n_inner", "64"},     {"n_head", "2"}};
+    const auto modelIn = [&](WeightType type) {
+        RandomCheckpoint file(settings, {type, place});
+        return std::make_shared<const Gpt2>(file);
+    };
+    const auto floats = modelIn(WeightType::Float32), halves = modelIn(WeightType::Float16);
+    const Index known = small ? 7 : 128;
+    std::vector<Index> ids(known + 1);
+    std::iota(ids.begin(), ids.end(), 0);
+    const Tensorf<2> logits({1, floats->size.vocabulary}, Place::Pinned);
+    return {format("a token after %d others, %s", int(known),
+                   small ? "GPT-2 with one layer of width 64" : "GPT-2's shapes"),
+            1, logits, [=](const KernelEntry& kernel) -> Trial::Call {
+                const auto model = isNarrow(kernel) ? halves : floats;
+                const ReadText read = std::get<TextEntry>(kernel.function)(*model, known + 1);
+                read(std::span(ids).first(known), 0, 1);
+                return [model, read, ids, known, logits] { logits.copyFrom(read(ids, known, 1)); };
+            }};
+}
+
 }  // namespace
 
 std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digits) {
@@ -159,6 +188,7 @@ std::vector<Trial> trialsOf(const Ladder& ladder, bool small, const Digits* digi
     if (ladder.does<MlpEntry>())
         return networks(*digits, small ? std::vector<Index>{4} : std::vector<Index>{1, 64, 1024},
                         place);
+    if (ladder.does<TextEntry>()) return {nextToken(small, place)};
     if (ladder.does<CorrelateEntry>() && small) return {correlation(64, 64, 1, place)};
     // Many inputs, and so few that a row of pairs is one warp.
     if (ladder.does<CorrelateEntry>())
@@ -178,32 +208,13 @@ void callAfresh(const Trial& trial, const Trial::Call& call) {
     if (trial.output.onDevice()) gpuMemory().wait(nullptr);
 }
 
-void requireRight(const KernelEntry& kernel, const Trial& trial, const Tensorf<2>& right) {
+void requireRight(const KernelEntry& kernel, const KernelEntry& peer, const Trial& trial,
+                  const Tensorf<2>& right) {
     const double error = relativeError(trial.output, right);
-    if (!(error <= (kernel.traits.precision == Precision::F32 ? 1e-5 : 1e-2)))
+    const bool inFloats = kernel.traits.precision == Precision::F32 && !isNarrow(peer);
+    if (!(error <= (inFloats ? 1e-5 : 1e-2)))
         fail("bench: on ", trial.name, ", ", kernel.name, " differs from its peer by ", error,
              " of the result; `tensorf check ", kernel.name, "` may tell where");
-}
-
-/// A race's many turns would take minutes with the plain loop, so slow calls are made three times.
-std::vector<Timing> raceTheQuick(const std::vector<Contestant>& all, double seconds) {
-    constexpr double kSlowSeconds = 0.2;
-    std::vector<Timing> timings(all.size());
-    std::vector<Contestant> quick;
-    std::vector<std::size_t> places;
-    for (std::size_t i = 0; i < all.size(); ++i) {
-        const double first = all[i].time(1);
-        if (first < kSlowSeconds) {
-            quick.push_back(all[i]), places.push_back(i);
-            continue;
-        }
-        std::array times{first, all[i].time(1), all[i].time(1)};
-        std::ranges::sort(times);
-        timings[i] = {all[i].name, 1e6 * times[1], (times[2] - times[0]) / times[1]};
-    }
-    const std::vector<Timing> raced = race(quick, seconds);
-    for (std::size_t i = 0; i < raced.size(); ++i) timings[places[i]] = raced[i];
-    return timings;
 }
 
 /// What a rung's peer must have in common with it.
@@ -237,7 +248,7 @@ void raceWithPeer(Bench& bench, const std::vector<Rung>& rungs, Rung peer, const
     for (const Rung& rung : rungs) {
         const Trial::Call call = trial.prepare(*rung.kernel);
         callAfresh(trial, call);
-        requireRight(*rung.kernel, trial, right);
+        requireRight(*rung.kernel, *peer.kernel, trial, right);
         enter(rung.kernel->name, call);
     }
     enter(peer.kernel->name + narrow,
@@ -283,7 +294,7 @@ Counts countsOf(const KernelEntry& kernel, const Trial& trial) {
     const Trial::Call call = trial.prepare(kernel);
     const emulator::Findings findings = emulator::inspect(call);
     if (!findings.problems.empty()) fail(kernel.name, ": ", findings.problems.front().message);
-    Counts counts;
+    Counts counts{findings.launches};
     for (const auto& [where, what, requests, cost, least] : findings.traffic)
         if (what.starts_with("shared"))
             counts.sharedRequests += requests, counts.passes += cost,

@@ -44,7 +44,7 @@ struct Trial {
     using Call = std::function<void()>;
 
     std::string name;   // "1024^3"
-    double operations;  // in one call
+    double operations;  // in one call; for a text, its new tokens
     Tensorf<2> output;
     std::function<Call(const KernelEntry&)> prepare;
 
@@ -76,6 +76,7 @@ Climb climb(Bench& bench, const Ladder& ladder, const Trial& trial);
 
 /// Of one call, from the emulator. A request is one warp's access.
 struct Counts {
+    Index launches = 0;
     Index loads = 0, loadSectors = 0, storeSectors = 0;  // global; an atomic counts as a store
     Index sharedRequests = 0, passes = 0, conflicts = 0;
 };

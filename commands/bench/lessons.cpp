@@ -66,8 +66,7 @@ std::vector<Ladder> laddersForKernel(const Settings& settings) {
     });
     complainAndList(
         "bench: '" + settings.kernel + "' " +
-            (selected.empty() ? kSelectsNothing
-                              : "is no matmul, mlp or correlate kernel for this --device"),
+            (selected.empty() ? kSelectsNothing : "has no peer on a ladder, for this --device"),
         possible);
     return {};
 }
@@ -130,15 +129,18 @@ std::string networkTable(const std::vector<Climb>& batches) {
 
 std::string timesTable(const Ladder& ladder, const Climb& climb) {
     const bool onGpu = ladder.side == Side::Gpu;
-    const std::string unit = !ladder.does<MatmulEntry>() ? "TOP/s" : onGpu ? "TFLOP/s" : "GFLOP/s";
+    const auto [unit, inMicrosecond] = ladder.does<TextEntry>()      ? std::pair("tokens/s", 1e-6)
+                                       : !ladder.does<MatmulEntry>() ? std::pair("TOP/s", 1e6)
+                                       : onGpu                       ? std::pair("TFLOP/s", 1e6)
+                                                                     : std::pair("GFLOP/s", 1e3);
     std::string table = headingOf({"ms", unit, "over the step before", "share of the peer"});
     double before = 0;
     for (const auto& [rung, time, peerTime] : everyone(climb)) {
         const bool follows = before > 0 && !rung.file.empty();  // a library is no step
-        table += rowOf(rung,
-                       {rounded(time / 1e3), rounded(climb.operations / time / (onGpu ? 1e6 : 1e3)),
-                        follows ? rounded(before / time) + "×" : "",
-                        format("%.*f %%", peerTime < time / 10 ? 1 : 0, 100 * peerTime / time)});
+        table +=
+            rowOf(rung, {rounded(time / 1e3), rounded(climb.operations / time / inMicrosecond),
+                         follows ? rounded(before / time) + "×" : "",
+                         format("%.*f %%", peerTime < time / 10 ? 1 : 0, 100 * peerTime / time)});
         before = time;
     }
     return table;
@@ -146,14 +148,14 @@ std::string timesTable(const Ladder& ladder, const Climb& climb) {
 
 std::string countsTable(const std::vector<std::pair<Rung, Counts>>& steps) {
     std::string table =
-        headingOf({"global loads", "their sectors", "sectors a load", "sectors stored",
+        headingOf({"launches", "global loads", "their sectors", "sectors a load", "sectors stored",
                    "shared requests", "their passes", "bank conflicts"});
     for (const auto& [rung, counts] : steps) {
         const double each = double(counts.loadSectors) / double(std::max<Index>(counts.loads, 1));
-        table += rowOf(
-            rung, {withCommas(counts.loads), withCommas(counts.loadSectors), format("%.1f", each),
-                   withCommas(counts.storeSectors), withCommas(counts.sharedRequests),
-                   withCommas(counts.passes), withCommas(counts.conflicts)});
+        table += rowOf(rung, {withCommas(counts.launches), withCommas(counts.loads),
+                              withCommas(counts.loadSectors), format("%.1f", each),
+                              withCommas(counts.storeSectors), withCommas(counts.sharedRequests),
+                              withCommas(counts.passes), withCommas(counts.conflicts)});
     }
     return table;
 }
@@ -246,8 +248,9 @@ std::string timesOf(const Ladder& ladder, const std::vector<Climb>& climbs,
                     const std::string& machine, const Digits* digits) {
     const auto caption = [&](const std::string& work) {
         return "\n" + machine + ": " + work +
-               (ladder.side == Side::Gpu ? "; calls back to back, without a graph.\n"
-                                         : "; one thread, unless a row says otherwise.\n");
+               (ladder.does<TextEntry>()   ? "; until the logits are on the CPU.\n"
+                : ladder.side == Side::Gpu ? "; calls back to back, without a graph.\n"
+                                           : "; one thread, unless a row says otherwise.\n");
     };
     if (ladder.does<MlpEntry>())
         return networkTable(climbs) + caption("the shipped network on " + digits->name);

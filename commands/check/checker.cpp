@@ -2,6 +2,7 @@
 #include "commands/check/checker.h"
 
 #include "commands/check/answers.h"
+#include "commands/check/texts.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -9,8 +10,9 @@ namespace {
 
 using namespace checking;
 
-// ---- A product. For every kind the first case has whole tiles, and the next give a telling map
-// ----
+// For every kind the first case has whole tiles, and the next give a telling map.
+
+// ---- A product ----
 
 void tryCases(const MatmulEntry& kernel, Rig& rig) {
     std::vector<std::array<Index, 3>> shapes{{64, 64, 32},    // whole tiles

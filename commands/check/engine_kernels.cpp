@@ -1,6 +1,7 @@
 // Names for the engine's own entries, each WORK-SIDE-METHOD. In a build without CUDA the GPU's are
 // empty, and can only be skipped.
 #include "fast/cpu.h"
+#include "fast/language/decoder.h"
 #include "fast/registry.h"
 #include "library/engine.h"
 
@@ -77,6 +78,24 @@ std::string whyNoHopper() {
                            : "it needs a Hopper GPU, and a build for sm_90 with CUDA 12.1 or later";
 }
 
+template <bool kTuned>
+ReadText byDecoder(const LanguageModel& model, Index capacity) {
+    language::StepTable& steps =
+        model.place == Place::Device ? language::gpuSteps : language::cpuSteps;
+    return [&steps, decoder = std::make_shared<Decoder>(model, capacity)](
+               std::span<const Index> text, Index known, Index wanted) {
+        const language::UsingKernel only(steps, kTuned ? steps.tuned : nullptr);
+        decoder->rewind(known);
+        return decoder->read(text.subspan(known), wanted);
+    };
+}
+
+/// The same kernels, on F16 and int8 weights.
+KernelEntry narrow(KernelEntry entry) {
+    entry.traits.precision = Precision::F16;
+    return entry;
+}
+
 KernelEntry named(const std::string& name, const AnyEntry& entry,
                   std::string (*whyUnavailable)() = nullptr, double flopsPerByte = 0) {
     const Side side = name.find("-gpu-") == std::string::npos ? Side::Cpu : Side::Gpu;
@@ -111,6 +130,12 @@ const Registered kEntries[]{
     named("beamform-cpu-simd", cpuKernels.beamform),
     named("beamform-gpu-plain", kGpu.plain.beamform),
     named("beamform-gpu-mma", kGpu.tuned.beamform, whyNoTensorCores),
+    named("generate-cpu-plain", byDecoder<false>),
+    named("generate-cpu-tuned", byDecoder<true>),
+    narrow(named("generate-cpu-tuned-f16", byDecoder<true>)),
+    named("generate-gpu-plain", byDecoder<false>),
+    named("generate-gpu-tuned", byDecoder<true>),
+    narrow(named("generate-gpu-tuned-f16", byDecoder<true>)),
 };
 
 }  // namespace

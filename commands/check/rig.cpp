@@ -72,9 +72,7 @@ void* Rig::layOut(Specimen operand, const void* values) {
     const std::string inside =
         values != nullptr ? std::string(static_cast<const char*>(values), bytes) : nans(bytes, 0);
     operand.before = guard + inside + guard;
-    operand.memory =
-        Tensor<char, 1>({std::ssize(operand.before)},
-                        verdict_.kernel.side == Side::Gpu ? Place::Device : Place::Cpu);
+    operand.memory = Tensor<char, 1>({std::ssize(operand.before)}, place());
     operand.memory.copyFrom(Tensor<char, 1>::wrap(operand.before.data(), operand.memory.shape()));
     return operands_.emplace_back(std::move(operand)).memory.data() + guardBytes_;
 }

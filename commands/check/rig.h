@@ -38,6 +38,7 @@ public:
 
     Random random;
     Precision precision() const { return verdict_.kernel.traits.precision; }
+    Place place() const { return verdict_.kernel.side == Side::Gpu ? Place::Device : Place::Cpu; }
 
     /// If so, large cases would take minutes.
     bool emulated() const { return verdict_.emulated; }

@@ -5,6 +5,7 @@
 #include "commands/check/checker.h"
 #include "commands/results.h"
 #include "io/model.h"
+#include "io/named_tensors.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -62,6 +63,15 @@ Object factsOf(const RadioRun& run) {
             {"seconds", orNull(run.seconds)}};
 }
 
+Object withRun(Object facts, const TextRun& run) {
+    facts.update({{"model", run.folder},
+                  {"weights", run.weights},
+                  {"device", run.onGpu ? "cuda" : "cpu"},
+                  {"emulated", run.emulated},
+                  {"kernel", orNull(run.kernel)}});
+    return facts;
+}
+
 Object peakOf(const Peak& peak) { return {{"l", peak.l}, {"m", peak.m}, {"sigma", peak.sigma}}; }
 
 /// 0.2f as 0.2, and not as 0.20000000298023224.
@@ -113,6 +123,37 @@ std::string toJson(const Model& model) {
                  {"pixels", pixels},
                  {"source", orNull(model.source)},
                  {"self_check", check}});
+}
+
+std::string toJson(const std::string& file, const std::map<std::string, NamedTensor>& tensors) {
+    Object list = Object::array();
+    for (const auto& [name, tensor] : tensors)
+        list.push_back({{"name", name},
+                        {"type", tensor.type},
+                        {"shape", tensor.shape},
+                        {"bytes", tensor.bytes}});
+    return dump({{"file", file}, {"format", "safetensors"}, {"tensors", list}});
+}
+
+std::string toJson(const Generation& result) {
+    return dump(withRun({{"prompt_ids", result.promptIds},
+                         {"ids", result.ids},
+                         {"text", result.text},
+                         {"stop", result.stop},
+                         {"seed", result.seed},
+                         {"tokens_per_second", orNull(result.tokensPerSecond)},
+                         {"prompt_seconds", orNull(result.promptSeconds)}},
+                        result.run));
+}
+
+std::string toJson(const Score& result) {
+    return dump(withRun({{"file", result.file},
+                         {"tokens", result.tokens},
+                         {"perplexity", std::exp(result.meanSurprise)},
+                         {"mean_nll", result.meanSurprise},
+                         {"windows", result.windows},
+                         {"tokens_per_second", orNull(result.tokensPerSecond)}},
+                        result.run));
 }
 
 std::string toJson(const std::vector<Classification>& results, const std::string& kernel) {
@@ -197,6 +238,7 @@ std::string toJson(const Machine& machine, const std::vector<Comparison>& result
              {"error", result.error >= 0 ? Object(result.error) : Object()},
              {"peer_error", result.peerError >= 0 ? Object(result.peerError) : Object()},
              {"peers_us", peers}});
+        if (result.tokensPerSecond > 0) list.back()["tokens_per_second"] = result.tokensPerSecond;
     }
     return dump({{"machine", facts}, {"results", list}});
 }

@@ -165,6 +165,56 @@ CLI::App& addEmbed(CLI::App& app, std::string& output, std::string& name, Settin
     return command;
 }
 
+void addWeights(CLI::App& command, Settings& settings, const char* help) {
+    command.add_option("--weights", settings.weights, help)
+        ->check(CLI::IsMember({"f32", "f16", "bf16", "int8"}));
+}
+
+CLI::App& addLanguageCommand(CLI::App& app, const char* name, const char* help,
+                             Settings& settings) {
+    CLI::App& command = addCommand(app, name, help, settings);
+    addFile(command, "--model", settings.model,
+            "A GPT-2 or a Llama, as published (default: data/gpt2)")
+        ->type_name("FOLDER");
+    addWeights(command, settings, "How the weights are kept (default: as they are stored)");
+    addKernel(
+        command, settings,
+        "A generate, matmul or layer kernel that `check` lists, by its name or its source file");
+    return command;
+}
+
+CLI::App& addGenerate(CLI::App& app, GenerateRequest& request, Settings& settings) {
+    CLI::App& command =
+        addLanguageCommand(app, "generate", "Continue a text with a language model", settings);
+    const auto addCount = [&](const char* name, auto& count, Index most, const char* help) {
+        return command.add_option(name, count, help)
+            ->transform(withoutLeadingZeros)
+            ->check(CLI::Range(Index{0}, most).description("N"));
+    };
+    const auto addNumber = [&](const char* name, double& number, int most, const char* help) {
+        const auto why = [most](const std::string& word) {  // CLI11's own range lets a NaN pass
+            const double value = std::strtod(word.c_str(), nullptr);
+            return value >= 0 && value <= most ? ""
+                                               : word + " is not from 0 to " + std::to_string(most);
+        };
+        command.add_option(name, number, help)->check(why)->capture_default_str();
+    };
+    command
+        .add_option("PROMPT", request.prompt,
+                    "The text's start, which may be empty; -- goes before one like an option")
+        ->required();
+    addCount("--tokens", request.tokens, INT32_MAX, "The most new tokens")->capture_default_str();
+    addNumber("--temperature", request.temperature, 1000,
+              "Divides the logits; 0 always takes the likeliest token");
+    addCount("--top-k", request.topK, INT32_MAX,
+             "Draw only among the so many likeliest (default: 0, for all)");
+    addNumber("--top-p", request.topP, 1,
+              "And only among the fewest likeliest that have this share together");
+    addCount("--seed", request.seed, INT64_MAX,
+             "For the same draws again (default: a new one each time)");
+    return command;
+}
+
 /// "A:B", where either may be left out, as in Python.
 ChannelRange parseChannels(const std::string& words) {
     const auto wrong = [&] {
@@ -270,9 +320,25 @@ bool settleKernelOf(const CLI::App& app, Settings& settings) {
         if (app.got_subcommand(name))
             return settleKernel(settings, Work::Network,
                                 app.get_subcommand(name)->count("--precision") > 0);
+    if (app.got_subcommand("generate") || app.got_subcommand("score"))
+        return settleKernel(settings, Work::Text, false);
     if (app.got_subcommand("correlate") || app.got_subcommand("sky"))
         return settleKernel(settings, Work::Correlate, false);
     return !app.got_subcommand("beamform") || settleKernel(settings, Work::Beamform, false);
+}
+
+/// In reverse, as CLI11 takes them. No option has a space in its name, so "-hello there" is a
+/// prompt.
+std::vector<std::string> wordsToParse(int argc, char** argv) {
+    std::vector<std::string> words(argv + 1, argv + argc);
+    const auto prompt = std::ranges::find_if(words, [](const std::string& word) {
+        return word == "--" || (word.starts_with('-') && word.find(' ') < word.find('='));
+    });
+    if (prompt != words.end() && *prompt != "--" && words[0] == "generate") {
+        std::rotate(prompt, prompt + 1, words.end());
+        words.insert(words.end() - 1, "--");
+    }
+    return {words.rbegin(), words.rend()};
 }
 
 int runCommandLine(int argc, char** argv) {
@@ -310,7 +376,18 @@ int runCommandLine(int argc, char** argv) {
     CLI::App& describing =
         addCommand(app, "info", "Print a model's layers and its check", settings);
     addModel(describing, "MODEL", settings);
+    describing.get_option("MODEL")->description(
+        "A model file, any safetensors file, or a language model's folder");
+    bool onlyTensors = false;
+    describing.add_flag("--tensors", onlyTensors,
+                        "List its tensors, as for any other safetensors file");
     const CLI::App& embedding = addEmbed(app, output, name, settings);
+
+    GenerateRequest writing;
+    const CLI::App& generating = addGenerate(app, writing, settings);
+    CLI::App& scoring =
+        addLanguageCommand(app, "score", "Give a language model's perplexity on a text", settings);
+    addFile(scoring, "TEXTFILE", input, "The text, in UTF-8; - is standard input")->required();
 
     RadioRequest radio;
     SkyRequest view;
@@ -333,8 +410,9 @@ int runCommandLine(int argc, char** argv) {
     benchmarking.get_option("--device")->description("What to time; auto is both");
     benchmarking.get_option("--threads")
         ->description("CPU threads (default: one; all for lessons)");
-    benchmarking.add_option("WORKLOAD", timing.workload, "What to time (default: all but lessons)")
-        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "lessons"}));
+    benchmarking
+        .add_option("WORKLOAD", timing.workload, "What to time (default: all but the last two)")
+        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "generate", "lessons"}));
     benchmarking.add_option("--images", timing.images,
                             "Real digits, as IDX (default: MNIST's test set)");
     addFile(benchmarking, "--sweep", timing.sweep, "Time mlp on a GPU at many batches, into a PNG");
@@ -344,12 +422,16 @@ int runCommandLine(int argc, char** argv) {
             "For lessons: rewrite the tables and plots of the pages in this folder")
         ->type_name("FOLDER");
     addModel(benchmarking, "--model", settings);
+    benchmarking.get_option("--model")->description(
+        "A model file or a bare state dict; for generate, a folder (default: the shipped model; "
+        "GPT-2's shapes)");
+    addWeights(benchmarking, settings, "For generate: time only this type");
     benchmarking.add_option("--seconds", timing.seconds, "Time for each contestant in each case")
         ->check(CLI::Range(0.0, 60.0))
         ->capture_default_str();
 
     try {
-        app.parse(argc, argv);
+        app.parse(wordsToParse(argc, argv));
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : kWrongCall;  // --help and --version come this way too
     }
@@ -365,8 +447,10 @@ int runCommandLine(int argc, char** argv) {
     if (classifying.parsed()) return classify(pictures, show, settings);
     if (evaluating.parsed()) return eval(images, labels, limit, table, settings);
     if (running.parsed()) return runModel(input, output, table, settings);
-    if (describing.parsed()) return info(settings);
+    if (describing.parsed()) return info(onlyTensors, settings);
     if (embedding.parsed()) return embed(output, name, settings);
+    if (generating.parsed()) return generate(writing, settings);
+    if (scoring.parsed()) return score(input, settings);
     if (correlating.parsed()) return correlateRecording(radio, settings);
     if (beamforming.parsed()) return beamformRecording(radio, settings);
     if (imaging.parsed()) return sky(view, table.csv, settings);
