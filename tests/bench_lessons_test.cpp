@@ -122,14 +122,15 @@ TEST_CASE("bench lessons climbs the GPU's ladders") {
     if (detail::gpu::emulated()) return skip("needs a real GPU");
     const Outcome outcome = benchLessons("--device cuda");
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-    for (const char* kernel : {"matmul-gpu-naive", "mlp-gpu-layers", "correlate-gpu-pairs"})
+    for (const char* kernel :
+         {"matmul-gpu-naive", "mlp-gpu-layers", "correlate-gpu-pairs", "generate-gpu-graph"})
         CHECK_CONTAINS(outcome.out, kernel);
 }
 
 TEST_CASE("the emulator's counts are those in the pages") {
     if (!detail::gpu::emulated()) return skip("needs CUDA=emulated");
     const TempFolder pages;
-    const Cells names{"gpu_matmul.md", "mlp.md", "correlator.md"};
+    const Cells names{"gpu_matmul.md", "mlp.md", "correlator.md", "language.md"};
     for (const std::string& name : names)
         pages.write(name, textOf(sourcePath("docs/lessons/" + name)));
     const Outcome outcome = benchLessons("--pages " + shellWord(pages.path("")));

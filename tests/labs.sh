@@ -63,7 +63,7 @@ gives_nothing_away() {
     grep -rhF -f "$scratch/solutions" "$lab" --exclude=3_tiles.cu >"$scratch/report"
     [ "$(wc -l <"$scratch/solutions")" -gt 40 ] && [ ! -s "$scratch/report" ] &&
         ! grep -qE 'lab:|race' "$lab/lessons/correlator/3_tiles.cu" &&
-        [ -z "$(find "$lab" -name .git -o -name stubs.txt -o -name '[5-9]_*' -o -path '*/emulator/half.cpp')" ]
+        [ -z "$(find "$lab" -name .git -o -name stubs.txt -o -name '[5-9]_*' ! -path '*/language/*' -o -path '*/fast/language/*.c*' -o -path '*/emulator/half.cpp')" ]
 }
 expect "no line of a solution is in the copy" gives_nothing_away
 
@@ -79,8 +79,8 @@ expect "a file without markers is an error" markers_refused '/lab:/d' '`// lab: 
 
 # As a student does it, but for the emulator's objects, which take long.
 expect "a student can mark the untouched copy" run -C "$own" grade "CXX=$CXX" "EMULATOR=$emulator" "JSON=$lab/grade.json"
-expect "it gets no marks" total 1 0 130
-expect "all of it compiles" [ "$(grep -c '"status": "not started"' "$lab/grade.json")" = 13 ]
+expect "it gets no marks" total 1 0 180
+expect "all of it compiles" [ "$(grep -c '"status": "not started"' "$lab/grade.json")" = 18 ]
 expect "the planted race is found" got race 0 'not started' '3_tiles.cu:[0-9]+: race: .*no barrier'
 
 # ---- The solutions, saved on Windows ----
@@ -88,7 +88,7 @@ expect "the planted race is found" got race 0 'not started' '3_tiles.cu:[0-9]+: 
 solve
 for file in $files; do sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' "$lab/$file"; done
 grade SEED=20251
-expect "the solutions get full marks" total 20251 130 130
+expect "the solutions get full marks" total 20251 180 180
 "$own/kit/build/grader" "$own/kit" "$lab" '' simd '' --speed >"$scratch/report"
 expect "a student is told the speed" grep -q 'for no marks: .* GFLOP/s' "$scratch/report"
 
@@ -110,9 +110,15 @@ spoil lessons/gpu_matmul/4_register_tile.cu '0,/__syncthreads/{/__syncthreads/d}
 rm "$lab/lessons/correlator/3_tiles.cu"
 spoil lessons/mlp/2_fused_epilogue.cu 's/^ *CHECKED/std::vector<char> all(30ULL << 30, 1); &/'
 spoil lessons/correlator/4_dp4a.cu 's/imAdded - imSubtracted/imSubtracted - imAdded/'
+spoil lessons/language/2_cache.cu 's/known\), known/known), 0/'
+answer lessons/language/3_memory_speed.cu bandwidth \
+    'const Index i = gpu::firstItem(); if (i < step.w.outputs) step.at(blockIdx.y * step.w.outputs + i);'
+spoil lessons/language/4_narrow_weights.cu 's|\[i / \(language::kGroup / kInPiece\)\]|[0]|'
+spoil lessons/language/5_attention_in_one_pass.cu '/step.remember/d'
+answer lessons/language/6_few_launches.cu graph 'return withCache(text);'
 
 expect "the grader survives them all" grade SEED=3
-expect "they cost only their own marks, whatever the student's grader says" total 3 22 130
+expect "they cost only their own marks, whatever the student's grader says" total 3 30 180
 expect "the JSON is valid, whatever was printed" is_json
 expect "the report is short" [ "$(wc -c <"$scratch/report")" -lt 20000 ]
 expect "a compile error names its line" got view 0 'compile error' 'tensor.h:[0-9]+:[0-9]+: .*error'
@@ -128,6 +134,11 @@ expect "a missing barrier" got gpu-tile 0 wrong '4_register_tile.cu:[0-9]+: (rac
 expect "a missing file" got race 0 missing '3_tiles.cu: there is no such file'
 expect "a huge allocation" got fusion 0 wrong 'bad_alloc'
 expect "the wrong conjugate" got correlator 0 wrong 'is the conjugate of the right one'
+expect "a new token at position 0" got cache 0 wrong 'wrong value: logits\(1, 0\).*its position'
+expect "a thread for each output" got bandwidth 4 inefficient 'sector of weights: [0-9.]+ \(too many'
+expect "one scale for a row" got narrow 0 wrong 'int8.*each 32 inputs have a scale'
+expect "keys that are not kept" got one-pass 0 wrong 'wrong value: y\(2, .*in the cache'
+expect "no graph" got graph 4 inefficient 'each new token: 1 \(too many'
 
 first_shape=$(grep '"simd"' "$lab/grade.json" | grep -o 'at (m, n, k) = ([0-9, ]*)')
 answer ops.h softmax 'x.data[1LL << 40] = 0;'

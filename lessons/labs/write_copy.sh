@@ -20,7 +20,8 @@ fi
 exercises=$(awk '/^== / && !seen[$2]++ { print $2 }' $labs/stubs.txt)
 # Any other lesson would give an answer away.
 reading="kernels.cu docs/emulator.md lessons/cpu_matmul/1_loop_order.cpp lessons/gpu_matmul/1_thread_an_output.cu
-    lessons/gpu_matmul/2_coalescing.cu lessons/mlp/1_layer_by_layer.cu lessons/correlator/2_triangle.cu"
+    lessons/gpu_matmul/2_coalescing.cu lessons/mlp/1_layer_by_layer.cu lessons/correlator/2_triangle.cu
+    lessons/language/1_no_cache.cu models/gpt2.h"
 
 # The given files, what they include, and so on.
 with_includes() {

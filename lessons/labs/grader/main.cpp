@@ -360,7 +360,7 @@ std::vector<const Exercise*> chosenBy(const std::string& only) {
                 wanted[i] = known = true;
         }
         if (!known)
-            fail("ONLY has ", inQuotes(word), ", which is not a week from 1 to 4, or one of",
+            fail("ONLY has ", inQuotes(word), ", which is not a week from 1 to 5, or one of",
                  names);
     }
     std::vector<const Exercise*> chosen;

@@ -1,10 +1,11 @@
 // What a student's code may call: the emulated GPU's memory, which enters tensor.h's table, and a
-// right version of week 2's earlier steps, which the loader links to the answer. So the labs need
-// neither kernels.cu nor a BLAS, and no exercise needs another to be solved.
+// right version of the earlier steps of weeks 2 and 5, which the loader links to the answer. So the
+// labs need neither kernels.cu nor a BLAS, and no exercise needs another to be solved.
 #include "emulator/include/cuda_runtime.h"
 #include "lessons/cpu_matmul/steps.h"
 #include "lessons/labs/grader/counter.h"
 #include "lessons/labs/grader/exercise.h"
+#include "lessons/language/text.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -92,4 +93,43 @@ void lessons::addByTiles(Matrix a, Matrix b, Matrix c) {
         }
 }
 
+/// Right, but without the cache, which is an exercise.
+ReadText lessons::withCache(const Text& text) {
+    return [text](auto ids, Index /*known*/, Index wanted) { return text.pass(ids, 0, wanted); };
+}
+
+// No model that is given to a later step has the work of these.
+void lessons::narrowLinear(const Linear& /*step*/, Stream /*stream*/) { requireTaken(false); }
+void lessons::attendInOnePass(const Attend& /*step*/, Stream /*stream*/) { requireTaken(false); }
+
 }  // namespace tensorf::inline linked::detail
+
+// ---- A text's memory, as far as the grader's models use it. The engine's needs Tensor::range ----
+
+namespace tensorf::inline linked {
+
+std::vector<KeyValueCache> LanguageModel::newCache(Index capacity) const {
+    return {{Tensorf<3>(1, capacity, 1), Tensorf<3>(1, capacity, 1)}};
+}
+
+Tokens LanguageModel::newTokens(Index rows, Index wanted, std::vector<KeyValueCache> cache) const {
+    Tokens t;
+    t.ids = Tensor<Index, 1>(rows), t.positions = Tensor<Index, 1>(rows);
+    t.logits = Tensorf<2>(wanted, 1), t.cache = std::move(cache);
+    return t;
+}
+
+Tokens Tokens::holding(std::span<const Index> given, Index position, Index wanted) const {
+    const Index rows = std::ssize(given);
+    if (position < 0 || position + rows > ids.size() || wanted > rows)
+        detail::fail(rows, " ids from position ", position, " on, with logits for ", wanted,
+                     ", do not fit a text of ", ids.size());
+    Tokens t = *this;
+    t.ids = Tensor<Index, 1>::wrap(ids.data(), {rows}),
+    t.positions = Tensor<Index, 1>::wrap(positions.data(), {rows});
+    t.logits = Tensorf<2>::wrap(logits.data(), {wanted, 1});
+    for (Index i = 0; i < rows; ++i) t.ids[i] = given[i], t.positions[i] = position + i;
+    return t;
+}
+
+}  // namespace tensorf::inline linked
