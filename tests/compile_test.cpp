@@ -51,6 +51,23 @@ TEST_CASE("the code in the docs runs with the library") {
                  "/include " + build + "/libtensorf.a " + fromMake("TENSORF_LINK"));
 }
 
+TEST_CASE("the docs' program with a language model links as they say, and continues its text") {
+    const TempFolder folder;
+    const std::string build = shellWord(fromMake("TENSORF_BUILD"));
+    const char* gpt2 = std::getenv("TENSORF_GPT2");
+    std::string code = codeInDocs("c++").at(0);
+    for (std::size_t at = 0; gpt2 != nullptr && (at = code.find("\"data/gpt2")) != code.npos;)
+        code.replace(at + 1, 9, gpt2);
+    const std::string source = "#include <tensorf/language.h>\nint main() {\n" + code + "}\n";
+    const Outcome run =
+        buildAndRun(withSingleHeader() + folder.write("docs.cpp", source) + " -I" + build +
+                    "/include " + build + "/libtensorf.a " + fromMake("TENSORF_LINK"));
+    if (gpt2 == nullptr && run.status != 0)
+        CHECK_CONTAINS(run.err, "data/gpt2");
+    else
+        CHECK_CONTAINS(run.out, " he was afraid of the dark.");
+}
+
 TEST_CASE("the single header runs the docs' code, and its own example beside that second unit") {
     const TempFolder folder;
     const std::string compiler = withSingleHeader() + "-march=native ";

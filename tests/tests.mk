@@ -3,14 +3,16 @@
 PYTHON := python3
 FUZZ_SECONDS := 10
 
-.PHONY: test test-export lint fuzz
+.PHONY: test test-export test-language lint fuzz
 
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
 	    TENSORF_LINK='$(OPENMP) $(SANITIZERS) $(LIBS) $(READER_LIBS)' $(BUILD)/tests $(value ARGS)
 
 test-export: all ## run the exporter's tests, which need Python and NumPy
-	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/export/run.py $(value ARGS)
+test-language: all ## hold tiny language models against NumPy, and try generate and score
+test-export test-language:
+	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/run.py $(@:test-%=%) $(value ARGS)
 
 lint: $(BUILD)/tensorf.h $(BUILD)/include/tensorf ## run clang-format, clang-tidy, ruff and mypy
 	@CUDA_ROOT=$(CUDA_ROOT) ONNXRUNTIME=$(ONNXRUNTIME) ONEDNN=$(ONEDNN) \

@@ -19,7 +19,6 @@ def needs(*packages):
         raise unittest.SkipTest(f"needs the Python package {' and '.join(missing)}")
 
 
-needs("numpy")
 ROOT = Path(__file__).resolve().parents[2]
 TENSORF = Path(os.environ.get("TENSORF_BUILD", ROOT / "build")).resolve() / "tensorf"
 sys.path.insert(0, str(ROOT / "models"))

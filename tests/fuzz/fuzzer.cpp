@@ -9,14 +9,20 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "fast/language/decoder.h"
 #include "io/array.h"
 #include "io/idx.h"
+#include "io/language_model.h"
 #include "io/model.h"
+#include "io/named_tensors.h"
 #include "io/npy.h"
 #include "io/picture.h"
 #include "io/quotes.h"
 #include "io/recording.h"
 #include "io/rows.h"
+#include "io/text_file.h"
+#include "io/text_stream.h"
+#include "io/tokenizer.h"
 #include "library/engine.h"
 #include "tests/exif_blocks.h"
 #include "tests/files.h"
@@ -148,6 +154,31 @@ Seeds recordingSeeds() {
     };
 }
 
+Seeds tokenizerSeeds() {
+    const std::string byteLevel = R"({"type":"ByteLevel","add_prefix_space":true})";
+    const auto file = [&](const std::string& preTokenizer, const std::string& merges) {
+        return R"({"added_tokens":[{"id":7,"content":"<s>","normalized":false,"lstrip":false,)"
+               R"("rstrip":false,"single_word":false}],"pre_tokenizer":)" +
+               preTokenizer + R"(,"decoder":)" + byteLevel +
+               R"(,"model":{"vocab":{"a":0,"b":1,"1":2,"Ġ":3,"ab":4,"Ġab":5,"11":6},"merges":)" +
+               merges + "}}";
+    };
+    const std::string digits = R"({"type":"Digits","individual_digits":false})";
+    return {file(byteLevel, R"(["a b","Ġ ab","1 1"])"),
+            file(R"({"type":"Sequence","pretokenizers":[)" + digits + "," + byteLevel + "]}",
+                 R"([["a","b"],["1","1"]])")};
+}
+
+Seeds configSeeds() {
+    return {R"({"model_type":"gpt2","vocab_size":5,"n_positions":4,"n_embd":4,"n_head":2,)"
+            R"("n_layer":1,"n_inner":null,"eos_token_id":[1,2],"attn_pdrop":0.1})",
+            R"({"model_type":"llama","vocab_size":5,"hidden_size":8,"intermediate_size":3,)"
+            R"("num_hidden_layers":1,"num_attention_heads":2,"num_key_value_heads":1,)"
+            R"("rope_parameters":{"rope_theta":1e2,"rope_type":"default"}})"};
+}
+
+Seeds textSeeds() { return {"caf\xc3\xa9\r\n\x1b[2J", utf16("a\rb", true), "\xef\xbb\xbfx"}; }
+
 // ---- What each target does with an input: what the commands do, up to the last byte ----
 
 /// The same bytes twice: in memory that ends where they do, and as a file.
@@ -227,6 +258,41 @@ void readRecording(const Case& input) {
     }
 }
 
+/// A tokenizer that loads must also work.
+void readTokenizer(const Case& input) {
+    const Tokenizer tokenizer = Tokenizer::fromJson(input.bytes);
+    for (const Index id : tokenizer.encode("ab  aab<s>111 b"))
+        require(!tokenizer.decode({&id, 1}).empty(), "each id has a token");
+}
+
+/// A model whose settings are accepted must also run. As in a file, its tensors are limited.
+void readConfig(const Case& input) {
+    struct Small : RandomCheckpoint {
+        using RandomCheckpoint::RandomCheckpoint;
+        Index left = 10'000;
+        WeightType storedType(const std::string& name, const std::vector<Index>& shape) override {
+            if ((left -= elementCount(shape)) < 0) fail("there is no such tensor");
+            return RandomCheckpoint::storedType(name, shape);
+        }
+    } checkpoint({}, {WeightType::Int8});
+    checkpoint.config = parseConfig(input.bytes, "config.json");
+    const auto model = buildLanguageModel(checkpoint);
+    Decoder(*model, 2).read(std::vector<Index>{0, 0});
+}
+
+void readNamedTensors(const Case& input) {
+    for (const auto& [name, tensor] : mapSafetensors(input.path))
+        tensor.shape.size() == 2 ? void(tensor.floats<2>()) : void(tensor.floats<1>());
+}
+
+/// Whatever a model makes of it, a terminal gets only plain text.
+void readProse(const Case& input) {
+    TextStream stream;
+    std::string shown = stream.add(readText(input.path, 1 << 20));
+    shown = forTerminal(shown + stream.finish());
+    require(shown.find_first_of("\x1b\r\a") == shown.npos, "the text is plain");
+}
+
 std::vector<Target> targets() {
     const Reading inputs = rows({.width = 3}), labels = rows({.content = RowRequest::Labels});
     const Reading labelled = rows({.width = 3, .content = RowRequest::LabelledInputs});
@@ -242,6 +308,10 @@ std::vector<Target> targets() {
         {"csv", {inputs, labels, labelled, told, readAntennas}, csvSeeds},
         {"exif", {readExif}, exifSeeds},
         {"recording", {readRecording}, recordingSeeds},
+        {"tokenizer", {readTokenizer}, tokenizerSeeds},
+        {"config", {readConfig}, configSeeds},
+        {"tensors", {readNamedTensors}, modelSeeds},
+        {"text", {readProse}, textSeeds},
     };
 }
 

@@ -1,8 +1,9 @@
-"""Runs the exporter's tests. Arguments pick some: `python3 tests/export/run.py softmax`.
+"""Runs a folder of tests. More arguments pick some: `python3 tests/run.py export softmax`.
 
-They put each exported file through $TENSORF_BUILD/tensorf, by default build/tensorf.
+They use $TENSORF_BUILD/tensorf, by default build/tensorf.
 """
 
+import importlib.util
 import os
 import sys
 import unittest
@@ -11,9 +12,13 @@ from pathlib import Path
 for threads in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":  # the networks are tiny
     os.environ.setdefault(threads, "1")
 
+if importlib.util.find_spec("numpy") is None:
+    print("skipped: all, for they need the Python package numpy\n0 passed, 0 failed, 1 skipped")
+    sys.exit()
+
 loader = unittest.TestLoader()
-loader.testNamePatterns = [f"*{word}*" for word in sys.argv[1:]] or None
-tests = loader.discover(str(Path(__file__).parent), "*_test.py")
+loader.testNamePatterns = [f"*{word}*" for word in sys.argv[2:]] or None
+tests = loader.discover(str(Path(__file__).parent / sys.argv[1]), "*_test.py")
 result = unittest.TextTestRunner(sys.stdout, verbosity=0).run(tests)
 
 for reason in sorted({reason for _, reason in result.skipped}):
