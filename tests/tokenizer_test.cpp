@@ -220,7 +220,7 @@ TEST_CASE("a setting of the tokenizer that is not implemented is refused by its 
     CHECK_FAILS(Tokenizer::fromJson(R"({"model":{"vocab":[["a",-1.5]]}})"), "Unigram");
     CHECK_FAILS(with("1.0", "2.0"), R"("version" is "2.0")");
     CHECK_FAILS(withSetting("normalizer", R"({"type":"NFC"})"), R"("normalizer" is "NFC")");
-    CHECK(withSetting("truncation", R"({"max_length":1})").encode("aa").size() == 2);
+    CHECK(withSetting("truncation", R"({"max_length":1})").encode("a a").size() == 2);
     CHECK_FAILS(withSetting("dropout", "0.1"), R"("model.dropout" is 0.1)");
     CHECK_FAILS(withSetting("unk_token", R"("a")"), "model.unk_token");
     CHECK_FAILS(withSetting("end_of_word_suffix", R"("</w>")"), "model.end_of_word_suffix");

@@ -26,7 +26,7 @@ static __global__ void twoPassKernel(Attend step) {
             total += weight, sum += weight * step.valueAt(time, keyHead, past)[i];
         }
         step.y(row, head * size + i) = sum / total;
-        if (head % step.sharing() == 0) step.remember(row, keyHead, past, i);
+        if (head == keyHead * step.sharing()) step.remember(row, keyHead, past, i);
     }
 }
 
