@@ -139,7 +139,7 @@ $(OBJ)/%.cu.o: %.cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && $(SAY) "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(OBJ)/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile
+$(OBJ)/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile emulator/rewrite
 	@mkdir -p $(@D) && $(SAY) "compile $< for the emulator"
 	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 
@@ -150,7 +150,7 @@ $(BUILD)/cuda-options: always ; @$(call RECORD,$(CUDA_ARCHS) $(NVCC_OPTIMISE))
 $(BUILD)/link-options: always ; @$(call RECORD,$(CUDA) $(LINK) $(LIBS) $(PEER_LIBS))
 $(OBJ)/library/engine.cpp.o $(OBJ)/commands/bench/peers/onnxruntime.cpp.o $(OBJ)/commands/bench/peers/onednn.cpp.o: $(BUILD)/link-options
 
-include library/library.mk tests/tests.mk lessons/lessons.mk lessons/labs/labs.mk
+include emulator/nvcc.mk library/library.mk tests/tests.mk lessons/lessons.mk lessons/labs/labs.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 
 endif

@@ -22,6 +22,8 @@ struct Problem {
     SourceLine where;
     std::array<unsigned, 3> block{}, thread{};  // x, y, z; a refused launch has none
     std::string message;                        // all of the above, and the details, in words
+    SourceLine other{};                         // the other side of a race
+    std::array<unsigned, 3> otherBlock{}, otherThread{};
 };
 
 /// One line's loads, stores or atomics in one kind of memory. A request is one warp's access.
@@ -31,6 +33,8 @@ struct Traffic {
     std::int64_t requests = 0;
     std::int64_t cost = 0;   // global: sectors of 32 bytes. Shared: passes through the banks
     std::int64_t least = 0;  // the cost if the same bytes lay side by side
+    std::array<std::uintptr_t, 32> example{};  // the costliest request's addresses; 0 for no lane
+    int width = 0;                             // its bytes for a lane
 };
 
 struct Findings {

@@ -1,0 +1,63 @@
+// A kernel and its arguments on their way to scheduler.cpp.
+#pragma once
+
+#include "cuda_runtime_api.h"
+
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaLaunchAttributeID {
+    cudaLaunchAttributeClusterDimension,
+    cudaLaunchAttributeProgrammaticStreamSerialization
+};
+struct cudaLaunchAttribute {
+    cudaLaunchAttributeID id;
+    struct {
+        uint3 clusterDim;
+        int programmaticStreamSerializationAllowed;
+    } val;
+};
+struct cudaLaunchConfig_t {
+    dim3 gridDim, blockDim;
+    std::size_t dynamicSmemBytes;
+    cudaStream_t stream;
+    cudaLaunchAttribute* attrs;
+    unsigned numAttrs;
+};
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// A kernel with its arguments, which are plain bytes, as they are on their way to a GPU.
+struct Call {
+    const void* kernel;
+    void (*run)(const void* arguments);
+    std::span<const std::byte> arguments;
+};
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
+cudaError_t allowSharedBytes(const void* kernel, int bytes);
+cudaError_t loadCode();
+
+}  // namespace tensorf::inline linked::detail::emulator
+
+template <class... Parameters>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               std::type_identity_t<Parameters>... arguments) {
+    const auto bound = [=] { kernel(arguments...); };
+    const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
+    return tensorf::detail::emulator::launch(
+        *config, {reinterpret_cast<const void*>(kernel), run, std::as_bytes(std::span(&bound, 1))});
+}
+
+struct cudaFuncAttributes {
+    int ptxVersion;
+};
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
+    return attributes->ptxVersion = 80, tensorf::detail::emulator::loadCode();
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int bytes) {
+    return tensorf::detail::emulator::allowSharedBytes(reinterpret_cast<const void*>(kernel),
+                                                       bytes);
+}
