@@ -16,7 +16,7 @@ struct Footprint {
 struct LaunchRecord {
     const void* kernel = nullptr;
     dim3 blocks, threads;
-    std::size_t sharedBytes = 0;  // of a block, static and dynamic
+    std::size_t sharedBytes = 0;     // of a block, static and dynamic
     std::int64_t checkedBlocks = 0;  // those that the rest is about; 0 with TENSORF_CHECKS=0
     std::int64_t barriers = 0, warpSteps = 0;  // passed by a block; by a warp
     std::vector<Footprint> footprints;  // each byte of which was used; they may leave some out

@@ -5,6 +5,7 @@ EMULATOR := $(call OBJECTS_OF,$(wildcard emulator/*.cpp emulator/program/*.cpp))
 
 .PHONY: nvcc
 nvcc: $(BUILD)/libtensorf-cuda.a ## build build/tensorf-nvcc, which compiles CUDA programs for the emulator
+	@ln -sf $(CURDIR)/emulator/nvcc $(BUILD)/tensorf-nvcc
 
 $(BUILD)/libtensorf-cuda.a: $(EMULATOR)
 	@rm -f $@ && $(AR) qcs $@ $^

@@ -270,7 +270,7 @@ std::string tableOf(const std::vector<Traffic>& traffic) {
               << std::right << std::setw(9) << requests << "  ";
     };
     if (!rows.empty()) start("line", "access", "requests"), table << "for each request\n";
-    for (const auto& [where, what, requests, cost, least] : rows) {
+    for (const auto& [where, what, requests, cost, least, example, bytes] : rows) {
         const bool shared = what.starts_with("shared");
         const double each = double(cost) / double(requests),
                      needed = double(least) / double(requests);

@@ -12,7 +12,7 @@ from pathlib import Path
 for threads in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":  # the networks are tiny
     os.environ.setdefault(threads, "1")
 
-if importlib.util.find_spec("numpy") is None:
+if sys.argv[1] != "nvcc" and importlib.util.find_spec("numpy") is None:
     print("skipped: all, for they need the Python package numpy\n0 passed, 0 failed, 1 skipped")
     sys.exit()
 

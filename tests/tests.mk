@@ -3,7 +3,7 @@
 PYTHON := python3
 FUZZ_SECONDS := 10
 
-.PHONY: test test-export test-language lint fuzz
+.PHONY: test test-export test-language test-nvcc lint fuzz
 
 test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc=*slice*' picks some
 	@TENSORF_BUILD='$(abspath $(BUILD))' TENSORF_CXX='$(CXX)' \
@@ -11,7 +11,8 @@ test: all examples $(BUILD)/tests $(BUILD)/tensorf.h ## run the tests; ARGS='-tc
 
 test-export: all ## run the exporter's tests, which need Python and NumPy
 test-language: all ## hold tiny language models against NumPy, and try generate and score
-test-export test-language:
+test-nvcc: nvcc ## try tensorf-nvcc on right programs, and on mistakes
+test-export test-language test-nvcc:
 	@TENSORF_BUILD='$(abspath $(BUILD))' $(PYTHON) tests/run.py $(@:test-%=%) $(value ARGS)
 
 lint: $(BUILD)/tensorf.h $(BUILD)/include/tensorf ## run clang-format, clang-tidy, ruff and mypy

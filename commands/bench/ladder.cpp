@@ -295,7 +295,7 @@ Counts countsOf(const KernelEntry& kernel, const Trial& trial) {
     const emulator::Findings findings = emulator::inspect(call);
     if (!findings.problems.empty()) fail(kernel.name, ": ", findings.problems.front().message);
     Counts counts{findings.launches};
-    for (const auto& [where, what, requests, cost, least] : findings.traffic)
+    for (const auto& [where, what, requests, cost, least, example, width] : findings.traffic)
         if (what.starts_with("shared"))
             counts.sharedRequests += requests, counts.passes += cost,
                 counts.conflicts += cost - least;

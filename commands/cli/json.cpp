@@ -21,7 +21,8 @@ std::string dump(const Object& value) {
 
 Object problemsOf(const Verdict& verdict) {
     Object list = Object::array();
-    for (const auto& [kind, where, block, thread, message] : verdict.problems) {
+    for (const auto& [kind, where, block, thread, message, other, otherBlock, otherThread] :
+         verdict.problems) {
         Object problem{{"kind", kind}, {"case", verdict.cases.back()}, {"message", message}};
         if (!where.file.empty()) problem["file"] = where.file, problem["line"] = where.line;
         if (verdict.foundByEmulator && kind != "launch")
@@ -33,7 +34,7 @@ Object problemsOf(const Verdict& verdict) {
 
 Object trafficOf(const Verdict& verdict) {
     Object list = Object::array();
-    for (const auto& [where, what, requests, cost, least] : verdict.traffic)
+    for (const auto& [where, what, requests, cost, least, example, width] : verdict.traffic)
         list.push_back({{"file", where.file},
                         {"line", where.line},
                         {"what", what},
