@@ -67,9 +67,27 @@ cudaError_t refuse(cudaError_t error, const std::string& details) {
 cudaError_t enqueue(cudaStream_t stream, cudaGraphNodeType type,
                     const std::function<cudaError_t()>& work) {
     if (!captures(stream) && type == cudaGraphNodeTypeKernel) countLaunch();
-    if (!captures(stream)) return OnDevice(), work();
-    stream->capture->nodes.push_back({type, work});
-    return cudaSuccess;
+    if (captures(stream)) return stream->capture->nodes.push_back({type, work}), cudaSuccess;
+    return OnDevice(), work();
+}
+
+void hostAccess(cudaStream_t, const void*, std::size_t, bool, const char*) {}
+
+void spend(const Work& work) {
+    if (modelledSeconds != nullptr) modelledSeconds(work);
+}
+
+static auto& published = *new std::vector<Problem>;
+
+void publish(const Problem& problem) {
+    std::fprintf(stderr, "%s\n", problem.message.c_str());
+    published.push_back(problem);
+}
+
+const std::vector<Problem>& allProblems() { return published; }
+
+void reportAtHost(const std::string& kind, const std::string& details) {
+    publish({kind, {}, {}, {}, words(kind, ": ", details)});
 }
 
 // ---- Memory ----

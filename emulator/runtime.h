@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "emulator/include/cuda_runtime.h"
+#include "emulator/inspection.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -55,6 +56,38 @@ cudaError_t enqueue(cudaStream_t stream, cudaGraphNodeType type,
 
 /// Keeps an error for cudaGetLastError, with its words for cudaGetErrorString, and returns it.
 cudaError_t refuse(cudaError_t error, const std::string& details);
+
+/// Inside `work`, for code such as cuBLAS that runs on the host but counts as the device's: says
+/// which bytes it uses. `what` names it in reports, as "cublasSgemm", and must be a literal.
+void hostAccess(cudaStream_t stream, const void* address, std::size_t bytes, bool writes,
+                const char* what);
+
+// ---- Mistakes ----
+
+/// Reports a mistake at the line of the user's host code that is calling, once for each line.
+void reportAtHost(const std::string& kind, const std::string& details);
+
+/// Prints a problem, and keeps it for allProblems. Every report goes through here.
+void publish(const Problem& problem);
+const std::vector<Problem>& allProblems();
+
+// ---- Time ----
+
+/// One launch, copy or library call that has just been done.
+struct Work {
+    enum Kind { kLaunch, kCopyToDevice, kCopyToHost, kCopyOnDevice, kCopyOnHost, kSet, kLibrary };
+    Kind kind = kLaunch;    // lastLaunch() has the rest of a launch
+    std::size_t bytes = 0;  // that were copied or set; that a library call read and wrote
+    bool pageable = false;  // a copy with host memory that is not pinned
+    double operations = 0;  // of a library call; a multiply-add is two
+    const char* name = "";  // "cudaMemcpy", "cublasSgemm"
+};
+
+/// How long a GPU would take. While this is null, the time between two events is a NaN.
+inline double (*modelledSeconds)(const Work& work) = nullptr;
+
+/// Inside `work`, for a library call: adds its time to its stream's clock.
+void spend(const Work& work);
 
 template <class... Parts>
 [[gnu::cold]] std::string words(const Parts&... parts) {
