@@ -1,11 +1,23 @@
 # The Makefile's part for tensorf-nvcc, which needs only the emulator. docs/emulator.md is the manual.
 
+# All that it needs lies in this folder, which can be moved.
+NVCC_HOME := $(BUILD)/nvcc/emulator
+NVCC_FILES := $(filter-out %.cpp %.mk emulator/program emulator/include,$(wildcard emulator/*))
+
 # emulator/program/ is what only a program with its own main gets.
-EMULATOR := $(call OBJECTS_OF,$(wildcard emulator/*.cpp emulator/program/*.cpp))
+EMULATED_BLAS := $(call OBJECTS_OF,$(wildcard emulator/cublas*.cpp))
+EMULATOR := $(filter-out $(EMULATED_BLAS),$(call OBJECTS_OF,$(wildcard emulator/*.cpp emulator/program/*.cpp)))
+HAS_BLAS := $(shell $(CXX) $(SYSTEM_FLAGS) $(CXXFLAGS) -include cblas.h -E -x c /dev/null >/dev/null 2>&1 && echo yes)
 
 .PHONY: nvcc
-nvcc: $(BUILD)/libtensorf-cuda.a ## build build/tensorf-nvcc, which compiles CUDA programs for the emulator
-	@ln -sf $(CURDIR)/emulator/nvcc $(BUILD)/tensorf-nvcc
+nvcc: $(NVCC_HOME)/emulator.a $(if $(HAS_BLAS),$(NVCC_HOME)/cublas.a) ## build build/tensorf-nvcc, which compiles CUDA programs for the emulator
+	@rm -rf $(NVCC_HOME)/include && cp -Rp $(NVCC_FILES) emulator/include $(NVCC_HOME)
+	@echo "compiler='$(lastword $(filter-out -%,$(CXX)))' blas='$(if $(HAS_BLAS),$(SYSTEM_LIBS))'" >$(NVCC_HOME)/settings
+	@ln -sf nvcc/emulator/nvcc $(BUILD)/tensorf-nvcc
 
-$(BUILD)/libtensorf-cuda.a: $(EMULATOR)
-	@rm -f $@ && $(AR) qcs $@ $^
+# Each holds one object, so a program gets all of it, or none if a shared library has brought it.
+$(NVCC_HOME)/emulator.a: $(EMULATOR)
+$(NVCC_HOME)/cublas.a: $(EMULATED_BLAS)
+$(NVCC_HOME)/emulator.a $(NVCC_HOME)/cublas.a:
+	@mkdir -p $(@D) && $(CXX) -r -nostdlib $^ -o $(OBJ)/$(@F:.a=.o)
+	@rm -f $@ && $(AR) qcs $@ $(OBJ)/$(@F:.a=.o)

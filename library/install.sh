@@ -16,9 +16,9 @@ prefix=${1:-${PREFIX:-/usr/local}}
 case $prefix in "~" | "~/"*) prefix=$HOME${prefix#?} ;; esac  # not every shell expands PREFIX=~
 from=$(dirname "$0") to=${DESTDIR:-}$prefix
 
-# The last four are folders that hold nothing but ours.
-parts="bin/tensorf lib/libtensorf.a lib/pkgconfig/tensorf.pc lib/pkgconfig/tensorf-single.pc
-    include/tensorf.h include/tensorf lib/cmake/tensorf share/tensorf share/doc/tensorf"
+# The last five are folders that hold nothing but ours.
+parts="bin/tensorf bin/tensorf-nvcc lib/libtensorf.a lib/pkgconfig/tensorf.pc lib/pkgconfig/tensorf-single.pc
+    include/tensorf.h include/tensorf lib/tensorf lib/cmake/tensorf share/tensorf share/doc/tensorf"
 
 fail() {
     echo "tensorf: $*" >&2
@@ -39,7 +39,7 @@ umask 022
 trap 'for part in $parts; do rm -rf "$to/$part.new"; done 2>/dev/null || true' EXIT
 for part in $parts; do
     mkdir -p "$(dirname "$to/$part")" && rm -rf "$to/$part.new" &&
-        cp -R "$from/$part" "$to/$part.new" || cannot_write
+        cp -RP "$from/$part" "$to/$part.new" || cannot_write
 done
 for part in $parts; do
     rm -rf "${to:?}/$part"

@@ -43,13 +43,13 @@ PREFIX ?= /usr/local
 # What a program needs beside libtensorf.a. Naming GCC's OpenMP lets clang++ link it too.
 CONSUMER_LIBS := $(LIBS) $(if $(CLANG),$(OPENMP),$(OPENMP:-fopenmp=-lgomp)) $(filter -fsanitize=%,$(SANITIZERS))
 PACKAGED := $(BUILD)/tensorf $(BUILD)/libtensorf.a $(BUILD)/tensorf.h $(BUILD)/include/tensorf
-PACKAGE = library/package.sh $(PACKAGED) '$(strip $(CONSUMER_LIBS))'
+PACKAGE = library/package.sh $(PACKAGED) $(NVCC_HOME) '$(strip $(CONSUMER_LIBS))'
 
 # The scripts read these from the environment, where a space in a name does no harm.
 install uninstall: export PREFIX := $(PREFIX)
 install uninstall: export DESTDIR := $(DESTDIR)
 
-install: $(PACKAGED) ## install the command, the model and the library in PREFIX (/usr/local)
+install: $(PACKAGED) nvcc ## install the commands, the model and the library in PREFIX (/usr/local)
 	@$(PACKAGE) install
 
 uninstall: ## remove them again
@@ -59,5 +59,5 @@ uninstall: ## remove them again
 dist: ## pack the same into a tarball for any processor of this kind
 	@$(MAKE) ARCH=any BUILD=$(BUILD)/dist CUDA=$(if $(filter file,$(origin CUDA)),$(if $(NVCC),1,0),$(CUDA)) tarball
 
-tarball: $(PACKAGED)
+tarball: $(PACKAGED) nvcc
 	@$(PACKAGE) tarball $(dir $(BUILD)) $(shell uname -m)$(if $(filter 1,$(CUDA)),-cuda)

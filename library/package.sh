@@ -1,12 +1,12 @@
 #!/bin/sh
 # Lays out the files of an installation in a temporary folder, and then installs or packs them:
 #
-#     library/package.sh COMMAND LIBRARY SINGLE_HEADER HEADERS LINK_OPTIONS install
-#     library/package.sh COMMAND LIBRARY SINGLE_HEADER HEADERS LINK_OPTIONS tarball FOLDER MACHINE
+#     library/package.sh COMMAND LIBRARY SINGLE_HEADER HEADERS EMULATOR LINK_OPTIONS install
+#     library/package.sh COMMAND LIBRARY SINGLE_HEADER HEADERS EMULATOR LINK_OPTIONS tarball FOLDER MACHINE
 set -eu
-command=$1 library=$2 single=$3 headers=$4 libs=$5 action=$6
+command=$1 library=$2 single=$3 headers=$4 emulator=$5 libs=$6 action=$7
 version=$("$command" --version | cut -d' ' -f2)
-name=tensorf-$version-linux-${8:-}
+name=tensorf-$version-linux-${9:-}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 root=$scratch/$name
@@ -21,6 +21,8 @@ put() {
 put . library/install.sh
 put bin "$command"
 put lib "$library"
+put lib/tensorf "$emulator"
+ln -s ../lib/tensorf/emulator/nvcc "$root/bin/tensorf-nvcc"
 put include "$single" "$headers"
 put share/tensorf/models models/digits.safetensors
 put share/tensorf/models/samples models/samples/*.jpg models/samples/*.png
@@ -36,7 +38,7 @@ if [ "$action" = install ]; then
     "$root/install.sh"
 else
     ln -s share/doc/tensorf/docs/building.md "$root/README.md"
-    tar -C "$scratch" --owner=0 --group=0 --sort=name -czf "$7$name.part" "$name"
-    mv "$7$name.part" "$7$name.tar.gz"
-    echo "write $7$name.tar.gz"
+    tar -C "$scratch" --owner=0 --group=0 --sort=name -czf "$8$name.part" "$name"
+    mv "$8$name.part" "$8$name.tar.gz"
+    echo "write $8$name.tar.gz"
 fi

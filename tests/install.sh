@@ -55,7 +55,7 @@ if [ -n "${TENSORF_FULL:-}" ]; then
 fi
 rm -rf clone tensorf-*/ "staging area"
 cp "$tree/models/samples/3_ruled_paper.jpg" photo.jpg
-cp -r "$tree/tests/consumer" .
+cp -r "$tree/tests/consumer" "$tree/tests/nvcc/right_launches.cu" .
 
 # ---- What a user does next ----
 
@@ -77,6 +77,7 @@ for name in $names; do
     prefix=$scratch/$name
     check "$name: the command reads a picture" prints '"label":3' "$prefix/bin/tensorf" classify photo.jpg --json
     check "$name: the demo finds its pictures" prints '9_table_edge.jpg' "$prefix/bin/tensorf"
+    check "$name: tensorf-nvcc builds a program" "$prefix/bin/tensorf-nvcc" --extended-lambda -run right_launches.cu
     check "$name: pkg-config links the library" with_pkg_config tensorf -DLINKED
     check "$name: CMake links the library" with_cmake linked
 done
@@ -87,7 +88,7 @@ check "CMake finds the single header" with_cmake single
 
 if [ "$names" = cloned ]; then
     echo "skipped (slow: set TENSORF_FULL=1): the package"
-    skipped=9
+    skipped=10
 elif [ "$(uname -m)" = x86_64 ] && command -v qemu-x86_64 >/dev/null; then
     old="qemu-x86_64 -cpu Nehalem"  # of 2008: it has no AVX
     check "the demo runs on an old processor" prints '9_table_edge.jpg' $old packaged/bin/tensorf
@@ -108,7 +109,7 @@ if grep -qw avx512bw /proc/cpuinfo; then bits=512; fi
     packaged/bin/tensorf bench correlate --device cpu --threads 1 --seconds 0 --json
 
 ./install.sh --uninstall "$prefix"
-check "uninstalling leaves no file" test -z "$(find "$prefix" -type f)"
+check "uninstalling leaves no file" test -z "$(find "$prefix" ! -type d)"
 
 echo "$passed passed, $failed failed, $skipped skipped"
 [ $failed = 0 ]

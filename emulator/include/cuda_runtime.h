@@ -1,5 +1,23 @@
 // All that nvcc gives a .cu file without being asked.
 #pragma once
 
+// C++20's <math.h> has `using std::lerp`, and older programs define a lerp of their own.
+#include <cmath>
+#define lerp sqrt
+#include <math.h>
+#undef lerp
+
+#include <assert.h>
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include <new>
+
 #include "cuda_chevrons.h"
 #include "cuda_keywords.h"
+
+// Programs ask for this name to see whether the runtime is there.
+#define __CUDA_RUNTIME_H__
