@@ -18,6 +18,3 @@
 
 #include "cuda_chevrons.h"
 #include "cuda_keywords.h"
-
-// Programs ask for this name to see whether the runtime is there.
-#define __CUDA_RUNTIME_H__
