@@ -1,0 +1,162 @@
+"""The command itself: its options, launches' spellings, and what it refuses."""
+
+import os
+import shutil
+import subprocess
+import unittest
+from unittest import mock
+
+from support import HERE, NVCC, Case, needs_full
+
+needs_clang = unittest.skipUnless(shutil.which("clang++"), "needs clang++")
+KERNEL = "__global__ void fill(int* x) { *x = VALUE; }\n"
+CALLER = """int filled() {
+    int* x;
+    cudaMallocManaged(&x, 4);
+    fill<<<1, 1>>>(x);
+    cudaDeviceSynchronize();
+    return *x;
+}
+"""
+
+
+class Driver(Case):
+    def setUp(self):
+        self.scratch = self.folder / "for scratch"
+        self.scratch.mkdir(exist_ok=True)
+        variables = mock.patch.dict(os.environ, TMPDIR=str(self.scratch))
+        variables.start()
+        self.addCleanup(variables.stop)
+
+    def tearDown(self):
+        self.assertEqual(list(self.scratch.iterdir()), [])
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+        return name
+
+    def succeeds(self, *words):
+        result = self.nvcc(*words)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return result.stdout
+
+    def refusal(self, *words):
+        result = self.nvcc("-o", "refused", *words)
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertFalse((self.folder / "refused").exists())
+        return result.stderr.splitlines()
+
+    def assert_one_line(self, pattern, *words):
+        lines = self.refusal(*words)
+        self.assertEqual(len(lines), 1, lines)
+        self.assertRegex(lines[0], pattern)
+
+    def test_launches_run_in_every_spelling(self):
+        self.succeeds("-O2", "-arch=sm_80", "--extended-lambda", "-run", HERE / "right_launches.cu")
+
+    @needs_full
+    @needs_clang
+    def test_launches_run_in_every_spelling_with_clang(self):
+        self.succeeds("-ccbin", "clang++", "-run", HERE / "right_launches.cu")
+
+    def test_help_and_version_need_no_file(self):
+        self.assertIn("-Xcompiler", self.succeeds("--help"))
+        self.assertRegex(self.succeeds("--version"), r"release \d+\.\d+")
+
+    def test_a_wrong_command_gets_one_line(self):
+        source = self.write("empty.cu", "")
+        self.assert_one_line("unknown option --frobnicate", source, "--frobnicate")
+        self.assert_one_line("-ptx is not possible", "-ptx", source)
+        self.assert_one_line("-arch needs a value", source, "-arch")
+        self.assert_one_line("absent.cu: there is no such file", "absent.cu")
+        self.assert_one_line("would overwrite", source, "-o", source)
+        self.assert_one_line("only one file", "-c", source, source)
+        self.assert_one_line("no input files")
+
+    def test_options_reach_the_compiler_in_all_their_spellings(self):
+        self.write("it's here/a.h", "#define A 1\n")
+        self.write("b.h", "#define B 2\n")
+        source = self.write("sum.c", "#include <a.h>\nA B C D E F\n")
+        text = self.succeeds(
+            *["-E", source, "--include-path=nowhere,it's here", "-include", "b.h", '-DC="x  $y"'],
+            *["-D", "D=4", "-DF", "-UF", "-Xcompiler", "-Wall -DE=5,-P", "-std", "c++11", "-m64"],
+            *["-gencode", "arch=compute_80,code=sm_80", "-Xptxas=-v", "-lineinfo", "-rdc=true"],
+        )
+        self.assertEqual(text.strip(), '1 2 "x  $y" 4 5 F')
+        self.assertRegex(self.succeeds("-MM", source, "-I", "it's here"), r"^sum.o: sum.c .*/a.h")
+
+    def test_a_toolkit_is_never_read(self):
+        for name in "cuda_runtime_api.h", "cuda_runtime.h", "cufft.h":
+            self.write(f"toolkit/include/{name}", "// Copyright NVIDIA Corporation\n")
+        source = self.write("fft.cu", "#include <cuda_runtime.h>\n#include <cufft.h>\n")
+        self.assert_one_line("fft.cu.*no <cufft.h>", source, "-Itoolkit/include")
+        with mock.patch.dict(os.environ, CPATH="toolkit/include"):
+            self.assert_one_line("fft.cu.*no <cufft.h>", source)
+
+    @needs_full
+    def test_what_is_missing_gets_one_line(self):
+        for text, words in {
+            "#include <cudnn.h>": "<cudnn.h> is not found",
+            "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
+            '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
+            '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",
+            "__global__ void k(int*) {} int main() { k<<<1, 1>>>(1.5); }": "do not fit the kernel",
+            "__global__ int k() { return 1; } int main() { k<<<1, 1>>>(); }": "must return void",
+        }.items():
+            with self.subTest(text), mock.patch.dict(os.environ, TENSORF_CLANG=""):
+                self.assert_one_line(f"^lack.cu:2:.*{words}", self.write("lack.cu", f"\n{text}\n"))
+
+    @needs_full
+    @needs_clang
+    def test_code_on_the_wrong_side_is_refused_at_its_line(self):
+        lines = [
+            "int onHost(int x) { return x; }",
+            "__device__ int onDevice(int x) { return x; }",
+            "int variable; const float constant = 2;",
+            "struct Thing { int get() { return 1; } };",
+            "__host__ __device__ int both(int x) { return abs(x) + sqrtf(constant); }",
+            '__global__ void right(int* x) { printf("%d", both(onDevice(min(*x, 1)))); }',
+            "__global__ void a(int* x) { x[threadIdx.x] = onHost(blockDim.x); }  // wrong",
+            "__global__ void b(int* x) { *x = variable; }  // wrong",
+            "__global__ void c(int* x) { *x = rand(); }  // wrong",
+            "__global__ void d(int* x) { *x = Thing().get(); }  // wrong",
+            "int e() { return onDevice(1); }  // wrong",
+            "void f() { right(nullptr); }  // wrong",
+            "int g() { right<<<1, 1>>>(nullptr); return sizeof(onDevice(1)) + both(1); }",
+        ]
+        refused = self.refusal("-c", self.write("sides.cu", "\n".join(lines)))
+        wrong = [number for number, line in enumerate(lines, 1) if "// wrong" in line]
+        self.assertEqual([int(line.split(":")[1]) for line in refused], wrong)
+
+    @needs_full
+    def test_a_makefile_of_several_languages_builds(self):
+        self.write("my course/fill.cu", KERNEL + CALLER)
+        self.write("seven.c", "int seven(void) { int class = 7; return class; }")
+        self.write(
+            "main.cpp",
+            '#include <cuda_runtime.h>\nextern "C" int seven();\nint filled();\n'
+            "float lerp(float a, float, float) { register float b = a; return b; }\n"
+            "int main(int count, char**) { return filled() != 800 + seven() + count; }",
+        )
+        self.succeeds("-dc", "my course/fill.cu", "-DVALUE=__CUDA_ARCH__+10", "-MMD")
+        self.assertRegex((self.folder / "fill.d").read_text(), r"^fill.o: my\\ course/fill.cu")
+        self.succeeds("-dlink", "fill.o", "-o", "link.o")
+        self.succeeds("-lib", "fill.o", "seven.c", "-o", "libcourse.a")
+        self.succeeds("-c", "main.cpp")
+        libraries = ["-L.", "-lcourse", "-lcudart", "-lcuda"]
+        self.succeeds("main.o", "link.o", *libraries, "-run", "-run-args", "a,b")
+        self.succeeds("-shared", "fill.o", "seven.c", "-o", "libcourse.so")
+        self.succeeds("main.o", *libraries, "-Xlinker", "-rpath=.", "-o", "my app")
+        self.assertEqual(subprocess.run(["./my app", "a", "b"], cwd=self.folder).returncode, 0)
+
+    @needs_full
+    def test_it_can_be_moved_and_needs_no_blas(self):
+        moved = shutil.copytree(NVCC.resolve().parent, self.folder / "new home/emulator")
+        (moved / "settings").write_text("compiler=c++ blas=\n")
+        source = self.write("moved.cu", KERNEL + CALLER + "int main() { return filled(); }")
+        command = [moved / "nvcc", source, "-DVALUE=42", "-run"]
+        self.assertEqual(subprocess.run(command, cwd=self.folder).returncode, 42)
+        command = [moved / "nvcc", self.write("main.c", "int main() {}"), "-lcublas"]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertIn("cuBLAS needs a BLAS", result.stderr)
