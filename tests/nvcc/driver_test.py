@@ -97,7 +97,7 @@ class Driver(Case):
     @needs_full
     def test_what_is_missing_gets_one_line(self):
         for text, words in {
-            "#include <cudnn.h>": "<cudnn.h> is not found",
+            "#include <cuda_absent.h>": "<cuda_absent.h> is not found",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
             '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
             '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",
