@@ -1,4 +1,4 @@
-// What a GPU's own instructions do: CUDA's functions for a warp and for bytes, and then those of
+// What a GPU's own instructions do: CUDA's functions for a warp, and then those of
 // fast/instructions.cuh. The lanes of a warp can read each other's registers.
 #include "emulator/include/fast/instructions.cuh"
 
@@ -56,24 +56,67 @@ std::uint64_t tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask,
     return mine.taken;
 }
 
-int __dp4a(int a, int b, int sum) {
-    auto total = unsigned(sum);  // it wraps around
-    for (int shift = 0; shift < 32; shift += 8)
-        total += unsigned(std::int8_t(a >> shift) * std::int8_t(b >> shift));
-    return int(total);
+unsigned tensorf::detail::emulator::matchBits(unsigned mask, std::uint64_t bits) {
+    struct Operands {
+        std::uint64_t bits;
+        unsigned same;
+    } mine{bits, 0};
+    acrossWarp(mask, &mine, [](const Lanes& lanes) {
+        for (void* each : lanes)
+            for (int lane = 0; each != nullptr && lane < kLanesInWarp; ++lane)
+                if (auto* to = static_cast<Operands*>(each),
+                    *other = static_cast<Operands*>(lanes[lane]);
+                    other != nullptr && other->bits == to->bits)
+                    to->same |= 1U << lane;
+    });
+    return mine.same;
 }
 
-unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
-    for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xff) * (b >> shift & 0xff);
-    return sum;
+namespace {
+
+template <class T, class Combine>
+T reduceWarp(unsigned mask, T value, Combine) {
+    acrossWarp(mask, &value, [](const Lanes& lanes) {
+        std::optional<T> all;
+        for (void* each : lanes)
+            if (const T* next = static_cast<T*>(each)) all = all ? Combine()(*all, *next) : *next;
+        for (void* each : lanes)
+            if (each != nullptr) *static_cast<T*>(each) = *all;
+    });
+    return value;
 }
 
-unsigned __byte_perm(unsigned low, unsigned high, unsigned choice) {
-    const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
-    unsigned result = 0;
-    for (int i = 0; i < 4; ++i)
-        result |= unsigned(bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
-    return result;
+}  // namespace
+
+unsigned __reduce_add_sync(unsigned mask, unsigned x) { return reduceWarp(mask, x, std::plus()); }
+unsigned __reduce_and_sync(unsigned mask, unsigned x) {
+    return reduceWarp(mask, x, std::bit_and());
+}
+unsigned __reduce_or_sync(unsigned mask, unsigned x) { return reduceWarp(mask, x, std::bit_or()); }
+unsigned __reduce_xor_sync(unsigned mask, unsigned x) {
+    return reduceWarp(mask, x, std::bit_xor());
+}
+unsigned __reduce_min_sync(unsigned mask, unsigned x) {
+    return reduceWarp(mask, x, std::ranges::min);
+}
+unsigned __reduce_max_sync(unsigned mask, unsigned x) {
+    return reduceWarp(mask, x, std::ranges::max);
+}
+int __reduce_add_sync(unsigned mask, int x) { return int(__reduce_add_sync(mask, unsigned(x))); }
+int __reduce_min_sync(unsigned mask, int x) { return reduceWarp(mask, x, std::ranges::min); }
+int __reduce_max_sync(unsigned mask, int x) { return reduceWarp(mask, x, std::ranges::max); }
+
+void __nanosleep(unsigned) { giveWay(); }
+
+long long clock64() {
+    static thread_local long long cycles = 0;
+    return cycles += 1000;
+}
+
+void __trap() {
+    running->site = siteOfRunning();
+    report("trap", *running, "it calls __trap()");
+    stopLaunch();
 }
 
 namespace tensorf::inline linked::detail::gpu {

@@ -1,7 +1,9 @@
-// CUDA's built-in variables and functions, in C++.
+// CUDA's built-in variables, and the functions by which threads work together. Arithmetic is in
+// math_functions.h.
 #pragma once
 
 #include <math.h>
+#include <time.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +12,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "math_functions.h"
 #include "vector_types.h"
 
 // ---- The few calls that the rest is built from (scheduler.cpp) ----
@@ -61,12 +64,31 @@ inline int __syncthreads_and(int vote) { return __syncthreads_count(vote == 0) =
 void __syncwarp(unsigned mask = 0xffffffff);
 void __threadfence();
 void __threadfence_block();
+inline void __threadfence_system() { __threadfence(); }
+
+/// Lets the other threads have a turn.
+void __nanosleep(unsigned nanoseconds);
+
+/// There are no cycles to count, so this goes up by a fixed amount each time that it is read.
+long long clock64();
+
+[[noreturn]] void __trap();
 
 // ---- Votes and shuffles (instructions.cpp). `width` cuts the warp into groups that act alone ----
 
 unsigned __ballot_sync(unsigned mask, int vote);
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote == 0) == 0; }
+
+unsigned __reduce_add_sync(unsigned mask, unsigned value);
+unsigned __reduce_min_sync(unsigned mask, unsigned value);
+unsigned __reduce_max_sync(unsigned mask, unsigned value);
+unsigned __reduce_and_sync(unsigned mask, unsigned value);
+unsigned __reduce_or_sync(unsigned mask, unsigned value);
+unsigned __reduce_xor_sync(unsigned mask, unsigned value);
+int __reduce_add_sync(unsigned mask, int value);
+int __reduce_min_sync(unsigned mask, int value);
+int __reduce_max_sync(unsigned mask, int value);
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -83,13 +105,11 @@ T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
     return value;
 }
 
-/// As in CUDA, `long` is not among the integers.
-template <class T, bool kFloats>
-constexpr bool kAtomic =
-    std::is_floating_point_v<T> ? kFloats
-                                : std::is_same_v<T, int> || std::is_same_v<T, unsigned> ||
-                                      std::is_same_v<T, long long> ||
-                                      std::is_same_v<T, unsigned long long>;
+/// The lanes whose bits are the same as this one's.
+unsigned matchBits(unsigned mask, std::uint64_t bits);
+
+template <class T, class... Types>
+concept OneOf = (std::is_same_v<T, Types> || ...);
 
 /// Stores change(old) and returns old. No other thread runs in between.
 template <class T, class Change>
@@ -115,67 +135,80 @@ SHUFFLE(__shfl_down_sync, Down)
 SHUFFLE(__shfl_xor_sync, Xor)
 #undef SHUFFLE
 
-// ---- Atomics ----
+template <class T>
+unsigned __match_any_sync(unsigned mask, T value) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof value);
+    return tensorf::detail::emulator::matchBits(mask, bits);
+}
 
-#define ATOMIC(name, result, floats)                                                      \
-    template <class T>                                                                    \
+template <class T>
+unsigned __match_all_sync(unsigned mask, T value, int* same) {
+    const unsigned matching = __match_any_sync(mask, value);
+    *same = matching == __ballot_sync(mask, 1);
+    return *same ? mask : 0;
+}
+
+#define REMOVED(name)                                                                           \
+    template <class... Arguments>                                                               \
+    int name(Arguments...) {                                                                    \
+        static_assert(sizeof...(Arguments) == 0, "GPUs from sm_70 on have no " #name            \
+                                                 "(...): use " #name "_sync(0xffffffff, ...)"); \
+        return 0;                                                                               \
+    }
+REMOVED(__shfl)
+REMOVED(__shfl_up)
+REMOVED(__shfl_down)
+REMOVED(__shfl_xor)
+REMOVED(__ballot)
+REMOVED(__any)
+REMOVED(__all)
+#undef REMOVED
+
+// ---- Atomics. They are templates, so that a program's own atomicAdd for double comes first ----
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ATOMIC_IN_SCOPE(name, result, ...)                                                \
+    template <tensorf::detail::emulator::OneOf<__VA_ARGS__> T>                            \
     T name(T* address, std::type_identity_t<T> value) {                                   \
-        static_assert(tensorf::detail::emulator::kAtomic<T, floats>,                      \
-                      "no " #name " for this type");                                      \
         return tensorf::detail::emulator::atomically(                                     \
             address, [value]([[maybe_unused]] T old) { return static_cast<T>(result); }); \
     }
-ATOMIC(atomicAdd, old + value, true)
-ATOMIC(atomicSub, old - value, false)
-ATOMIC(atomicExch, value, true)
-ATOMIC(atomicMin, std::min(old, value), false)
-ATOMIC(atomicMax, std::max(old, value), false)
-ATOMIC(atomicInc, old >= value ? 0 : old + 1, false)
-ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, false)
-ATOMIC(atomicAnd, (old & value), false)
-ATOMIC(atomicOr, old | value, false)
-ATOMIC(atomicXor, old ^ value, false)
+#define ATOMIC(name, ...)                      \
+    ATOMIC_IN_SCOPE(name, __VA_ARGS__)         \
+    ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
+    ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
+ATOMIC(atomicAdd, old + value, int, unsigned, unsigned long long, float, double)
+ATOMIC(atomicSub, old - value, int, unsigned)
+ATOMIC(atomicExch, value, int, unsigned, unsigned long long, float)
+ATOMIC(atomicMin, value < old ? value : old, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicMax, value > old ? value : old, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicInc, old >= value ? 0 : old + 1, unsigned)
+ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, unsigned)
+ATOMIC(atomicAnd, (old & value), int, unsigned, long long, unsigned long long)
+ATOMIC(atomicOr, old | value, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicXor, old ^ value, int, unsigned, long long, unsigned long long)
 #undef ATOMIC
+#undef ATOMIC_IN_SCOPE
+// NOLINTEND(bugprone-macro-parentheses)
 
-template <class T>
+template <tensorf::detail::emulator::OneOf<int, unsigned, unsigned long long, unsigned short> T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
     return tensorf::detail::emulator::atomically(
         address, [=](T old) { return old == expected ? value : old; }, true);
 }
+#define atomicCAS_block atomicCAS
+#define atomicCAS_system atomicCAS
 
-// ---- Arithmetic. Where a GPU takes a short cut, as in __expf, the last bits differ ----
+// ---- Loads and stores. These only tell a GPU's caches what to keep ----
 
-/// sum + a·b, for two vectors of four bytes.
-int __dp4a(int a, int b, int sum);
-unsigned __dp4a(unsigned a, unsigned b, unsigned sum);
-
-/// Each of the four lowest hex digits of `choice` picks one of the eight bytes of `high:low`.
-unsigned __byte_perm(unsigned low, unsigned high, unsigned choice);
-
-template <class A, class B>
-requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
-constexpr auto min(A a, B b) { return std::min<decltype(a + b)>(a, b); }
-
-template <class A, class B>
-requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
-constexpr auto max(A a, B b) { return std::max<decltype(a + b)>(a, b); }
-
-inline int __popc(unsigned bits) { return std::popcount(bits); }
-inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
-inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
-inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
-inline int __clz(int bits) { return std::countl_zero(unsigned(bits)); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
-inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
-inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
-inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
-inline float __fdividef(float a, float b) { return a / b; }
-inline float rsqrtf(float x) noexcept { return 1 / sqrtf(x); }
-#define __expf(x) expf(x)  // the C library declares these two names for itself
-#define __logf(x) logf(x)
-
-// These only tell a GPU's caches what to keep.
 #define __ldg(...) (*(__VA_ARGS__))
+#define __ldca __ldg
+#define __ldcg __ldg
 #define __ldcs __ldg
+#define __ldlu __ldg
+#define __ldcv __ldg
 #define __stcs(address, ...) void(*(address) = (__VA_ARGS__))
+#define __stwb __stcs
+#define __stcg __stcs
+#define __stwt __stcs
