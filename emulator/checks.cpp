@@ -1,5 +1,5 @@
-// The way of a kernel's access: which memory it belongs to, what it would cost a GPU, and at the
-// end of the file the calls by which the compiler tells us of it. Read races.cpp next.
+// The way of a kernel's access: which memory it belongs to, and at the end of the file the calls by
+// which the compiler tells us of it. Read races.cpp and traffic.cpp next.
 #include "emulator/checks.h"
 
 #include <dlfcn.h>
@@ -20,7 +20,6 @@ constexpr Address kNear = 16 << 10;  // shared variables lie at least this far a
 
 template <class... Parts>
 [[noreturn, gnu::noinline]] void fault(const char* kind, const Parts&... details) {
-    running->site = siteOfRunning();
     report(kind, *running, words(details...));
     stopLaunch();
 }
@@ -35,6 +34,13 @@ bool isMapped(Address address) {
     return mincore(std::bit_cast<void*>(address & -Address(getpagesize())), 1, &unused) == 0;
 }
 
+/// From the first of threadIdx and its relatives to the last.
+Region regionOfBuiltIns() {
+    const auto [first, last] = std::minmax(
+        {Address(&threadNow), Address(&blockNow), Address(&blockSize), Address(&gridSize)});
+    return {first, last + sizeof(dim3)};
+}
+
 bool isInProgram(Address address) {
     Dl_info unused;
     return dladdr(std::bit_cast<void*>(address), &unused) != 0;
@@ -44,6 +50,7 @@ bool isInProgram(Address address) {
 
 Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes)
     : arguments_(call.arguments),
+      builtIns_(regionOfBuiltIns()),
       variables_(variablesBeside(call.kernel)),
       dynamicShared_(dynamicShared),
       sharedInUse_{dynamicShared},
@@ -52,17 +59,37 @@ Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSh
 /// Not inline, or it would slow the many accesses that never come here.
 [[gnu::noinline]] void Checks::access(const void* pointer, std::size_t bytes, Use use) {
     const auto address = Address(pointer);
-    if (address - Address(arguments_.data()) < arguments_.size()) return;
-    const Site site = siteOfRunning(int(use));
-    if (site >= lastRegion_.size()) lastRegion_.resize(site + 1);
-    if (!lastRegion_[site].holds(address, bytes))
-        lastRegion_[site] = find(address, bytes, use, lastRegion_[site]);
-    const Region region = lastRegion_[site];
-    if (region.name[0] == 0) return;  // a constant
+    const Site site = siteOf(*running, thisFrame(), int(use));
+    if (site >= recent_.size()) recent_.resize(site + 1);
+    Recent& recent = recent_[site];
+    if (!recent.region.holds(address, bytes)) {
+        recent.region = find(address, bytes, use, recent.region);
+        recent.fresh = freshAt(address);
+    }
+    if (recent.region.name[0] == 0) return;  // a constant
 
+    ++accesses;
+    const Region region = recent.region;
+    Fresh* const fresh = recent.fresh;
     const Access access{address, bytes, use, site, region};
-    traffic_.count(access);  // may give way to other threads, so it comes first
-    races.check(access);
+    if (!region.shared) extendFootprint(recent, access);
+    traffic.count(access);  // may give way to other threads, which may change `recent`
+    if (fresh != nullptr && fresh->readsUnwritten(access)) races.suspectUnwritten(access);
+    // On a GPU the other threads would read the old value too, and their sums would be lost.
+    if (races.check(access)) giveWay();
+}
+
+void Checks::extendFootprint(Recent& recent, const Access& access) {
+    constexpr int kMostStretches = 64;  // for a site; a scatter would have one for each access
+    Footprint& stretch = recent.stretch;
+    const Address begin = access.address, end = begin + access.bytes;
+    if (begin <= stretch.end && stretch.begin <= end) {
+        stretch.begin = std::min(stretch.begin, begin), stretch.end = std::max(stretch.end, end);
+        return;
+    }
+    if (stretch.end != 0 && recent.stretches < kMostStretches)
+        footprints_.push_back(stretch), ++recent.stretches;
+    stretch = {begin, end, access.use != Use::Read, access.site};
 }
 
 void Checks::accessBy(const char* instruction, const void* pointer, std::size_t bytes,
@@ -85,6 +112,7 @@ void Checks::requireAligned(Address address, std::size_t alignment) const {
 }
 
 Region Checks::find(Address address, std::size_t bytes, Use use, const Region& earlier) {
+    if (isGiven(address)) return {address, address + bytes};
     Region near = allocationNear(address);
     const Variable* variable = near.end == 0 ? variableAt(address) : nullptr;
     if (variable != nullptr && variable->sharedName.empty()) {
@@ -92,7 +120,7 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
         for (std::size_t at = 0; at + sizeof address <= arguments_.size(); at += sizeof address) {
             Address word = 0;
             std::memcpy(&word, &arguments_[at], sizeof word);
-            if (variableAt(word) == variable)
+            if (variableAt(word) == variable && !variable->managed)
                 fault("host pointer", deed(use, bytes), " of a static variable of the host");
         }
         near = {variable->begin, variable->end, false, "a __device__ variable"};
@@ -119,7 +147,12 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
 
 const Variable* Checks::variableAt(Address address) const {
     const auto after = std::ranges::upper_bound(variables_, address, {}, &Variable::begin);
-    return after != variables_.begin() && address < after[-1].end ? &after[-1] : nullptr;
+    if (after == variables_.begin()) return nullptr;
+    const Variable& variable = after[-1];
+    const bool justPast = std::ranges::any_of(deviceVariables(), [&](const DeviceVariable& padded) {
+        return padded.begin == variable.begin && address - padded.begin < padded.bytes;
+    });
+    return address < variable.end || justPast ? &variable : nullptr;
 }
 
 Region Checks::sharedNear(Address address) const {
@@ -145,122 +178,21 @@ void Checks::useShared(const Region& region) {
     std::memset(std::bit_cast<void*>(region.begin), kPoison, bytes);
 }
 
-void Checks::startBlock() {
+void Checks::startBlock(std::uint64_t number) {
     for (const Region& region : sharedInUse_)
         std::memset(std::bit_cast<void*>(region.begin), kPoison, region.end - region.begin);
-    races.startBlock();
+    races.startBlock(number);
 }
 
-void Checks::finish() {
+void Checks::finish(LaunchRecord& record) {
     races.finish();
-    if (inspecting()) handInTraffic(traffic_.byLine());
-}
-
-// ---- Traffic ----
-//
-// On a GPU the 32 lanes of a warp make an access together, as one request. Here they run one after
-// the other, so we take the n-th time that each lane comes to a site as the n-th request there.
-//
-//     Global memory moves in sectors of 32 bytes. A request costs each sector that it touches.
-//     Shared memory has 32 banks, with word w in bank w % 32. In one pass, a bank serves one word.
-
-namespace {
-
-constexpr std::size_t kWidestAccess = 16, kSectorBytes = 32, kBanks = 32, kWordBytes = 4;
-constexpr std::size_t kMostOpen = 1024;  // requests at one site, before a lane waits for the rest
-
-/// The different values of address / unit, for the lanes that take part.
-std::span<Address> distinct(std::span<const Address> lanes, std::size_t unit, Address* room) {
-    Address* end = room;
-    for (const Address address : lanes)
-        if (address != 0) *end++ = address >> std::countr_zero(unit);
-    if (!std::is_sorted(room, end)) std::sort(room, end);
-    return {room, std::unique(room, end)};
-}
-
-/// Whether each lane wants the same address as the one `distance` away, or only one has any.
-bool inPairs(std::span<const Address> lanes, int distance) {
-    for (int lane = 0; lane < kLanesInWarp; ++lane) {
-        const Address mine = lanes[lane], other = lanes[lane ^ distance];
-        if (mine != 0 && other != 0 && mine != other) return false;
-    }
-    return true;
-}
-
-/// A pass moves 128 bytes, so wide accesses are served a half or a quarter of the warp at a time.
-/// Twice as many lanes fit if they load in pairs.
-void addPasses(std::span<const Address> lanes, std::size_t width, Use use, std::int64_t& cost,
-               std::int64_t& least) {
-    const std::size_t unit = std::max(width, kWordBytes), slots = kBanks * kWordBytes / unit;
-    const bool paired =
-        width > kWordBytes && use == Use::Read && (inPairs(lanes, 1) || inPairs(lanes, 2));
-    const std::size_t group = paired ? 2 * slots : slots;
-    for (std::size_t first = 0; first < kLanesInWarp; first += group) {
-        Address room[kLanesInWarp];
-        int wanted[kBanks] = {}, passes = 0;
-        for (const Address item : distinct(lanes.subspan(first, group), unit, room))
-            passes = std::max(passes, ++wanted[item & (slots - 1)]);
-        cost += passes;
-        least += std::min(passes, 1);
-    }
-}
-
-}  // namespace
-
-void TrafficCounter::count(const Access& access) {
-    const std::size_t index = 2 * std::size_t{access.site} + (access.region.shared ? 1 : 0);
-    if (index >= tallies_.size()) tallies_.resize(index + 1);
-    const int lane = running->lane();
-    // This bounds our memory, and ends the spinning of a thread that waits for another.
-    if (tallies_[index].made[lane] >= kMostOpen) giveWay();
-
-    Tally& tally = tallies_[index];
-    if (tally.open.empty()) inThisTurn_.push_back(index);
-    tally.use = access.use;
-    tally.width = std::size_t{1} << std::countr_zero(access.bytes | kWidestAccess);
-    for (std::size_t offset = 0; offset < access.bytes; offset += tally.width) {
-        if (tally.made[lane] == tally.open.size()) tally.open.emplace_back();
-        tally.open[tally.made[lane]++][lane] = access.address + offset;
-    }
-}
-
-void TrafficCounter::endTurn() {
-    for (const std::size_t index : inThisTurn_) {
-        Tally& tally = tallies_[index];
-        for (const Request& lanes : tally.open) {
-            ++tally.requests;
-            if (index % 2 == 1) {
-                addPasses(lanes, tally.width, tally.use, tally.cost, tally.least);
-                continue;
-            }
-            Address room[kLanesInWarp];
-            tally.cost += std::ssize(distinct(lanes, kSectorBytes, room));
-            const std::size_t bytes = distinct(lanes, tally.width, room).size() * tally.width;
-            tally.least += std::int64_t((bytes + kSectorBytes - 1) / kSectorBytes);
-        }
-        tally.open.clear();
-        tally.made = {};
-    }
-    inThisTurn_.clear();
-}
-
-std::vector<Traffic> TrafficCounter::byLine() const {
-    std::vector<Site> sites;
-    for (std::size_t index = 0; index < tallies_.size(); ++index)
-        if (tallies_[index].requests > 0) sites.push_back(Site(index / 2));
-    prepareLines(sites);
-
-    std::vector<Traffic> rows;
-    for (std::size_t index = 0; index < tallies_.size(); ++index) {
-        const Tally& tally = tallies_[index];
-        const char* const uses[] = {" load", " store", " atomic", " store"};
-        if (tally.requests > 0)
-            rows.push_back(
-                {linesOf(Site(index / 2)).front(),
-                 std::string(index % 2 == 1 ? "shared" : "global") + uses[int(tally.use)],
-                 tally.requests, tally.cost, tally.least});
-    }
-    return rows;
+    record.footprints = std::move(footprints_);
+    for (const Recent& recent : recent_)
+        if (recent.stretch.end != 0) record.footprints.push_back(recent.stretch);
+    for (const Region& region : std::span(sharedInUse_).subspan(1))
+        record.sharedBytes += region.end - region.begin;
+    record.traffic = traffic.byLine();
+    if (inspecting()) handInTraffic(record.traffic);
 }
 
 }  // namespace tensorf::inline linked::detail::emulator
@@ -274,14 +206,17 @@ using namespace tensorf::detail::emulator;
 namespace {
 
 [[gnu::always_inline]] inline void note(const void* address, std::size_t bytes, Use use) {
-    // Most accesses are to a thread's own variables, which a GPU keeps in registers.
     const Thread* thread = running;
-    if (thread == nullptr) return;
-    const std::span stack = thread->fiber.stack();
-    if (Address(address) - Address(stack.data()) < stack.size() ||
-        Address(address) - Address(&position) < sizeof position)
+    if (thread == nullptr || checks == nullptr || bytes == 0) return;
+    // Most accesses are to a thread's own variables, which a GPU keeps in registers.
+    const Frame* frame = thisFrame();
+    if (Address(address) - Address(frame) >= Address(thread->outermost) - Address(frame)) {
+        if (!checks->isGiven(Address(address))) checks->access(address, bytes, use);
         return;
-    if (checks != nullptr && bytes > 0) checks->access(address, bytes, use);
+    }
+    for (; use == Use::Write && frame != thread->outermost; frame = frame->caller)
+        if (Address(address) - Address(frame) < sizeof(Frame))
+            fault("out of bounds", "it writes past the end of one of the thread's own arrays");
 }
 
 }  // namespace
@@ -360,6 +295,25 @@ void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, Address addre
 void __ubsan_handle_alignment_assumption(const void*, Address address, std::size_t alignment,
                                          std::size_t offset) {
     __tsan_aligned(address - offset, alignment);
+}
+
+struct TypeDescription {
+    std::uint16_t kind, isSigned : 1, logBits : 15;
+    char name[1];  // and on, to a zero
+};
+
+struct BadIndex {
+    const char* file;
+    std::uint32_t line, column;
+    const TypeDescription *array, *index;
+};
+
+/// An index does not fit the array's type. Only this finds the ends of a thread's own arrays.
+void __ubsan_handle_out_of_bounds(const BadIndex* bad, std::uint64_t bits) {
+    if (running == nullptr || checks == nullptr) return;
+    const int unused = bad->index->isSigned ? std::max(0, 64 - (1 << bad->index->logBits)) : 0;
+    fault("out of bounds", "it uses index ", std::int64_t(bits << unused) >> unused,
+          " of an array of type ", +bad->array->name);
 }
 
 void __tsan_init() {}

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "emulator/launch_record.h"
 #include "emulator/report.h"
 
 namespace tensorf::inline linked::detail::emulator {
@@ -17,16 +18,42 @@ struct Access {
     Use use;
     Site site;
     const Region& region;
+
+    /// Whether all its bytes are still those of new memory. Else something has written there, even
+    /// if we have not seen it: the C library, or a store to a struct that left out the padding.
+    bool findsPoison() const {
+        const std::span all(std::bit_cast<const unsigned char*>(address), bytes);
+        return std::ranges::all_of(all, [](unsigned char byte) { return byte == kPoison; });
+    }
 };
 
-/// Finds races, and reads of shared memory that nothing wrote. races.cpp tells how.
+/// The words of an allocation that have been written, until all have (unwritten.cpp).
+struct Fresh {
+    Address begin, end;
+    std::vector<bool> written;
+
+    /// Returns whether the access reads, and only what nothing has written.
+    bool readsUnwritten(const Access& access);
+};
+
+/// Null if nothing is known to be unwritten there.
+Fresh* freshAt(Address address);
+
+/// For when a kernel runs without the checks, and so may write anywhere.
+void forgetWhatIsFresh();
+
+/// Finds races, and reads of memory that nothing wrote. races.cpp tells how.
 class Races {
 public:
-    void check(const Access& access);
+    Races();
+
+    /// Returns whether this is the racing write of an `x += y`.
+    bool check(const Access& access);
+    void suspectUnwritten(const Access& access) { suspect({}, access); }
     void beforeCompare(Address address);
     void finishCopy(Address address, std::size_t bytes);
 
-    void startBlock();
+    void startBlock(std::uint64_t number);
     void passBarrier() { lastBarrier_ = ++now_; }
     void passWarpBarrier(const Lanes& threads);
     void passFence(bool wholeDevice);
@@ -42,19 +69,35 @@ private:
         Mark write, reads[2], atomics[2];
     };
     struct Page {
-        std::vector<Cell> cells;
-        std::size_t cellBytes = 4;
+        std::vector<Mark> slots;  // a word's one mark, or {kInCell, the number of its cell}
+        std::size_t slotBytes = 4;
+
+        Mark& slotAt(Address address) { return slots[address % kPageBytes >> slotBytes / 2]; }
     };
     static constexpr Address kPageBytes = 512;
+    static constexpr std::uint32_t kInCell = UINT32_MAX;
 
     template <class Visit>
-    void eachCell(Address address, std::size_t bytes, const Visit& visit);
+    void eachSlot(Address address, std::size_t bytes, bool shared, const Visit& visit);
+    Page* pageAt(Address address, bool shared);
+    void split(Page& page, Address begin, bool shared);
+    bool hasRoomFor(std::size_t bytes, bool shared);
+    bool oneMarkServes(Mark& slot, const Mark& mine) const;
+    Mark newCell(const Cell& cell, Address address, bool shared);
+    void shrinkCells();
     void checkCell(Cell& cell, const Mark& mine, const Access& access);
     bool comesBefore(const Mark& earlier, const Mark& later) const;
+    bool hasJustRead(Address address) const;
     void reportRace(const Mark& earlier, const Access& access);
     void suspect(const Mark& write, const Access& access);
 
     std::unordered_map<Address, Page> pages_;
+    std::array<std::pair<Address, Page*>, 256> recentPages_{};
+    std::deque<Cell> cells_;
+    std::vector<std::uint32_t> freeCells_;
+    std::vector<Address> grown_;  // words of global memory that have got a cell in this block
+    std::size_t bytesLeft_;
+    bool full_ = false, raced_ = false;
     std::uint32_t block_ = 0, now_ = 0, lastBarrier_ = 0, lastAtomic_ = 0;
     std::uint32_t ownFence_ = 0, published_ = 0;  // the last fence; the last before an atomic
     std::unordered_map<std::uint32_t, std::uint32_t> lastFence_;    // by block
@@ -66,9 +109,11 @@ private:
     std::map<Site, Problem> suspects_;
 };
 
-/// Counts what each warp's accesses would cost a GPU.
+/// Counts what each warp's accesses would cost a GPU (traffic.cpp).
 class TrafficCounter {
 public:
+    explicit TrafficCounter(bool wanted) : wanted_(wanted) {}
+
     void count(const Access& access);
 
     /// Each lane of a warp has had a turn, so its requests are complete.
@@ -83,11 +128,14 @@ private:
     struct Tally {
         Use use = Use::Read;
         std::size_t width = 0;  // in bytes, for a lane
+        bool inThisTurn = false;
         std::vector<Request> open;
-        std::array<std::size_t, kLanesInWarp> made{};  // by each lane in this turn
-        std::int64_t requests = 0, cost = 0, least = 0;
+        std::array<unsigned, kLanesInWarp> made{};  // by each lane in this turn
+        std::int64_t requests = 0, cost = 0, least = 0, highestCost = 0;
+        Request costliest{};
     };
 
+    bool wanted_;
     std::vector<Tally> tallies_;  // [2·site + shared]
     std::vector<std::size_t> inThisTurn_;
 };
@@ -105,25 +153,42 @@ public:
     void accessBy(const char* instruction, const void* pointer, std::size_t bytes,
                   std::size_t alignment, Use use, bool shared);
 
-    void startBlock();
-    void endTurn() { traffic_.endTurn(); }
-    void finish();
+    void startBlock(std::uint64_t number);
+    void finish(LaunchRecord& record);
+
+    /// The kernel's arguments, and threadIdx and its relatives, are in no memory that is checked.
+    bool isGiven(Address address) const {
+        return address - builtIns_.begin < builtIns_.end - builtIns_.begin ||
+               address - Address(arguments_.data()) < arguments_.size();
+    }
 
     Races races;
+    TrafficCounter traffic{wantsTraffic || inspecting()};
+    std::int64_t accesses = 0;
 
 private:
+    /// Where a site's last access went. The next one most likely goes there too.
+    struct Recent {
+        Region region;
+        Fresh* fresh = nullptr;
+        Footprint stretch;
+        int stretches = 0;
+    };
+
+    void extendFootprint(Recent& recent, const Access& access);
     Region find(Address address, std::size_t bytes, Use use, const Region& earlier);
     Region sharedNear(Address address) const;
     const Variable* variableAt(Address address) const;
     void useShared(const Region& region);
 
     std::span<const std::byte> arguments_;
+    Region builtIns_;
     const std::vector<Variable>& variables_;
     Region dynamicShared_;
     std::vector<Region> sharedInUse_;
     std::size_t sharedBytesLeft_;
-    std::vector<Region> lastRegion_;  // by site: the next access is most likely there too
-    TrafficCounter traffic_;
+    std::vector<Recent> recent_;  // by site
+    std::vector<Footprint> footprints_;
 };
 
 /// Null unless a kernel is running with checks.

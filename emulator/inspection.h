@@ -17,7 +17,8 @@ struct SourceLine {
 };
 
 struct Problem {
-    /// "race", "out of bounds", "misaligned", "host pointer", "unwritten", "barrier" or "launch"
+    /// "race", "out of bounds", "misaligned", "host pointer", "unwritten", "barrier", "launch",
+    /// "assert", or one of the host's mistakes
     std::string kind;
     SourceLine where;
     std::array<unsigned, 3> block{}, thread{};  // x, y, z; a refused launch has none

@@ -3,6 +3,7 @@
 #include "emulator/include/fast/instructions.cuh"
 
 #include <cmath>
+#include <optional>
 
 #include "emulator/checks.h"
 #include "emulator/include/cuda_fp16.h"
@@ -114,7 +115,6 @@ long long clock64() {
 }
 
 void __trap() {
-    running->site = siteOfRunning();
     report("trap", *running, "it calls __trap()");
     stopLaunch();
 }

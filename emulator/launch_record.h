@@ -24,8 +24,12 @@ struct LaunchRecord {
     std::vector<Problem> problems;
 };
 
-/// The launch that this thread ran last.
-LaunchRecord& lastLaunch();
+/// The launch that ran last. Read it while an OnDevice exists.
+inline LaunchRecord& lastLaunch() {
+    static auto& record = *new LaunchRecord;  // a kernel may run in a static object's destructor
+    return record;
+}
+
 inline bool wantsTraffic = false;
 
 /// Device memory knows which of its bytes have been written, by a kernel or through these.

@@ -3,9 +3,104 @@
 // first, so the result would not show it. Instead, a clock ticks at each barrier, each word of
 // memory remembers its last write, two reads and two atomics, and each access asks of those: did a
 // barrier that both threads took come in between?
+//
+// Those five marks are a cell. Most words need only one of them, so a word starts with one mark,
+// gets a cell when several threads use it, and gives that back when the block has ended.
+#include <unistd.h>
+
+#include <utility>
+
 #include "emulator/checks.h"
 
 namespace tensorf::inline linked::detail::emulator {
+
+Races::Races() {
+    static const std::size_t kMemory = sysconf(_SC_PHYS_PAGES) * std::size_t(getpagesize());
+    bytesLeft_ = std::min(kMemory / 8, addressesLeft() / 4);
+}
+
+// ---- Where the marks are kept ----
+
+/// Shared memory is small, and always has room.
+bool Races::hasRoomFor(std::size_t bytes, bool shared) {
+    if (shared) return true;
+    if (bytes <= bytesLeft_) return bytesLeft_ -= bytes, true;
+    if (!std::exchange(full_, true))
+        noteOnce(
+            "a launch touches more memory than the checks have room for, so races in the "
+            "part that it touches last are not looked for");
+    return false;
+}
+
+Races::Page* Races::pageAt(Address address, bool shared) {
+    const Address number = address / kPageBytes;
+    auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 56];
+    if (recentNumber == number) return recent;
+    auto found = pages_.find(number);
+    if (found == pages_.end()) {
+        constexpr std::size_t kSlots = kPageBytes / 4;
+        if (!hasRoomFor(kSlots * sizeof(Mark), shared)) return nullptr;
+        found = pages_.emplace(number, Page{std::vector<Mark>(kSlots)}).first;
+    }
+    return recentNumber = number, recent = &found->second;
+}
+
+/// Returns what the word's slot holds from now on: with no room, nothing.
+Races::Mark Races::newCell(const Cell& cell, Address address, bool shared) {
+    if (freeCells_.empty()) {
+        if (!hasRoomFor(sizeof cell + sizeof address, shared)) return {};
+        freeCells_.push_back(std::uint32_t(cells_.size()));
+        cells_.emplace_back();
+    }
+    const std::uint32_t number = freeCells_.back();
+    freeCells_.pop_back();
+    cells_[number] = cell;
+    if (!shared) grown_.push_back(address);
+    return {kInCell, number, 0, 0, 0};
+}
+
+/// Gives each slot's bytes two slots.
+void Races::split(Page& page, Address begin, bool shared) {
+    std::vector<Mark> finer;
+    finer.reserve(2 * page.slots.size());
+    page.slotBytes /= 2;
+    for (const Mark& slot : page.slots) {
+        finer.push_back(slot);
+        const Address second = begin + finer.size() * page.slotBytes;
+        finer.push_back(slot.block == kInCell ? newCell(cells_[slot.time], second, shared) : slot);
+    }
+    page.slots = std::move(finer);
+}
+
+/// A page has a slot for each word, until an access to part of a word makes that one for each byte.
+template <class Visit>
+void Races::eachSlot(Address address, std::size_t bytes, bool shared, const Visit& visit) {
+    for (const Address end = address + bytes; address < end;) {
+        Page* page = pageAt(address, shared);
+        if (page == nullptr) return;
+        while (((address | end) & (page->slotBytes - 1)) != 0) {
+            if (!hasRoomFor(page->slots.size() * sizeof(Mark), shared)) return;
+            split(*page, address & -kPageBytes, shared);
+        }
+        do {
+            visit(page->slotAt(address), address);
+            address += page->slotBytes;
+        } while (address < end && address % kPageBytes != 0);
+    }
+}
+
+/// Nothing orders a later block after this one, so it races with a write if it does with anything.
+void Races::shrinkCells() {
+    for (const Address address : grown_) {
+        Mark& slot = pageAt(address, false)->slotAt(address);
+        const auto& [write, reads, atomics] = cells_[slot.time];
+        if (write.block == 0 && reads->block != 0 && atomics->block != 0) continue;
+        freeCells_.push_back(slot.time);
+        slot = write.block != 0 ? write : reads->block != 0 ? *reads : *atomics;
+    }
+}
+
+// ---- What is a race ----
 
 bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
     if (earlier.block == 0) return true;
@@ -28,7 +123,7 @@ void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
     if (shared && cell.write.block != block_) cell.write = {};  // each block has its own
     const bool unwritten = shared && cell.write.block == 0 && cell.atomics[0].block != block_;
     const bool reads = access.use == Use::Read || access.use == Use::Atomic;
-    if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten))
+    if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten && access.findsPoison()))
         suspect(cell.write, access);
     else if (!comesBefore(cell.write, mine))
         reportRace(cell.write, access);
@@ -55,47 +150,60 @@ void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
         second = mine;
 }
 
-/// A page has a cell for each word, until an access to part of a word makes that one for each byte.
-template <class Visit>
-void Races::eachCell(Address address, std::size_t bytes, const Visit& visit) {
-    for (const Address end = address + bytes; address < end;) {
-        Page& page = pages_[address / kPageBytes];
-        if (page.cells.empty()) page.cells.resize(kPageBytes / page.cellBytes);
-        while (((address | end) & (page.cellBytes - 1)) != 0) {
-            std::vector<Cell> finer;
-            for (const Cell& cell : page.cells) finer.insert(finer.end(), 2, cell);
-            page = {std::move(finer), page.cellBytes / 2};
-        }
-        do {
-            visit(page.cells[address % kPageBytes >> page.cellBytes / 2]);
-            address += page.cellBytes;
-        } while (address < end && address % kPageBytes != 0);
-    }
+/// Tries to remember both accesses in one mark, which works if what races with one does with both.
+bool Races::oneMarkServes(Mark& slot, const Mark& mine) const {
+    if (slot.block == kInCell) return false;
+    const bool writes = Use(mine.use) == Use::Write, alike = slot.use == mine.use;
+    if (!comesBefore(slot, mine))  // without a fence, an earlier block's mark races with any write
+        return alike && !writes && slot.block != block_ && lastFence_.empty();
+    if (slot.block == 0 || writes || alike) return slot = mine, true;
+    return Use(slot.use) == Use::Write && slot.block == block_ && slot.thread == mine.thread &&
+           slot.time == now_;
 }
 
-void Races::check(const Access& access) {
+bool Races::check(const Access& access) {
     if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
     const Mark mine{block_, now_, access.site, unsigned(running->number), unsigned(access.use)};
-    eachCell(access.address, access.bytes, [&](Cell& cell) { checkCell(cell, mine, access); });
+    const bool shared = access.region.shared;
+    raced_ = false;
+    eachSlot(access.address, access.bytes, shared, [&](Mark& slot, Address address) {
+        if (!shared && oneMarkServes(slot, mine)) return;
+        if (slot.block != kInCell) {
+            Cell cell{};
+            const Use use = Use(slot.use);
+            (use == Use::Read     ? *cell.reads
+             : use == Use::Atomic ? *cell.atomics
+                                  : cell.write) = slot;
+            slot = newCell(cell, address, shared);
+        }
+        if (slot.block == kInCell) checkCell(cells_[slot.time], mine, access);
+    });
+    const bool updates = raced_ && access.use == Use::Write && hasJustRead(access.address);
     latest_ = mine, latestAddress_ = access.address;
+    return updates;
+}
+
+bool Races::hasJustRead(Address address) const {
+    return address == latestAddress_ && Use(latest_.use) == Use::Read && latest_.block == block_ &&
+           int(latest_.thread) == running->number;
 }
 
 /// A loop around atomicCAS starts with a plain read. That is only a guess, which the atomic tests.
 void Races::beforeCompare(Address address) {
-    if (address == latestAddress_ && Use(latest_.use) == Use::Read && latest_.block == block_ &&
-        int(latest_.thread) == running->number)
-        guesses_.insert(Site{latest_.site});
+    if (hasJustRead(address)) guesses_.insert(Site{latest_.site});
 }
 
 void Races::finishCopy(Address address, std::size_t bytes) {
-    eachCell(address, bytes, [&](Cell& cell) {
-        cell.write.time = now_;
-        cell.write.use = unsigned(Use::Write);
+    eachSlot(address, bytes, true, [&](const Mark& slot, Address) {
+        Mark& write = cells_[slot.time].write;
+        write.time = now_, write.use = unsigned(Use::Write);
     });
 }
 
-void Races::startBlock() {
-    ++block_;
+void Races::startBlock(std::uint64_t number) {
+    if (lastFence_.empty()) shrinkCells();
+    grown_.clear();
+    block_ = std::uint32_t(number + 1);
     now_ = lastBarrier_ = 1;
     lastAtomic_ = ownFence_ = published_ = 0;
     lastMet_.clear();
@@ -125,26 +233,29 @@ void Races::reportRace(const Mark& earlier, const Access& access) {
     const Site other = earlier.site;
     if (access.use == Use::Atomic && guesses_.contains(other)) return;
     if (Use(earlier.use) == Use::Atomic && guesses_.contains(access.site)) return;
+    raced_ = true;
     if (!reported_.emplace(other, access.site).second) return;
     suspects_.erase(other);  // what it read was written after all, but too late
     const char* const does[] = {"reads", "writes", "atomically changes", "copies to"};
     const bool sameBlock = earlier.block == block_;
-    running->site = access.site;
-    const uint3 block = indexOf(earlier.block - 1, position.blocks);
-    report(
+    const uint3 block = indexOf(earlier.block - 1, gridSize);
+    const uint3 thread = indexOf(earlier.thread, blockSize);
+    Problem problem = problemOf(
         "race", *running,
         words("it ", does[int(access.use)], " ", placeIn(access.region, access.address), ", which ",
               threadName(earlier.thread), sameBlock ? "" : words(" of block ", text(block)), " ",
               does[earlier.use], " at ", placeOf(other),
-              sameBlock ? ", with no barrier in between" : "; nothing orders two blocks"),
-        other);
+              sameBlock ? ", with no barrier in between" : "; nothing orders two blocks"));
+    problem.other = linesOf(other).front();
+    problem.otherBlock = {block.x, block.y, block.z};
+    problem.otherThread = {thread.x, thread.y, thread.z};
+    report(problem);
 }
 
 /// Reported at the end, unless it has turned out to be one half of a race by then.
 void Races::suspect(const Mark& write, const Access& access) {
     const auto involves = [&](const auto& race) { return race.first == access.site; };
     if (suspects_.contains(access.site) || std::ranges::any_of(reported_, involves)) return;
-    running->site = access.site;
     const std::string uses = words("it uses ", placeIn(access.region, access.address));
     suspects_[access.site] =
         write.block == 0 ? problemOf("unwritten", *running, uses + ", which nothing has written")

@@ -16,13 +16,16 @@
 
 namespace tensorf::inline linked::detail::emulator {
 
+[[gnu::weak]] extern const DeviceVariable kFirstVariable[] asm("__start_device_variables");
+[[gnu::weak]] extern const DeviceVariable kEndOfVariables[] asm("__stop_device_variables");
+
 // ---- The source ----
 
 namespace {
 
 // None of these is ever destroyed, because a kernel may run in a static object's destructor.
-auto& stacks = *new std::vector<std::vector<Address>>;  // each site's return addresses
-auto& lineAt = *new std::map<Address, SourceLine>;      // line 0: not the author's
+auto& stacks = *new std::vector<std::vector<Address>>;           // each site's return addresses
+auto& lineAt = *new std::map<Address, std::vector<SourceLine>>;  // several, if a call was inlined
 
 /// The program or shared library that an address lies in.
 const link_map* moduleOf(Address address) {
@@ -46,7 +49,8 @@ std::istringstream outputOf(const char* tool, const link_map& module,
     return std::istringstream(output);
 }
 
-/// Leaves out the system's headers, ours, and the copy functions that a compiler writes itself.
+/// Leaves out the system's headers, ours, the copy functions that a compiler writes itself, and the
+/// lambda that calls a kernel by its name (cuda_chevrons.h).
 SourceLine authorsLine(const std::string& function, const std::string& place) {
     const std::size_t colon = place.rfind(':');
     const std::filesystem::path path =
@@ -54,7 +58,7 @@ SourceLine authorsLine(const std::string& function, const std::string& place) {
     const std::string file = path;
     for (const char* part : {"/usr/", "/include/c++/", "emulator/include/", "fast/cuda.cuh"})
         if (file.find(part) != std::string::npos) return {};
-    for (const char* part : {"aSERKS", "aSEOS", "C2ERKS", "C2EOS", "C1ERKS", "C1EOS"})
+    for (const char* part : {"aSERKS", "aSEOS", "C2ERKS", "C2EOS", "C1ERKS", "C1EOS", "spfp_E"})
         if (function.find(part) != std::string::npos) return {};
     if (colon == std::string::npos || path.parent_path().filename() == "emulator") return {};
     return {file, int(std::strtol(&place[colon + 1], nullptr, 10))};
@@ -71,7 +75,16 @@ std::string sharedNameOf(const std::string& symbol) {
     return name.substr(name.rfind(':') + 1);
 }
 
-/// As siteOfStack, but in host code, which need not have frame pointers.
+[[gnu::noinline]] Site lookUpSite(std::uint64_t hash, const Frame* frame, const Frame* outermost) {
+    static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
+    const auto [found, isNew] = sites.try_emplace(hash, Site(stacks.size()));
+    if (isNew)
+        for (auto& stack = stacks.emplace_back(); frame != outermost; frame = frame->caller)
+            stack.push_back(frame->returnAddress);
+    return found->second;
+}
+
+/// As siteOf, but in host code, which need not have frame pointers.
 Site siteOfHost() {
     void* addresses[12];
     std::vector<Address>& stack = stacks.emplace_back();
@@ -82,24 +95,16 @@ Site siteOfHost() {
 
 }  // namespace
 
-Site siteOfStack(const void* outermostFrame, int tag) {
-    struct Frame {
-        const Frame* caller;
-        Address returnAddress;
-    };
-    const auto* innermost = static_cast<const Frame*>(__builtin_frame_address(0));
-    std::uint64_t hash = tag;
-    for (const Frame* frame = innermost; frame != outermostFrame; frame = frame->caller)
-        hash = (hash ^ frame->returnAddress) * 0x9e3779b97f4a7c15 + (hash >> 32);
+Site siteOf(const Thread& thread, const Frame* frame, int tag) {
+    const std::uint64_t hash = thread.placeOf(frame) + tag;
+    static constinit std::array<std::pair<std::uint64_t, Site>, 4096> recent{};
+    auto& [recentHash, site] = recent[hash >> 52];
+    if (recentHash != hash) recentHash = hash, site = lookUpSite(hash, frame, thread.outermost);
+    return site;
+}
 
-    static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
-    const auto [found, isNew] = sites.try_emplace(hash, Site(stacks.size()));
-    if (isNew) {
-        std::vector<Address>& stack = stacks.emplace_back();
-        for (const Frame* frame = innermost; frame != outermostFrame; frame = frame->caller)
-            stack.push_back(frame->returnAddress);
-    }
-    return found->second;
+Site siteOf(const Thread& thread) {
+    return siteOf(thread, &thread == running ? thisFrame() : thread.innermost, 0);
 }
 
 void prepareLines(std::span<const Site> sites) {
@@ -112,11 +117,15 @@ void prepareLines(std::span<const Site> sites) {
         std::ostringstream list;  // a return address lies just past its call
         for (const Address address : addresses)
             list << ' ' << std::hex << address - 1 - module->l_addr;
-        std::istringstream output = outputOf("addr2line -f -e ", *module, list.str());
-        std::string function, place;
-        for (const Address address : addresses)
-            if (std::getline(output, function) && std::getline(output, place))
-                lineAt[address] = authorsLine(function, place);
+        // It prints each address, and then a function and a place for each call that is there.
+        std::istringstream output = outputOf("addr2line -a -f -i -e ", *module, list.str());
+        std::size_t count = 0;
+        for (std::string function, place; std::getline(output, function);) {
+            if (function.starts_with("0x"))
+                ++count;
+            else if (std::getline(output, place) && count > 0)
+                lineAt[addresses[count - 1]].push_back(authorsLine(function, place));
+        }
     }
 }
 
@@ -124,7 +133,8 @@ std::vector<SourceLine> linesOf(Site site) {
     prepareLines({&site, 1});
     std::vector<SourceLine> found;
     for (const Address address : stacks[site])
-        if (lineAt[address].line > 0) found.push_back(lineAt[address]);
+        for (const SourceLine& line : lineAt[address])
+            if (line.line > 0) found.push_back(line);
     if (found.empty()) found.emplace_back();
     return found;
 }
@@ -147,8 +157,9 @@ const std::vector<Variable>& variablesBeside(const void* code) {
         Address offset = 0, size = 0;
         if (line.find_first_of("bBdDuV", line.find(' ')) != line.find(' ') + 1) continue;
         if (std::istringstream(line) >> symbol >> type >> std::hex >> offset >> size)
-            variables.push_back(
-                {module->l_addr + offset, module->l_addr + offset + size, sharedNameOf(symbol)});
+            variables.push_back({module->l_addr + offset, module->l_addr + offset + size,
+                                 sharedNameOf(symbol),
+                                 symbol.find("B7managed") != std::string::npos});
     }
     if (variables.empty())
         throw std::runtime_error(
@@ -156,6 +167,8 @@ const std::vector<Variable>& variablesBeside(const void* code) {
             "TENSORF_CHECKS=0 turns them off");
     return variables;
 }
+
+std::span<const DeviceVariable> deviceVariables() { return {+kFirstVariable, +kEndOfVariables}; }
 
 // ---- Problems ----
 
@@ -170,17 +183,15 @@ thread_local Findings* inspection = nullptr;
 
 }  // namespace
 
-std::string threadName(int number) {
-    return words("thread ", text(indexOf(number, position.threads)));
-}
+std::string threadName(int number) { return words("thread ", text(indexOf(number, blockSize))); }
 
 std::string placeIn(const Region& region, Address address) {
     return words("byte ", std::intptr_t(address - region.begin), " of ", region.name);
 }
 
 Problem problemOf(const std::string& kind, const Thread& thread, const std::string& details) {
-    const std::vector<SourceLine> lines = linesOf(thread.site);
-    const uint3 block = position.block, index = thread.index;
+    const std::vector<SourceLine> lines = linesOf(siteOf(thread));
+    const uint3 block = blockNow, index = thread.index;
     std::string message = words(placeOf(lines.front()), ": ", kind, ": block ", text(block), ", ",
                                 threadName(thread.number), ": ", details);
     for (const SourceLine& caller : std::span(lines).subspan(1))
@@ -188,15 +199,21 @@ Problem problemOf(const std::string& kind, const Thread& thread, const std::stri
     return {kind, lines.front(), {block.x, block.y, block.z}, {index.x, index.y, index.z}, message};
 }
 
-void report(const Problem& problem, const SourceLine& other) {
-    const auto [first, second] = std::minmax(problem.where, other);
+void report(const Problem& problem) {
+    const auto [first, second] = std::minmax(problem.where, problem.other);
     if (problems.size() < kMostProblems && seen.emplace(problem.kind, first, second).second)
         problems.push_back(problem);
 }
 
-void report(const std::string& kind, const Thread& thread, const std::string& details,
-            std::optional<Site> other) {
-    report(problemOf(kind, thread, details), other ? linesOf(*other).front() : SourceLine());
+void report(const std::string& kind, const Thread& thread, const std::string& details) {
+    if (awaitEarlierBlocks()) report(problemOf(kind, thread, details));
+}
+
+const std::vector<Problem>& problemsOfLaunch() { return problems; }
+
+void noteOnce(const std::string& text) {
+    static auto& noted = *new std::set<std::string>;
+    if (noted.insert(text).second) std::fprintf(stderr, "emulator: %s\n", text.c_str());
 }
 
 void reportRefusal(const std::string& reason) {
@@ -217,15 +234,17 @@ cudaError_t handInReports(cudaError_t error) {
         error, words("the emulator reports \"", found[0].kind, "\" at ", placeOf(found[0].where)));
 }
 
+void addTraffic(std::vector<Traffic>& all, const Traffic& row) {
+    const auto key = [](const Traffic& each) { return std::tie(each.where, each.what); };
+    auto sum = std::ranges::lower_bound(all, key(row), {}, key);
+    if (sum == all.end() || key(*sum) != key(row)) sum = all.insert(sum, {row.where, row.what});
+    if (double(row.cost) * double(sum->requests) >= double(sum->cost) * double(row.requests))
+        sum->example = row.example, sum->width = row.width;
+    sum->requests += row.requests, sum->cost += row.cost, sum->least += row.least;
+}
+
 void handInTraffic(const std::vector<Traffic>& rows) {
-    std::vector<Traffic>& all = inspection->traffic;
-    const auto key = [](const Traffic& row) { return std::tie(row.where, row.what); };
-    for (const Traffic& row : rows) {
-        auto place = std::ranges::lower_bound(all, key(row), {}, key);
-        if (place == all.end() || key(*place) != key(row))
-            place = all.insert(place, {row.where, row.what});
-        place->requests += row.requests, place->cost += row.cost, place->least += row.least;
-    }
+    for (const Traffic& row : rows) addTraffic(inspection->traffic, row);
 }
 
 void countLaunch() {

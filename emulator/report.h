@@ -2,8 +2,6 @@
 // running, and else into the launch's error.
 #pragma once
 
-#include <optional>
-
 #include "emulator/inspection.h"
 #include "emulator/scheduler.h"
 
@@ -11,8 +9,11 @@ namespace tensorf::inline linked::detail::emulator {
 
 // ---- The source ----
 
-/// The site of the caller's stack, up to a frame. Sites with different tags are different.
-Site siteOfStack(const void* outermostFrame, int tag);
+/// The site of one of a thread's frames. Sites with different tags are different.
+Site siteOf(const Thread& thread, const Frame* frame, int tag);
+
+/// Where a thread is, whether it runs or waits.
+Site siteOf(const Thread& thread);
 
 /// The lines of a site that its author wrote, innermost first. Never empty.
 std::vector<SourceLine> linesOf(Site site);
@@ -27,21 +28,38 @@ inline std::string placeOf(Site site) { return placeOf(linesOf(site).front()); }
 struct Variable {
     Address begin, end;
     std::string sharedName;  // empty unless it is __shared__
+    bool managed;
 };
 
 /// The static variables that can be written, by address, of the program or library with this code.
 const std::vector<Variable>& variablesBeside(const void* code);
 
+/// A __device__ or __constant__ variable, with the padding that gives it pages of its own.
+struct DeviceVariable {
+    Address begin;
+    std::size_t bytes;
+};
+
+/// Those of the files that were compiled with TENSORF_OPTIMISE=1.
+std::span<const DeviceVariable> deviceVariables();
+
 // ---- Problems ----
 
-/// A problem at the thread's `site`, in the running block.
+/// A problem where a thread of the running block is.
 Problem problemOf(const std::string& kind, const Thread& thread, const std::string& details);
 
 /// One problem of a kind is kept for each line, or pair of lines.
-void report(const Problem& problem, const SourceLine& other = {});
-void report(const std::string& kind, const Thread& thread, const std::string& details,
-            std::optional<Site> other = {});
+void report(const Problem& problem);
+void report(const std::string& kind, const Thread& thread, const std::string& details);
 void reportRefusal(const std::string& reason);
+
+const std::vector<Problem>& problemsOfLaunch();
+
+/// Tells what the checks leave out, which is no mistake of the program's.
+void noteOnce(const std::string& text);
+
+/// Adds a row to the one with its line and kind of access, and keeps the order of the source.
+void addTraffic(std::vector<Traffic>& all, const Traffic& row);
 
 /// Ends a launch: returns `error` if anything was reported.
 cudaError_t handInReports(cudaError_t error);

@@ -1,39 +1,23 @@
 // How a GPU runs a block. Start reading the emulator here, and go on in scheduler.cpp.
 #pragma once
 
-#include <csetjmp>
+#include <atomic>
+#include <deque>
 #include <vector>
 
-#include "emulator/runtime.h"
+#include "emulator/fiber.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
-/// A fiber is a function that can stop halfway and go on later. It has a stack of its own, but no
-/// thread of the system: switching to it is a jump, and happens only when we say so.
-class Fiber {
-public:
-    explicit Fiber(void (*body)());
-    Fiber(const Fiber&) = delete;
-
-    /// Runs the body until it pauses or returns. After it has returned, it starts anew.
-    void resume();
-
-    /// For the body: goes back to whoever called resume.
-    void pause();
-
-    /// Forgets where the body had stopped.
-    void rewind() { paused_ = false; }
-
-    std::span<const std::byte> stack() const { return stack_; }
-
-private:
-    static void start();
-
-    void (*body_)();
-    std::span<std::byte> stack_;
-    std::jmp_buf beginning_, halfway_;
-    bool paused_ = false;
+/// How each call begins its part of the stack, in code that keeps frame pointers.
+struct Frame {
+    const Frame* caller;
+    Address returnAddress;
 };
+
+[[gnu::always_inline]] inline const Frame* thisFrame() {
+    return static_cast<const Frame*>(__builtin_frame_address(0));
+}
 
 /// A number from 0 up for each place in a kernel, together with the calls that led there.
 using Site = std::uint32_t;
@@ -48,14 +32,16 @@ struct PendingCopy {
 struct Thread {
     enum class State { Ready, AtBarrier, AtWarpStep, Done };
 
-    Fiber fiber;
-    const void* outermostFrame = nullptr;
     int number = 0;  // in its block, x fastest. Each 32 in a row are a warp
     uint3 index{};
     State state = State::Done;
+    unsigned atomics = 0;    // that it has made without the checks
+    Fiber* fiber = nullptr;  // while it is under way
+    const Frame* outermost = nullptr;
 
-    // What it waits for.
-    Site site = 0;
+    // Where it waits, and for what.
+    const Frame* innermost = nullptr;
+    std::uint64_t place = 0;
     unsigned mask = 0;
     void* operands = nullptr;
     void (*step)(const Lanes&) = nullptr;
@@ -63,24 +49,82 @@ struct Thread {
     std::vector<PendingCopy> copies;
     int openGroup = 0;
 
-    explicit Thread(void (*body)()) : fiber(body) {}
     int lane() const { return number % kLanesInWarp; }
     int warp() const { return number / kLanesInWarp; }
+
+    /// A hash of the calls that have led to one of its frames.
+    std::uint64_t placeOf(const Frame* frame) const {
+        std::uint64_t hash = 0;
+        for (; frame != outermost; frame = frame->caller)
+            hash = (std::rotl(hash, 29) ^ frame->returnAddress) * 0x9e3779b97f4a7c15;
+        return hash;
+    }
+};
+
+/// Runs blocks, one at a time. Each core that takes part in a launch has one.
+class Scheduler {
+public:
+    void prepare(const cudaLaunchConfig_t& config);
+
+    /// `optimised` code may have several copies of what its source has once, such as a barrier.
+    void runBlock(std::uint64_t number, const Call& call, bool optimised);
+
+    /// For the running thread.
+    void wait(Thread::State state);
+    int waitAtBarrier(bool vote);
+
+    std::int64_t barriers = 0, warpSteps = 0;  // passed since `prepare`
+
+private:
+    static void runThreads();
+    Thread* next();
+    Fiber& fiberFor(Thread* thread);
+    bool endTurn(std::span<Thread> warp);
+    bool endRound();
+    bool passBarrier(const Thread& waiting);
+
+    std::vector<Thread> threads_;
+    std::deque<Fiber> fibers_;  // a stack is slow to make, so they are kept
+    std::size_t fibersInUse_ = 0;
+    Fiber caller_;
+    const Call* call_ = nullptr;
+    std::size_t cursor_ = 0, warpBegin_ = 0, warpEnd_ = 0;
+    bool optimised_ = false, anyWaited_ = false, anyReady_ = false;
+    int votes_ = 0, votesAtLastBarrier_ = 0;
 };
 
 /// The thread whose code is running; null in host code.
 extern constinit thread_local Thread* running;
 
+/// The error that has ended the launch early, as a fault does on a GPU; else cudaSuccess.
+extern std::atomic<cudaError_t> stoppedBy;
+
+/// A thread that comes this often to one access may be waiting for another, so it gives way.
+constexpr unsigned kLongestTurn = 1024;
+
+/// GPUs do not wait at a barrier for threads that have returned, and many programs rely on that.
+inline bool mayReturnBeforeBarrier = false;
+
 /// For the running thread: lets the others have a turn.
 void giveWay();
 
-/// For the running thread: ends the launch, as a fault does on a GPU.
-[[noreturn]] void stopLaunch();
+/// For the running thread: ends the launch.
+[[noreturn]] void stopLaunch(cudaError_t error = cudaErrorLaunchFailure);
 
-/// Where the running thread is in its kernel. `tag` tells apart several events in one place.
-Site siteOfRunning(int tag = 0);
+/// Comes before all whose order would show: atomics, output and reports. Returns false if one of
+/// those blocks has ended the launch (launch.cpp).
+bool awaitEarlierBlocks();
+
+/// Prints what the lanes of a warp have given to printf in their turn (printing.cpp).
+void printForWarp();
 
 /// (x, y, z) of a thread or block, from its number.
 uint3 indexOf(std::uint64_t number, dim3 size);
+
+inline std::uint64_t volume(dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
+
+/// threadIdx and the rest, under names by which they can be changed.
+extern constinit thread_local uint3 threadNow asm("threadIdx"), blockNow asm("blockIdx");
+extern constinit thread_local dim3 blockSize asm("blockDim"), gridSize asm("gridDim");
 
 }  // namespace tensorf::inline linked::detail::emulator

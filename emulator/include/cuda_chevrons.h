@@ -81,17 +81,8 @@ struct OneKernel<Name, void(Parameters...)> {
     cudaLaunchConfig_t config;
     void (*kernel)(Parameters...);
     Name name;
-    bool isFunction;  // and not a variable, which may change before the launch runs
 
-    void operator()(Parameters... arguments) const {
-        // By its name, the compiler can inline it.
-        if constexpr (std::is_empty_v<Name> &&
-                      (std::is_same_v<Sent<Parameters>, Parameters> && ...))
-            if (isFunction)
-                return launchName<Parameters...>(config, reinterpret_cast<void*>(kernel), name,
-                                                 arguments...);
-        launchAddress(config, kernel, arguments...);
-    }
+    void operator()(Parameters... arguments) const { launchAddress(config, kernel, arguments...); }
 };
 
 template <class Name, class... Given, class Next, class... Rest>
@@ -159,7 +150,7 @@ struct SomeKernel {
     template <class... Parameters>
     void exactly(void (*kernel)(Parameters...),
                  std::type_identity_t<Parameters>... arguments) const {
-        OneKernel<Name, void(Parameters...)>{config, kernel, name, true}(std::move(arguments)...);
+        OneKernel<Name, void(Parameters...)>{config, kernel, name}(std::move(arguments)...);
     }
 
     /// C++ does not tell which function a call chose, so cudaFuncSetAttribute is taken as done.
@@ -202,23 +193,18 @@ struct Chevrons {
 };
 
 template <class Name, class Result, class... Parameters>
-auto oneKernel(const Chevrons& chevrons, Result (*kernel)(Parameters...), Name name,
-               bool isFunction) {
+auto oneKernel(const Chevrons& chevrons, Result (*kernel)(Parameters...), Name name) {
     static_assert(std::is_void_v<Result>, "a kernel must return void");
-    OneKernel<Name, void(Parameters...)> all{chevrons.config, kernel, name, isFunction};
+    OneKernel<Name, void(Parameters...)> all{chevrons.config, kernel, name};
     return OneKernel<Name, void(), Parameters...>{all};
 }
 
 template <class Address, class Name>
 auto named(Address address, Name name) {
     return [=](const Chevrons& chevrons) {
-        const auto any = [](auto&& kernel) {
-            return std::pair(+kernel,
-                             std::is_function_v<std::remove_reference_t<decltype(kernel)>>);
-        };
+        const auto any = [](auto&& kernel) { return +kernel; };
         if constexpr (std::is_invocable_v<Address, decltype(any)>) {
-            const auto [kernel, isFunction] = address(any);
-            return oneKernel(chevrons, kernel, name, isFunction);
+            return oneKernel(chevrons, address(any), name);
         } else {
             return SomeKernel<Address, Name>{chevrons.config, address, name};
         }

@@ -5,12 +5,13 @@
 #define __device__
 #define __host__
 #define __constant__
+#define __managed__ __attribute__((abi_tag("managed")))  // the checks let the host pass its address
 #define __grid_constant__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
+#define __launch_bounds__(...)  // emulator/compile makes the kernel call launchBounds
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-// Blocks run one after the other, so one copy of a shared variable serves them all. The tag shows
+// Checked blocks run one after the other, so one copy of a shared variable serves them all. The tag shows
 // the checks which variables these are, and the alignment leaves a gap after each.
 #ifndef __shared__
 #define __shared__ static __attribute__((abi_tag("shared"), aligned(65536)))

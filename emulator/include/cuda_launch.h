@@ -36,6 +36,9 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
 cudaError_t allowSharedBytes(const void* kernel, int bytes);
 cudaError_t loadCode();
 
+/// For a kernel: ends the launch if its blocks are larger than its __launch_bounds__ allow.
+void launchBounds(int mostThreads, int leastBlocks = 0, int mostBlocksInCluster = 0);
+
 }  // namespace tensorf::inline linked::detail::emulator
 
 template <class... Parameters>

@@ -19,13 +19,6 @@
 
 namespace tensorf::inline linked::detail::emulator {
 
-/// threadIdx and the rest. One thread runs at a time, so one copy serves them all.
-struct Position {
-    uint3 thread, block;
-    dim3 threads, blocks;
-};
-extern Position position;
-
 /// Waits for the whole block, and returns how many of its threads voted true.
 int syncBlock(bool vote);
 
@@ -34,6 +27,9 @@ using Lanes = std::array<void*, kLanesInWarp>;  // each lane's operands; null if
 
 /// Waits for the lanes in `mask`. Then `step` runs, once, on all of their operands.
 void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&));
+
+/// The lanes that come to this place together with the caller, as __activemask gives them.
+unsigned activeLanes();
 
 /// Tells the checks of an atomic operation, and lets a thread that spins on one give way.
 void beforeAtomic(const void* address, std::size_t bytes, bool compares);
@@ -49,10 +45,9 @@ struct DynamicShared {
 
 }  // namespace tensorf::inline linked::detail::emulator
 
-inline constexpr const uint3& threadIdx = tensorf::detail::emulator::position.thread;
-inline constexpr const uint3& blockIdx = tensorf::detail::emulator::position.block;
-inline constexpr const dim3& blockDim = tensorf::detail::emulator::position.threads;
-inline constexpr const dim3& gridDim = tensorf::detail::emulator::position.blocks;
+// Each core has its own, which scheduler.cpp sets for the thread that it runs.
+extern constinit thread_local const uint3 threadIdx, blockIdx;
+extern constinit thread_local const dim3 blockDim, gridDim;
 inline constexpr int warpSize = 32;
 
 // ---- Barriers ----

@@ -18,7 +18,6 @@ void eachRun(const Spread& spread, int lane, const Visit& visit) {
 }
 
 [[noreturn]] void stop(const char* kind, const std::string& details) {
-    running->site = siteOfRunning();
     report(kind, *running, details);
     stopLaunch();
 }

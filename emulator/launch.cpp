@@ -1,0 +1,321 @@
+// A launch: refuse what a GPU would refuse, run the blocks, and hand in the report.
+//
+// Blocks that are checked run in order on one core, so reports are the same in every run. A file
+// compiled with TENSORF_OPTIMISE=1 has each kernel a second time, optimised and without checks.
+// Blocks that run in that form are spread over all cores.
+#include <sched.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "emulator/checks.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// A function's optimised form and its checked one. emulator/twins.sh makes the table.
+struct Twins {
+    Address optimised, checked;
+};
+[[gnu::weak]] extern const Twins kFirstTwins[] asm("__start_kernel_twins");
+[[gnu::weak]] extern const Twins kEndOfTwins[] asm("__stop_kernel_twins");
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+/// A shared variable like any other, except that each launch says where it ends.
+__shared__ std::byte dynamicShared[kMostSharedBytes + (64 << 10)];
+constinit thread_local std::byte* dynamicSharedOfCore = dynamicShared;
+bool dynamicSharedIsBound = false;  // to a name outside any function, which all cores would share
+
+// ---- Cores ----
+
+constexpr std::uint64_t kNoBlock = UINT64_MAX;
+
+struct alignas(64) Core {
+    std::atomic<std::uint64_t> block = kNoBlock;  // that it runs, or an earlier one
+    Scheduler scheduler;
+};
+
+/// More would need more stacks than Linux lets a process map.
+auto& cores = *new std::array<Core, 16>;
+constinit thread_local Core* ownCore = nullptr;  // null while one core does all
+std::atomic<bool> needsOrder;
+
+std::size_t coresToUse() {
+    constexpr std::size_t kAddressesForCore = 1 << 30;  // its stacks, and its part of malloc
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
+    return std::clamp<std::size_t>(min(CPU_COUNT(&allowed), addressesLeft() / kAddressesForCore), 1,
+                                   cores.size());
+}
+
+/// At a terminal, a line that tells how far a long launch has come.
+class Progress {
+public:
+    ~Progress() {
+        if (shown_) std::fputs("\r\033[K", stderr);
+    }
+
+    void show(std::uint64_t block) {
+        static const bool kAtTerminal = isatty(STDERR_FILENO) != 0;
+        if (!kAtTerminal || Clock::now() < due_) return;
+        // With the cursor back at the start, whatever is printed next covers the line.
+        std::fputs(words("emulator: block ", block, " of ", volume(gridSize), "\r").c_str(),
+                   stderr);
+        due_ = Clock::now() + 250ms, shown_ = true;
+    }
+
+private:
+    Clock::time_point due_ = Clock::now() + 1s;
+    bool shown_ = false;
+};
+
+// ---- How much is checked ----
+
+/// Accesses, for all launches of one kernel with one size: a few seconds' worth. When they are
+/// spent, a launch's first and last blocks are still checked, until as many are spent again.
+constexpr std::int64_t kAllowance = 64 << 20;
+
+struct History {
+    std::int64_t accesses = 0;
+    bool hadProblems = false;
+    LaunchRecord lastChecked;
+};
+
+std::string_view settingOfChecks() {
+    const char* setting = std::getenv("TENSORF_CHECKS");
+    return inspecting() ? "all" : setting == nullptr ? "" : setting;
+}
+
+/// Any other word stays as it is.
+Address checkedFormOf(Address word) {
+    static const auto& kForms = *[] {
+        auto* forms = new std::unordered_map<Address, Address>;
+        for (const Twins* twins = kFirstTwins; twins != kEndOfTwins; ++twins)
+            forms->emplace(twins->optimised, twins->checked);
+        return forms;
+    }();
+    const auto found = kForms.find(word);
+    return found == kForms.end() ? word : found->second;
+}
+
+// ---- One launch ----
+
+auto& allowedBytes = *new std::map<const void*, int>;  // for each kernel that asked
+
+class Launch {
+public:
+    Launch(const cudaLaunchConfig_t& config, const Call& call);
+    cudaError_t run();
+
+private:
+    void runChecked();
+    void runUnchecked(std::uint64_t end);
+    void takeBlocks(Core& core, std::uint64_t end);
+
+    const cudaLaunchConfig_t& config_;
+    const Call& call_;
+    Call checkedCall_;
+    std::vector<std::max_align_t> checkedArguments_;
+    const std::uint64_t blocks_ = volume(config_.gridDim);
+    bool optimised_;
+    History* history_;
+    Progress progress_;
+    alignas(64) std::atomic<std::uint64_t> next_ = 0;
+};
+
+/// The arguments may point to functions. Mostly the kernel is among them, and then the optimised
+/// `run` can call its checked form, which is faster.
+Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
+    : config_(config),
+      call_(call),
+      checkedCall_(call),
+      checkedArguments_(call.arguments.size() / sizeof(std::max_align_t) + 1) {
+    std::memcpy(checkedArguments_.data(), call.arguments.data(), call.arguments.size());
+    const std::span bytes = std::as_writable_bytes(std::span(checkedArguments_));
+    const Address checkedRun = checkedFormOf(Address(call.run));
+    optimised_ = checkedRun != Address(call.run);
+    checkedCall_.run = std::bit_cast<decltype(call.run)>(checkedRun);
+    checkedCall_.arguments = bytes.first(call.arguments.size());
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(Address)) {
+        Address word = 0;
+        std::memcpy(&word, &bytes[at], sizeof word);
+        const Address checked = checkedFormOf(word);
+        std::memcpy(&bytes[at], &checked, sizeof word);
+        if (checked != word && word == Address(call.kernel)) checkedCall_.run = call.run;
+    }
+
+    static auto& histories = *new std::map<std::pair<const void*, std::uint64_t>, History>;
+    history_ = &histories[{call.kernel, optimised_ ? blocks_ * volume(config.blockDim) : 0}];
+}
+
+cudaError_t Launch::run() {
+    stoppedBy = cudaSuccess;
+    needsOrder = history_->hadProblems || (dynamicSharedIsBound && config_.dynamicSmemBytes > 0);
+    cores[0].scheduler.prepare(config_);
+    LaunchRecord& record = lastLaunch() = {};
+    record.sharedBytes = config_.dynamicSmemBytes;
+    if (settingOfChecks() == "0")
+        runUnchecked(blocks_);
+    else
+        runChecked();
+    record.kernel = call_.kernel;
+    record.blocks = config_.gridDim, record.threads = config_.blockDim;
+    record.problems = problemsOfLaunch();
+    history_->hadProblems |= !record.problems.empty();
+    if (stoppedBy == cudaErrorMemoryAllocation)
+        throw std::runtime_error("the emulator has no memory for a thread's stack");
+    return handInReports(stoppedBy != cudaSuccess ? stoppedBy.load() : cudaErrorLaunchFailure);
+}
+
+void Launch::runChecked() {
+    const Address start = Address(dynamicShared);
+    Checks own(checkedCall_,
+               {start, start + config_.dynamicSmemBytes, true, "dynamic shared memory"},
+               allowedBytes.contains(call_.kernel) ? kMostSharedBytes : kUsualSharedBytes);
+    const bool limited = optimised_ && settingOfChecks() != "all";
+    Scheduler& scheduler = cores[0].scheduler;
+    LaunchRecord& record = lastLaunch();
+    while (next_ < blocks_ && stoppedBy == cudaSuccess) {
+        const bool atEdge = next_ == 0 || next_ == blocks_ - 1;
+        if (limited && history_->accesses + own.accesses >= (atEdge ? 2 : 1) * kAllowance) {
+            noteOnce(
+                words("a kernel has made over ", kAllowance >> 20,
+                      " million accesses, so from here on at most the first and the last "
+                      "block of its launches are checked; TENSORF_CHECKS=all checks them all"));
+            needsOrder = needsOrder || !problemsOfLaunch().empty();
+            runUnchecked(std::max(next_ + 1, blocks_ - 1));
+            continue;
+        }
+        progress_.show(next_);
+        own.startBlock(next_);
+        scheduler.barriers = scheduler.warpSteps = 0;
+        checks = &own;
+        scheduler.runBlock(next_++, checkedCall_, false);
+        checks = nullptr;
+        ++record.checkedBlocks;
+        record.barriers += scheduler.barriers, record.warpSteps += scheduler.warpSteps;
+    }
+    own.finish(record);
+    history_->accesses += own.accesses;
+    if (record.checkedBlocks == 0) record = history_->lastChecked;  // its counts are the best guess
+    if (limited) (history_->lastChecked = record).footprints.clear();
+}
+
+/// Starts on one core: most launches are over before another could have been woken.
+void Launch::runUnchecked(std::uint64_t end) {
+    forgetWhatIsFresh();
+    const Clock::time_point start = Clock::now();
+    while (next_ < end && stoppedBy == cudaSuccess) {
+        progress_.show(next_);
+        cores[0].scheduler.runBlock(next_++, call_, optimised_);
+        if (!optimised_ || needsOrder || next_ + 1 >= end || Clock::now() - start < 200us) continue;
+
+        const std::span team = std::span(cores).first(min(coresToUse(), end - next_));
+        for (Core& core : team) core.block = next_.load();
+        std::vector<std::jthread> helpers;
+        for (Core& core : team.subspan(1)) try {
+                helpers.emplace_back([&, own = &core] {
+                    alignas(1024) std::byte memory[kMostSharedBytes];
+                    dynamicSharedOfCore = memory;
+                    own->scheduler.prepare(config_);
+                    takeBlocks(*own, end);
+                });
+            } catch (const std::system_error&) {  // such as under `ulimit -u`: fewer cores do it
+                core.block = kNoBlock;
+            }
+        takeBlocks(cores[0], end);
+    }
+    next_ = end;
+}
+
+/// Once the order has mattered in one block, it most likely will in all, and one core is faster.
+void Launch::takeBlocks(Core& core, std::uint64_t end) {
+    ownCore = &core;
+    while (!needsOrder && stoppedBy == cudaSuccess) {
+        const std::uint64_t number = next_++;
+        if (number >= end) break;
+        core.block.store(number, std::memory_order_release);
+        if (&core == cores.data()) progress_.show(number);
+        core.scheduler.runBlock(number, call_, true);
+    }
+    core.block = kNoBlock;
+    ownCore = nullptr;
+}
+
+cudaError_t run(const cudaLaunchConfig_t& config, const Call& call) try {
+    return Launch(config, call).run();
+} catch (const std::runtime_error& error) {  // the emulator's own trouble, not the kernel's
+    std::fprintf(stderr, "%s\n", error.what());
+    return refuse(cudaErrorLaunchFailure, error.what());
+}
+
+constexpr std::size_t kMostArgumentBytes = 4096;
+
+std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
+    const dim3 blocks = config.gridDim, threads = config.blockDim;
+    const auto outside = [](dim3 size, dim3 most) {  // subtracting 1 makes a 0 the largest
+        return size.x - 1 >= most.x || size.y - 1 >= most.y || size.z - 1 >= most.z;
+    };
+    if (outside(blocks, {kWidestGrid, kTallestGrid, kTallestGrid}))
+        return words("a grid of ", text(blocks),
+                     "; it may be (1, 1, 1) to (2147483647, 65535, 65535)");
+    if (outside(threads, {kMostThreads, kMostThreads, kDeepestBlock}) ||
+        threads.x * threads.y * threads.z > kMostThreads)
+        return words("a block of ", text(threads), "; it may have 1 to 1024 threads, and 64 in z");
+    const auto asked = allowedBytes.find(call.kernel);
+    const std::size_t allowed = asked == allowedBytes.end() ? kUsualSharedBytes : asked->second;
+    if (config.dynamicSmemBytes > allowed)
+        return words(config.dynamicSmemBytes, " bytes of dynamic shared memory; it allows ",
+                     allowed, ", which cudaFuncSetAttribute can raise to ", kMostSharedBytes);
+    if (call.arguments.size() > kMostArgumentBytes + sizeof call.kernel)
+        return words("arguments of more than ", kMostArgumentBytes, " bytes");
+    return config.numAttrs > 0
+               ? "clusters or early starts, unless it is a Hopper; that is not emulated"
+               : "";
+}
+
+}  // namespace
+
+bool awaitEarlierBlocks() {
+    if (!needsOrder) needsOrder = true;
+    if (ownCore != nullptr)
+        for (const Core& other : cores)
+            while (other.block < ownCore->block) std::this_thread::yield();
+    return stoppedBy == cudaSuccess;
+}
+
+void* DynamicShared::memory() {
+    if (running == nullptr) dynamicSharedIsBound = true;
+    return dynamicSharedOfCore;
+}
+
+cudaError_t allowSharedBytes(const void* kernel, int bytes) {
+    const OnDevice lock;
+    if (bytes < 0 || bytes > kMostSharedBytes)
+        return refuse(cudaErrorInvalidValue,
+                      words("some GPUs give a block only ", kMostSharedBytes, " shared bytes"));
+    allowedBytes[kernel] = bytes;
+    return cudaSuccess;
+}
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call) {
+    const OnDevice lock;
+    if (const std::string reason = whyRefused(config, call); !reason.empty()) {
+        reportRefusal(reason);
+        return handInReports(cudaErrorInvalidConfiguration);
+    }
+    // The launch may be captured and run later, so it keeps a copy of the arguments.
+    std::vector<std::max_align_t> copy(call.arguments.size() / sizeof(std::max_align_t) + 1);
+    std::memcpy(copy.data(), call.arguments.data(), call.arguments.size());
+    return enqueue(config.stream, cudaGraphNodeTypeKernel, [=] {
+        const auto arguments = std::as_bytes(std::span(copy)).first(call.arguments.size());
+        return run(config, {call.kernel, call.run, arguments});
+    });
+}
+
+}  // namespace tensorf::inline linked::detail::emulator

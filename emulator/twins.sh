@@ -1,0 +1,94 @@
+# The part of emulator/compile for TENSORF_OPTIMISE=1, which compiles a file twice.
+#
+#     plain     -O2: the host's code, and the kernels for blocks that are not checked
+#     checked   -O0 with the sanitizers' calls: only its kernels ever run
+#
+# The two become one object. In it the checked form of a function f is f.checked, each variable
+# exists once, and a table leads launch.cpp from f to f.checked.
+
+# What is defined in an object, as "name binding kind size alignment".
+symbolsOf() {
+    readelf -sSW "$1" | sed 's/\[ */[/' | awk '
+        /^ *\[[0-9]+\] / { n = $1; gsub(/[][]/, "", n); section[n] = $2; alignment[n] = $NF }
+        /^ *[0-9]+: / && $(NF - 1) in section {
+            home = section[$(NF - 1)]
+            if ($4 == "FUNC") print $NF, $5, "function"
+            if ($4 == "OBJECT" && home ~ /^\.(bss|data)/ && home !~ /^\.data\.rel\.ro|DW\.ref/)
+                print $NF, $5, "variable", $3, alignment[$(NF - 1)], home }'
+}
+
+compilePlain() {
+    # Each core has shared variables of its own. The device's variables get pages of their own.
+    sed -E -e 's/^#define __shared__ .*/#define __shared__ static thread_local __attribute__((aligned(128)))/' \
+        -e '/__(device|constant)__/!b' -e '/__(managed|shared)__|operator/b' \
+        -e 's/^([^#/(]*)__(device|constant)__([^(){};=]*[;=])/\1__attribute__((used, aligned(65536)))\3/' \
+        "$object.ii" >"$work/plain.ii"
+    # The results must be those of the checked form, and each call must keep its line.
+    set -- "$@" -O2 -w -fno-sanitize=all -fno-strict-aliasing -ffp-contract=off -fno-builtin-printf \
+        -fno-semantic-interposition -fno-optimize-sibling-calls
+    if [ "$join" = -frewrite-includes ]; then
+        set -- "$@" -mllvm -enable-tail-merge=0 -x c++
+    else
+        set -- "$@" -felide-constructors -fno-crossjumping -fno-tree-tail-merge -fno-ipa-icf \
+            -fpreprocessed -fdirectives-only
+    fi
+    "$compiler" "$@" -c "$work/plain.ii" -o "$work/plain.o"
+    symbolsOf "$work/plain.o" >"$work/plain"
+    # The assembler would bind a static variable's uses at once, to the checked form's own copy.
+    awk '$2 == "LOCAL" && $3 == "variable" { print "asm(\".weak " $1 "\");" }' "$work/plain" >>"$object.ii"
+}
+
+# Writes the options for objcopy, and the tables as a C file.
+planTwins() {
+    symbolsOf "$object.tmp" >"$work/checked"
+    { nm -uP "$object"; readelf -rW "$object"; } | awk '$2 == "U" { undefined[$1] }
+        $3 ~ /PLT|CALL/ && $5 in undefined && $5 !~ /^(__|emulated_|_ZN?K?(S|7tensorf))/ && !seen[$5]++ {
+            print $5, "GLOBAL", "call" }' >>"$work/checked"
+    awk -v work="$work" '
+        function option(file, text) { print text >(work "/" file ".options") }
+        function declared(name) { print "void f" ++n "(void) __asm__(\"" name "\");"; return "f" n }
+        function reach(name) {
+            if (plain[name] != "LOCAL") return
+            option("plain", "--globalize-symbol=" name); option("whole", "--localize-symbol=" name)
+        }
+        BEGIN { option("plain", ""); option("whole", "-L twins -L variables"); option("checked", ""); option("kept", "-G twins") }
+        FILENAME ~ /plain$/ {
+            plain[$1] = $2
+            if ($3 != "variable") next
+            reach($1); option("kept", "-G " $1 " --weaken-symbol=" $1)
+            if ($5 != 65536 || $2 == "WEAK") next
+            print "__asm__(\".pushsection " $6 "; .balign 65536; .popsection\");"
+            variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), "
+            next
+        }
+        $3 == "variable" || $1 ~ /\./ { next }
+        $3 == "call" || $2 == "GLOBAL" || ($1 in plain && $1 ~ /^_Z/) {
+            option("checked", "--redefine-sym " $1 "=" $1 ".checked")
+            f = declared($1); g = declared($1 ".checked")
+            # Any number of files may define a template, such as a kernel that another one launches.
+            template = $2 != "LOCAL" && $1 ~ /^_ZN?[0-9].*I.*Ev/
+            if (template) option("kept", "--weaken-symbol=" $1 ".checked")
+            # Another file may have a checked form of what this one calls. If none has, this stands in.
+            if ($3 == "call" && !template) print "__attribute__((weak)) void " g "(void) { " f "(); }"
+            if ($3 == "call") next
+            option("checked", "--globalize-symbol=" $1 ".checked"); option("kept", "-G " $1 ".checked")
+            if (!template && $2 != "GLOBAL") option("whole", "--localize-symbol=" $1 ".checked")
+            reach($1); twins = twins f ", " g ", "
+        }
+        END {
+            print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"
+            print "__attribute__((section(\"device_variables\"))) void* variables[] = {" variables "};"
+        }' "$work/plain" "$work/checked" >"$work/tables.c"
+}
+
+joinTwins() {
+    planTwins
+    "$compiler" -x c -O2 -w -fPIC -fno-builtin -c "$work/tables.c" -o "$work/tables.o"
+    objcopy $library @"$work/plain.options" "$work/plain.o"
+    # Static objects are constructed once, by the plain form.
+    objcopy --remove-section='*.init_array*' --remove-section='*.fini_array*' \
+        @"$work/checked.options" "$object"
+    objcopy @"$work/kept.options" "$object"
+    ld -r --gc-sections --gc-keep-exported "$work/plain.o" "$object" "$work/tables.o" -o "$work/whole.o"
+    objcopy @"$work/whole.options" "$work/whole.o" "$object"
+}
