@@ -7,13 +7,15 @@ NVCC_FILES := $(filter-out %.cpp %.mk emulator/program emulator/include,$(wildca
 # emulator/program/ is what only a program with its own main gets.
 EMULATED_BLAS := $(call OBJECTS_OF,$(wildcard emulator/cublas*.cpp))
 EMULATOR := $(filter-out $(EMULATED_BLAS),$(call OBJECTS_OF,$(wildcard emulator/*.cpp emulator/program/*.cpp)))
-HAS_BLAS := $(shell $(CXX) $(SYSTEM_FLAGS) $(CXXFLAGS) -include cblas.h -E -x c /dev/null >/dev/null 2>&1 && echo yes)
+HAS_BLAS := $(shell $(CXX) $(SYSTEM_FLAGS) $(CXXFLAGS) -include cblas.h -E -x c++ /dev/null >/dev/null 2>&1 && echo yes)
 
 .PHONY: nvcc
-nvcc: $(NVCC_HOME)/emulator.a $(if $(HAS_BLAS),$(NVCC_HOME)/cublas.a) ## build build/tensorf-nvcc, which compiles CUDA programs for the emulator
+nvcc: $(NVCC_HOME)/settings ## build build/tensorf-nvcc, which compiles CUDA programs for the emulator
+
+$(NVCC_HOME)/settings: $(NVCC_HOME)/emulator.a $(if $(HAS_BLAS),$(NVCC_HOME)/cublas.a) $(NVCC_FILES) $(shell find emulator/include)
 	@rm -rf $(NVCC_HOME)/include && cp -Rp $(NVCC_FILES) emulator/include $(NVCC_HOME)
-	@echo "compiler='$(lastword $(filter-out -%,$(CXX)))' blas='$(if $(HAS_BLAS),$(SYSTEM_LIBS))'" >$(NVCC_HOME)/settings
 	@ln -sf nvcc/emulator/nvcc $(BUILD)/tensorf-nvcc
+	@echo "compiler='$(lastword $(filter-out -%,$(CXX)))' blas='$(if $(HAS_BLAS),$(SYSTEM_LIBS))'" >$@
 
 # Each holds one object, so a program gets all of it, or none if a shared library has brought it.
 $(NVCC_HOME)/emulator.a: $(EMULATOR)

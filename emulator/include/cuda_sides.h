@@ -23,6 +23,7 @@
 #define __constant__ __attribute__((constant))
 #define __shared__ __attribute__((shared))
 #define __managed__ __attribute__((device))
+#define __noinline__
 
 // It rejects ours, and would then say nothing of an expression that has one of them.
 extern __device__ const uint3 threadIdx_, blockIdx_;
