@@ -11,6 +11,7 @@ struct Footprint {
     Address begin = 0, end = 0;
     bool writes = false;
     std::uint32_t site = 0;  // for linesOf
+    bool atomic = false;
 };
 
 struct LaunchRecord {

@@ -56,7 +56,8 @@ SourceLine authorsLine(const std::string& function, const std::string& place) {
     const std::filesystem::path path =
         std::filesystem::path(place.substr(0, colon)).lexically_normal();
     const std::string file = path;
-    for (const char* part : {"/usr/", "/include/c++/", "emulator/include/", "fast/cuda.cuh"})
+    for (const char* part :
+         {"/usr/", "/include/c++/", "emulator/include/", "emulator/program/", "fast/cuda.cuh"})
         if (file.find(part) != std::string::npos) return {};
     for (const char* part : {"aSERKS", "aSEOS", "C2ERKS", "C2EOS", "C1ERKS", "C1EOS", "spfp_E"})
         if (function.find(part) != std::string::npos) return {};
@@ -137,6 +138,13 @@ std::vector<SourceLine> linesOf(Site site) {
             if (line.line > 0) found.push_back(line);
     if (found.empty()) found.emplace_back();
     return found;
+}
+
+SourceLine lineOf(const HostStack& stack) {
+    std::vector<Address>& addresses = stacks.emplace_back();
+    for (void* address : stack)
+        if (address != nullptr) addresses.push_back(Address(address));
+    return linesOf(Site(stacks.size() - 1)).front();
 }
 
 std::string placeOf(const SourceLine& where) {
@@ -228,7 +236,7 @@ cudaError_t handInReports(cudaError_t error) {
     if (inspecting()) {
         inspection->problems.insert(inspection->problems.end(), found.begin(), found.end());
     } else {  // a launch with chevrons returns nothing, so its author might never ask
-        for (const Problem& problem : found) std::fprintf(stderr, "%s\n", problem.message.c_str());
+        for (const Problem& problem : found) publish(problem);
     }
     return refuse(
         error, words("the emulator reports \"", found[0].kind, "\" at ", placeOf(found[0].where)));

@@ -1,4 +1,5 @@
-// The emulated GPU as the host sees it: its limits, its memory, its queues and its errors.
+// The emulated GPU as the host sees it: its limits (device.cpp), its memory (memory.cpp,
+// copies.cpp), its queues (streams.cpp) and its errors (errors.cpp).
 #pragma once
 
 #include <functional>
@@ -16,6 +17,12 @@ constexpr int kWidestGrid = 0x7fffffff, kTallestGrid = 65535;  // blocks in x; i
 constexpr int kMostThreads = 1024, kDeepestBlock = 64;         // threads in a block; in its z
 constexpr int kUsualSharedBytes = 48 << 10;  // for a block, static and dynamic together
 constexpr int kMostSharedBytes = 99 << 10;   // after cudaFuncSetAttribute
+
+/// To try a program on a poorer GPU: one without "pools", or one that its "code" is not for.
+bool lacks(std::string_view what);
+
+/// Set by program/. Errors then behave as on a GPU; the engine's tests go on after a fault.
+inline bool ownMain = false;
 
 // ---- Memory. It lies apart from the host's, and host code cannot touch it ----
 
@@ -38,14 +45,27 @@ struct Region {
 /// the address is not in the part of the address space that is set aside for these.
 Region allocationNear(Address address);
 
-/// While one of these exists, this thread has the GPU to itself, and can reach its memory.
+/// Unregistered for all that is not inside an allocation.
+cudaMemoryType typeOf(const void* memory);
+constexpr const char* kRegistered = "registered memory";  // its Region's name
+
+/// Lets copies and kernels use a __device__ variable through its address.
+void addVariable(Address begin, std::size_t bytes);
+void releaseAll();
+
+/// While one of these exists, this thread has the runtime to itself.
+struct Lock : std::scoped_lock<std::recursive_mutex> {
+    Lock();
+};
+
+/// The same, and it can reach the device's memory.
 class OnDevice {
 public:
     OnDevice();
     ~OnDevice();
 
 private:
-    std::scoped_lock<std::recursive_mutex> lock_;
+    Lock lock_;
 };
 
 // ---- Work and errors ----
@@ -64,10 +84,19 @@ void hostAccess(cudaStream_t stream, const void* address, std::size_t bytes, boo
 
 // ---- Mistakes ----
 
-/// Reports a mistake at the line of the user's host code that is calling, once for each line.
-void reportAtHost(const std::string& kind, const std::string& details);
+/// Return addresses in host code, innermost first. They are turned into a line only for a report.
+using HostStack = std::array<void*, 16>;
+HostStack hostStack();
+SourceLine lineOf(const HostStack& stack);
 
-/// Prints a problem, and keeps it for allProblems. Every report goes through here.
+/// Reports a mistake at the line of the user's host code that is calling, once for each line.
+void reportAtHost(const std::string& kind, const std::string& details,
+                  const HostStack& stack = hostStack(), const SourceLine& other = {});
+
+/// Reports the calls that have failed, and whose status the program has not looked at.
+void reportUnseenFailures();
+
+/// Prints a launch's problem, and keeps it for allProblems.
 void publish(const Problem& problem);
 const std::vector<Problem>& allProblems();
 
@@ -88,6 +117,13 @@ inline double (*modelledSeconds)(const Work& work) = nullptr;
 
 /// Inside `work`, for a library call: adds its time to its stream's clock.
 void spend(const Work& work);
+
+/// The fault of a kernel that calls now return, if there was one. A reset forgets it.
+cudaError_t stickyError();
+void forgetErrors();
+
+/// Does the work. If it is a launch with problems, a program gets the status that a GPU would give.
+cudaError_t withGpuStatus(const std::function<cudaError_t()>& work);
 
 template <class... Parts>
 [[gnu::cold]] std::string words(const Parts&... parts) {

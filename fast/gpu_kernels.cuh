@@ -9,7 +9,11 @@
 namespace tensorf::inline linked::detail::gpu {
 
 /// The emulator has neither cuBLASLt nor Hopper's instructions, so their files are left out.
-constexpr bool kEmulated = CUDART_VERSION == 0;
+#ifdef TENSORF_EMULATED
+constexpr bool kEmulated = true;
+#else
+constexpr bool kEmulated = false;
+#endif
 
 // gpu.cu
 void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream stream);

@@ -215,14 +215,14 @@ auto named(Address address, Name name) {
 
 /// The parameters' types come from `kernel`, so emulator/rewrite removes a cast of it to void*.
 template <class... Parameters>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
-                             void** arguments, std::size_t sharedBytes = 0,
-                             cudaStream_t stream = nullptr) {
+TENSORF_CALL cudaLaunchKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
+                              void** arguments, std::size_t sharedBytes = 0,
+                              cudaStream_t stream = nullptr) {
     namespace emulator = tensorf::detail::emulator;
-    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    const auto launch = [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
         return emulator::launchAddress(
             emulator::Chevrons(blocks, threads, sharedBytes, stream).config, kernel,
             *static_cast<Parameters*>(arguments[kIndex])...);
-    }
-    (std::index_sequence_for<Parameters...>());
+    };
+    return emulator::watched(launch(std::index_sequence_for<Parameters...>()));
 }

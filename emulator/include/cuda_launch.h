@@ -42,12 +42,12 @@ void launchBounds(int mostThreads, int leastBlocks = 0, int mostBlocksInCluster 
 }  // namespace tensorf::inline linked::detail::emulator
 
 template <class... Parameters>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               std::type_identity_t<Parameters>... arguments) {
+TENSORF_CALL cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                                std::type_identity_t<Parameters>... arguments) {
     const auto bound = [=] { kernel(arguments...); };
     const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
-    return tensorf::detail::emulator::launch(
-        *config, {reinterpret_cast<const void*>(kernel), run, std::as_bytes(std::span(&bound, 1))});
+    return TENSORF_DO(launch(*config, {reinterpret_cast<const void*>(kernel), run,
+                                       std::as_bytes(std::span(&bound, 1))}));
 }
 
 struct cudaFuncAttributes {

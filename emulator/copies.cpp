@@ -1,0 +1,162 @@
+// cudaMemcpy and cudaMemset in all their forms. Each is a box of slices, rows and bytes.
+#include <dlfcn.h>
+
+#include "emulator/report.h"
+#include "emulator/streams.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+namespace {
+
+/// The source or the target.
+struct Side {
+    const char* role;
+    char* first;
+    std::size_t pitch, sliceRows;
+    cudaExtent size;
+    cudaMemoryType type = typeOf(first);
+
+    Side(const char* name, cudaPitchedPtr memory, cudaPos at, cudaExtent extent)
+        : role(name),
+          first(static_cast<char*>(memory.ptr) + (at.z * memory.ysize + at.y) * memory.pitch +
+                at.x),
+          pitch(memory.pitch),
+          sliceRows(memory.ysize),
+          size(extent) {}
+
+    std::size_t rows() const { return size.height * size.depth; }
+    char* row(std::size_t i) const {
+        return first + (i / size.height * sliceRows + i % size.height) * pitch;
+    }
+    bool pageable() const { return type == cudaMemoryTypeUnregistered; }
+    bool onHost() const { return pageable() || type == cudaMemoryTypeHost; }
+
+    /// Ordinary host memory has no bounds that we know of.
+    cudaError_t check(bool mayBePageable) const {
+        const Region near = allocationNear(Address(first));
+        const std::size_t bytes = row(rows() - 1) - first + size.width;
+        if (size.width > pitch)
+            return refuse(cudaErrorInvalidPitchValue,
+                          words("the rows of the ", role, " are wider than their pitch"));
+        std::string why;
+        if (first == nullptr) {
+            why = "is a null pointer";
+        } else if (near.end == 0) {
+            if (!mayBePageable) why = "should be on the device, but is the host's memory";
+        } else if (pageable()) {
+            why = "has been freed, or is outside an allocation";
+        } else if (!near.holds(Address(first), bytes)) {
+            why = words("reaches outside an allocation: ", bytes, " bytes from ",
+                        placeIn(near, Address(first)), ", which has ", near.end - near.begin);
+        }
+        return why.empty() ? cudaSuccess
+                           : refuse(cudaErrorInvalidValue, words("the ", role, " ", why));
+    }
+};
+
+bool isEmpty(cudaExtent size) { return size.width == 0 || size.height == 0 || size.depth == 0; }
+
+void copyRow(const Side& to, const Side& from, std::size_t i, cudaStream_t stream) {
+    const std::size_t bytes = to.size.width;
+    std::memmove(to.row(i), from.row(i), bytes);
+    if (!from.pageable()) hostAccess(stream, from.row(i), bytes, false, "the copy");
+    if (!to.pageable()) hostAccess(stream, to.row(i), bytes, true, "the copy");
+    if (to.type != cudaMemoryTypeDevice) return;
+    if (from.type != cudaMemoryTypeDevice) return noteWritten(Address(to.row(i)), bytes);
+    noteCopied(Address(to.row(i)), Address(from.row(i)), bytes);
+}
+
+/// As "API synchronization behavior" in CUDA's manual has it. Async is no promise with pageable
+/// memory, and its absence is none within the device.
+bool hostWaits(const Side& to, const Side& from, bool async) {
+    if (async) return to.pageable() || (to.onHost() && from.onHost());
+    return to.type != cudaMemoryTypeDevice || from.type != cudaMemoryTypeDevice;
+}
+
+}  // namespace
+
+cudaError_t copyBytes(const cudaMemcpy3DParms& copy, Queue queue) {
+    return enqueue(queue.stream, cudaGraphNodeTypeMemcpy, [=] {
+        if (copy.kind > cudaMemcpyDefault)
+            return refuse(cudaErrorInvalidMemcpyDirection, "there is no such direction");
+        if (isEmpty(copy.extent)) return cudaSuccess;
+        const Side to("target", copy.dstPtr, copy.dstPos, copy.extent);
+        const Side from("source", copy.srcPtr, copy.srcPos, copy.extent);
+        const bool within = copy.kind == cudaMemcpyDeviceToDevice;
+        if (const cudaError_t error = to.check(!within && copy.kind != cudaMemcpyHostToDevice))
+            return error;
+        if (const cudaError_t error = from.check(!within && copy.kind != cudaMemcpyDeviceToHost))
+            return error;
+
+        for (std::size_t i = 0; i < to.rows(); ++i) copyRow(to, from, i, queue.stream);
+        constexpr Work::Kind kKinds[2][2] = {{Work::kCopyOnDevice, Work::kCopyToHost},
+                                             {Work::kCopyToDevice, Work::kCopyOnHost}};
+        spend({kKinds[from.onHost()][to.onHost()], to.rows() * copy.extent.width,
+               to.pageable() || from.pageable(), 0, "cudaMemcpy"});
+        if (hostWaits(to, from, queue.async)) makeHostWait();
+        return cudaSuccess;
+    });
+}
+
+cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_t fromPitch,
+                     std::size_t width, std::size_t rows, cudaMemcpyKind kind, Queue queue) {
+    cudaMemcpy3DParms copy{};
+    copy.dstPtr = {to, toPitch, width, rows};
+    copy.srcPtr = {const_cast<void*>(from), fromPitch, width, rows};
+    copy.extent = {width, rows, 1}, copy.kind = kind;
+    return copyBytes(copy, queue);
+}
+
+cudaError_t setBytes(cudaPitchedPtr memory, int value, cudaExtent extent, Queue queue) {
+    return enqueue(queue.stream, cudaGraphNodeTypeMemset, [=] {
+        if (isEmpty(extent)) return cudaSuccess;
+        const Side to("target", memory, {}, extent);
+        if (const cudaError_t error = to.check(false)) return error;
+        for (std::size_t i = 0; i < to.rows(); ++i) {
+            std::memset(to.row(i), value, extent.width);
+            noteWritten(Address(to.row(i)), extent.width);
+            hostAccess(queue.stream, to.row(i), extent.width, true, "cudaMemset");
+        }
+        spend({Work::kSet, to.rows() * extent.width, false, 0, "cudaMemset"});
+        if (!queue.async && to.type != cudaMemoryTypeDevice) makeHostWait();
+        return cudaSuccess;
+    });
+}
+
+// ---- Symbols: __device__ and __constant__ variables ----
+
+cudaError_t findSymbol(const Symbol& symbol, void** address, std::size_t* bytes) {
+    const Lock lock;
+    std::size_t size = 0;
+    if (Dl_info unused; dladdr(symbol.address, &unused) != 0) {
+        size = symbol.bytes;
+        if (size == 0)
+            for (const Variable& variable : variablesBeside(symbol.address))
+                if (variable.begin == Address(symbol.address)) size = variable.end - variable.begin;
+    }
+    if (size == 0)
+        return refuse(cudaErrorInvalidSymbol,
+                      "it needs a __device__ or __constant__ variable, with no &");
+    if (address != nullptr)
+        addVariable(Address(*address = const_cast<void*>(symbol.address)), size);
+    if (bytes != nullptr) *bytes = size;
+    return cudaSuccess;
+}
+
+cudaError_t copySymbol(const Symbol& symbol, bool toSymbol, const void* other, std::size_t bytes,
+                       std::size_t offset, cudaMemcpyKind kind, Queue queue) {
+    void* start = nullptr;
+    std::size_t size = 0;
+    if (const cudaError_t error = findSymbol(symbol, &start, &size)) return error;
+    if (offset > size || bytes > size - offset)
+        return refuse(cudaErrorInvalidValue,
+                      words("the copy reaches outside the variable, which has ", size, " bytes"));
+    if (kind == cudaMemcpyHostToHost ||
+        kind == (toSymbol ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice))
+        return refuse(cudaErrorInvalidMemcpyDirection, "the variable is on the device");
+    void *to = static_cast<char*>(start) + offset, *from = const_cast<void*>(other);
+    if (!toSymbol) std::swap(to, from);
+    return copyRows(to, bytes, from, bytes, bytes, 1, kind, queue);
+}
+
+}  // namespace tensorf::inline linked::detail::emulator

@@ -1,0 +1,170 @@
+// The statuses that CUDA's calls return, and the reports of mistakes in host code.
+#include <execinfo.h>
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "emulator/launch_record.h"
+#include "emulator/report.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+namespace {
+
+thread_local cudaError_t lastError = cudaSuccess, explained = cudaSuccess;
+thread_local char lastWords[4096];  // no std::string: destructors that run later may fail too
+std::atomic<cudaError_t> sticky = cudaSuccess;
+
+struct Failure {
+    HostStack stack;
+    std::string details;
+    std::optional<Problem> refusal{};  // of a launch, in place of those two
+};
+
+constexpr long kErrors = 1000;  // a ticket is a serial number times this, plus the error
+constexpr std::size_t kMostFailures = 100;
+
+// These are made at their first use and never destroyed, since static objects make calls too.
+auto& unseen() {
+    static auto& failures = *new std::map<long, Failure>;
+    return failures;
+}
+auto& published() {
+    static auto& problems = *new std::vector<Problem>;
+    return problems;
+}
+
+thread_local long lastKept = 0;
+
+void keep(const Failure& failure) {
+    static long serial = 0;
+    lastKept = ++serial;
+    if (unseen().size() < kMostFailures) unseen()[lastKept] = failure;
+}
+
+bool isNew(const std::string& kind, const SourceLine& where) {
+    return std::ranges::none_of(published(), [&](const Problem& earlier) {
+        return earlier.kind == kind && earlier.where == where;
+    });
+}
+
+void print(const Problem& problem) {
+    std::fprintf(stderr, "%s\n", problem.message.c_str());
+    published().push_back(problem);
+}
+
+std::pair<const char*, const char*> nameAndText(cudaError_t error) {
+#define CASE(name, value, text) \
+    case name: return {#name, text};
+    switch (error) { TENSORF_ERRORS(CASE) }
+    return {"unrecognized error code", "unrecognized error code"};
+}
+
+}  // namespace
+
+// ---- Statuses ----
+
+cudaError_t refuse(cudaError_t error, const std::string& details) {
+    std::snprintf(lastWords, sizeof lastWords, "%s", details.c_str());
+    return lastError = explained = error;
+}
+
+cudaError_t stickyError() {
+    if (ownMain) return sticky;
+    const bool fault = lastError == cudaErrorLaunchFailure || lastError == cudaErrorAssert;
+    return fault ? lastError : cudaSuccess;
+}
+
+void forgetErrors() { sticky = lastError = cudaSuccess; }
+
+cudaError_t withGpuStatus(const std::function<cudaError_t()>& work) {
+    const cudaError_t before = lastError;
+    cudaError_t status = work();
+    if (!ownMain || status == cudaSuccess || lastLaunch().kernel == nullptr) return status;
+    const std::vector<Problem>& found = lastLaunch().problems;
+    for (const Problem& problem : found) {
+        if (problem.kind == "race" || problem.kind == "unwritten") continue;  // a GPU runs on
+        if (problem.kind == "launch") return status;
+        if (problem.kind == "misaligned") status = cudaErrorMisalignedAddress;
+        if (problem.kind == "out of bounds" || problem.kind == "host pointer")
+            status = cudaErrorIllegalAddress;
+        return sticky = status;
+    }
+    return found.empty() ? status : (lastError = before, cudaSuccess);
+}
+
+long keepFailure(cudaError_t error) {
+    const Lock lock;
+    const bool refusedLaunch =  // which publish has just kept
+        error == cudaErrorInvalidConfiguration || error == cudaErrorLaunchOutOfResources;
+    if (ownMain && error != sticky && !refusedLaunch)
+        keep({hostStack(), words("it returns ", cudaGetErrorName(error),
+                                 ", and nothing looks at that: ", lastWords)});
+    return (error == sticky ? 0 : lastKept * kErrors) + error;
+}
+
+cudaError_t redeem(long ticket) {
+    const Lock lock;
+    unseen().erase(ticket / kErrors);
+    return cudaError_t(ticket % kErrors);
+}
+
+// ---- Reports ----
+
+HostStack hostStack() {
+    HostStack stack{};
+    backtrace(stack.data(), int(stack.size()));
+    return stack;
+}
+
+/// A GPU tells a program of a refused launch, so that is a mistake only if it does not ask.
+void publish(const Problem& problem) {
+    if (ownMain && problem.kind == "launch") return keep({{}, "", problem});
+    print(problem);
+}
+
+const std::vector<Problem>& allProblems() { return published(); }
+
+void reportAtHost(const std::string& kind, const std::string& details, const HostStack& stack,
+                  const SourceLine& other) {
+    const Lock lock;
+
+    const SourceLine where = lineOf(stack);
+    if (isNew(kind, where))
+        print({kind, where, {}, {}, words(placeOf(where), ": ", kind, ": ", details), other});
+}
+
+void reportUnseenFailures() {
+    for (const auto& [serial, failure] : std::exchange(unseen(), {})) {
+        if (!failure.refusal)
+            reportAtHost("failed call", failure.details, failure.stack);
+        else if (isNew(failure.refusal->kind, failure.refusal->where))
+            print(*failure.refusal);
+    }
+}
+
+}  // namespace tensorf::inline linked::detail::emulator
+
+using namespace tensorf::detail::emulator;
+
+const char* cudaGetErrorName(cudaError_t error) { return nameAndText(error).first; }
+
+/// The engine puts this into its exceptions, so it gets the details.
+const char* cudaGetErrorString(cudaError_t error) {
+    const bool detailed = !ownMain && error != cudaSuccess && error == explained;
+    return detailed ? lastWords : nameAndText(error).second;
+}
+
+/// A program that asks this has looked at whatever failed before.
+cudaError_t cudaPeekAtLastError() {
+    if (lastError != cudaSuccess) Lock(), unseen().clear();
+    return sticky != cudaSuccess ? sticky.load() : lastError;
+}
+
+cudaError_t cudaGetLastError() {
+    const cudaError_t error = cudaPeekAtLastError();
+    lastError = cudaSuccess;
+    return error;
+}

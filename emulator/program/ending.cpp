@@ -1,0 +1,35 @@
+// How a program ends: failures that it never looked at are reported, and after any report its exit
+// status is not 0.
+#include <csignal>
+#include <cstdlib>
+
+#include "emulator/runtime.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+namespace {
+
+/// The C library lets this call exit again. It goes on with the other handlers, and flushes.
+void onExit(int status, void*) {
+    reportUnseenFailures();
+    if ((status & 0xff) == 0 && !allProblems().empty()) std::exit(EXIT_FAILURE);
+}
+
+/// A failed call is often the reason for a failed assert, or for a null pointer.
+void onAbort(int signal) {
+    std::signal(signal, SIG_DFL);
+    reportUnseenFailures();
+    if (!allProblems().empty()) std::fflush(stdout);
+    std::raise(signal);
+}
+
+/// Before the program's static objects are made, so onExit runs after they are gone.
+[[gnu::constructor(101)]] void start() {
+    ownMain = true;
+    on_exit(onExit, nullptr);
+    for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) std::signal(signal, onAbort);
+}
+
+}  // namespace
+
+}  // namespace tensorf::inline linked::detail::emulator

@@ -1,0 +1,130 @@
+// Mistakes in host code, one for each argument. A comment names the case and its kind of report at
+// the line that the report must give.
+#include <unistd.h>
+
+#include <cstdio>
+
+#define CASE(name) if (strcmp(argv[1], name) == 0)
+
+__device__ int total;
+
+__global__ void number(int* v) { v[threadIdx.x] = threadIdx.x; }
+__global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
+
+float timeOfCopies(int* pinned, int* d, cudaStream_t up, cudaStream_t down) {
+    cudaEvent_t start, end;
+    float milliseconds = 0;
+    cudaEventCreate(&start), cudaEventCreate(&end);
+    cudaEventRecord(start);
+    cudaMemcpyAsync(d, pinned, 1 << 20, cudaMemcpyHostToDevice, up);
+    cudaMemcpyAsync(pinned + (1 << 18), d + (1 << 18), 1 << 20, cudaMemcpyDeviceToHost, down);
+    cudaEventRecord(end);
+    cudaEventSynchronize(end);
+    cudaEventElapsedTime(&milliseconds, start, end);
+    return milliseconds;
+}
+
+// clang-format off
+int main(int, char** argv) {
+    static int h[8192];
+    int *d, *managed, *pinned;
+    float time;
+    cudaStream_t a, b, alone;
+    cudaEvent_t early, late;
+    cudaMalloc(&d, 2 << 20), cudaMallocManaged(&managed, 4096), cudaMallocHost(&pinned, 2 << 20);
+    cudaStreamCreate(&a), cudaStreamCreate(&b);
+    cudaStreamCreateWithFlags(&alone, cudaStreamNonBlocking);
+    cudaEventCreate(&early), cudaEventCreate(&late);
+    cudaMemset(d, 0, 2 << 20), cudaDeviceSynchronize();
+    printf("started\n");
+
+    CASE("read") {
+        number<<<1, 32>>>(managed);
+        printf("%d\n", managed[31]);  // read: missing wait
+    }
+    CASE("overwrite") {
+        cudaMemcpyAsync(d, pinned, 128, cudaMemcpyHostToDevice, a);
+        pinned[3] = 1;  // overwrite: missing wait
+    }
+    CASE("overwrite-beside-output") {
+        twice<<<1, 32>>>(managed, managed + 32);
+        managed[3] = 1;  // overwrite-beside-output: missing wait
+    }
+    CASE("string") {
+        cudaMemcpyAsync(pinned, d, 128, cudaMemcpyDeviceToHost, a);
+        printf("(%s)\n", (char*)pinned);  // string: missing wait
+    }
+    CASE("memcpy") {
+        cudaMemcpyAsync(pinned, d, sizeof h, cudaMemcpyDeviceToHost, a);
+        cudaStreamSynchronize(b);
+        memcpy(h, pinned, 1000 * strlen(argv[1]));  // memcpy: missing wait
+    }
+    CASE("system-call") {
+        cudaMemsetAsync(pinned, '.', 4, a);
+        if (write(1, pinned, 4) != 4) return 0;  // system-call: missing wait
+    }
+    CASE("registered") {
+        cudaHostRegister(h, sizeof h, cudaHostRegisterDefault);
+        cudaMemcpyAsync(h, d, sizeof h, cudaMemcpyDeviceToHost, a);
+        printf("%d\n", h[4096]);  // registered: missing wait
+    }
+    CASE("early-event") {
+        cudaEventRecord(early, a);
+        number<<<1, 32, 0, a>>>(managed);
+        cudaEventSynchronize(early);
+        printf("%d\n", managed[0]);  // early-event: missing wait
+    }
+    CASE("copy-within") {
+        number<<<1, 32>>>(managed);
+        cudaMemcpy(d, d + 32, 128, cudaMemcpyDeviceToDevice);
+        printf("%d\n", managed[0]);  // copy-within: missing wait
+    }
+    CASE("two-streams") {
+        cudaMemcpyAsync(d, pinned, 128, cudaMemcpyHostToDevice, a);
+        twice<<<1, 32, 0, b>>>(d, d + 32);  // two-streams: missing wait
+    }
+    CASE("non-blocking") {
+        number<<<1, 32, 0, alone>>>(d);
+        cudaMemcpy(h, d, 128, cudaMemcpyDeviceToHost);  // non-blocking: missing wait
+    }
+    CASE("early-free") {
+        number<<<1, 32, 0, a>>>(d);
+        cudaFreeAsync(d, b);  // early-free: missing wait
+    }
+    CASE("early-time") {
+        cudaEventRecord(early), number<<<1, 32>>>(d), cudaEventRecord(late);
+        cudaEventElapsedTime(&time, early, late);  // early-time: failed call
+    }
+    CASE("direction") cudaMemcpy(h, d, 128, cudaMemcpyHostToDevice);  // direction: failed call
+    CASE("pointer") cudaMemset(&d, 0, 4);  // pointer: failed call
+    CASE("long-copy") cudaMemcpy(managed, h, sizeof h, cudaMemcpyDefault);  // long-copy: failed call
+    CASE("symbol") cudaMemcpyToSymbol(&total, h, 4);  // symbol: failed call
+    CASE("wrong-free") cudaFree(pinned);  // wrong-free: failed call
+    CASE("double-free") {
+        cudaFree(d);
+        cudaFree(d);  // double-free: failed call
+    }
+    CASE("abort") {
+        cudaMalloc(&d, size_t(1) << 50);  // abort: failed call
+        abort();
+    }
+    CASE("big-block") {
+        number<<<1, 2000>>>(d);  // big-block: launch
+        if (cudaDeviceSynchronize() != cudaSuccess) return 0;
+    }
+    CASE("dereference") printf("%d\n", d[5]);  // dereference: device pointer
+
+    CASE("sticky") {
+        number<<<1, 32>>>(managed + 1000);
+        printf("%s ", cudaGetErrorName(cudaDeviceSynchronize()));
+        cudaGetLastError();
+        printf("%d ", cudaMemset(d, 0, 4));
+        cudaDeviceReset();
+        printf("%d\n", cudaMalloc(&d, 4));
+    }
+    CASE("overlap") {
+        printf("%g ", timeOfCopies(pinned, d, a, a));
+        printf("%g\n", timeOfCopies(pinned, d, a, b));
+    }
+    exit(h[100]);
+}
