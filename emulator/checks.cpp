@@ -89,7 +89,7 @@ void Checks::extendFootprint(Recent& recent, const Access& access) {
     }
     if (stretch.end != 0 && recent.stretches < kMostStretches)
         footprints_.push_back(stretch), ++recent.stretches;
-    stretch = {begin, end, access.use != Use::Read, access.site};
+    stretch = {begin, end, access.use != Use::Read, access.site, access.use == Use::Atomic};
 }
 
 void Checks::accessBy(const char* instruction, const void* pointer, std::size_t bytes,

@@ -32,7 +32,9 @@ struct Side {
     bool onHost() const { return pageable() || type == cudaMemoryTypeHost; }
 
     /// Ordinary host memory has no bounds that we know of.
-    cudaError_t check(bool mayBePageable) const {
+    cudaError_t check(bool mayBePageable, const void* variable = nullptr) {
+        if (first != nullptr && first == variable) return type = cudaMemoryTypeDevice, cudaSuccess;
+        if (!mayBePageable && pageable()) findManagedVariable(first), type = typeOf(first);
         const Region near = allocationNear(Address(first));
         const std::size_t bytes = row(rows() - 1) - first + size.width;
         if (size.width > pitch)
@@ -80,12 +82,14 @@ cudaError_t copyBytes(const cudaMemcpy3DParms& copy, Queue queue) {
         if (copy.kind > cudaMemcpyDefault)
             return refuse(cudaErrorInvalidMemcpyDirection, "there is no such direction");
         if (isEmpty(copy.extent)) return cudaSuccess;
-        const Side to("target", copy.dstPtr, copy.dstPos, copy.extent);
-        const Side from("source", copy.srcPtr, copy.srcPos, copy.extent);
+        Side to("target", copy.dstPtr, copy.dstPos, copy.extent);
+        Side from("source", copy.srcPtr, copy.srcPos, copy.extent);
         const bool within = copy.kind == cudaMemcpyDeviceToDevice;
-        if (const cudaError_t error = to.check(!within && copy.kind != cudaMemcpyHostToDevice))
+        if (const cudaError_t error =
+                to.check(!within && copy.kind != cudaMemcpyHostToDevice, queue.variable))
             return error;
-        if (const cudaError_t error = from.check(!within && copy.kind != cudaMemcpyDeviceToHost))
+        if (const cudaError_t error =
+                from.check(!within && copy.kind != cudaMemcpyDeviceToHost, queue.variable))
             return error;
 
         for (std::size_t i = 0; i < to.rows(); ++i) copyRow(to, from, i, queue.stream);
@@ -110,7 +114,7 @@ cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_
 cudaError_t setBytes(cudaPitchedPtr memory, int value, cudaExtent extent, Queue queue) {
     return enqueue(queue.stream, cudaGraphNodeTypeMemset, [=] {
         if (isEmpty(extent)) return cudaSuccess;
-        const Side to("target", memory, {}, extent);
+        Side to("target", memory, {}, extent);
         if (const cudaError_t error = to.check(false)) return error;
         for (std::size_t i = 0; i < to.rows(); ++i) {
             std::memset(to.row(i), value, extent.width);
@@ -145,18 +149,18 @@ cudaError_t findSymbol(const Symbol& symbol, void** address, std::size_t* bytes)
 
 cudaError_t copySymbol(const Symbol& symbol, bool toSymbol, const void* other, std::size_t bytes,
                        std::size_t offset, cudaMemcpyKind kind, Queue queue) {
-    void* start = nullptr;
     std::size_t size = 0;
-    if (const cudaError_t error = findSymbol(symbol, &start, &size)) return error;
+    if (const cudaError_t error = findSymbol(symbol, nullptr, &size)) return error;
     if (offset > size || bytes > size - offset)
         return refuse(cudaErrorInvalidValue,
                       words("the copy reaches outside the variable, which has ", size, " bytes"));
     if (kind == cudaMemcpyHostToHost ||
         kind == (toSymbol ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice))
         return refuse(cudaErrorInvalidMemcpyDirection, "the variable is on the device");
-    void *to = static_cast<char*>(start) + offset, *from = const_cast<void*>(other);
+    const void *to = queue.variable = static_cast<const char*>(symbol.address) + offset,
+               *from = other;
     if (!toSymbol) std::swap(to, from);
-    return copyRows(to, bytes, from, bytes, bytes, 1, kind, queue);
+    return copyRows(const_cast<void*>(to), bytes, from, bytes, bytes, 1, kind, queue);
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

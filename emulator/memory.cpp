@@ -5,12 +5,14 @@
 //
 // Only what is in use is mapped, so a limit on the address space (ulimit -v) does no harm. The
 // device's pages can be reached only while it works.
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <csignal>
 #include <map>
 #include <memory>
 
+#include "emulator/report.h"
 #include "emulator/streams.h"
 
 namespace tensorf::inline linked::detail::emulator {
@@ -88,6 +90,24 @@ struct Gpu {
 
 Gpu& theGpu();
 
+void protectDevice(int rights) {
+    theGpu().device.protect(rights);
+    for (const auto& [begin, bytes] : deviceVariables()) mprotect(pointerTo(begin), bytes, rights);
+}
+
+/// With a GPU the host would use a copy of its own, and go on.
+bool caughtAtVariable(Address address, const HostStack& stack) {
+    for (const auto& [begin, bytes] : deviceVariables()) {
+        if (address - begin >= bytes) continue;
+        reportAtHost("device variable",
+                     "host code used a __device__ or __constant__ variable; use cudaMemcpyToSymbol "
+                     "or cudaMemcpyFromSymbol",
+                     stack);
+        return mprotect(pointerTo(begin), bytes, PROT_READ | PROT_WRITE) == 0;
+    }
+    return false;
+}
+
 /// Explains the crash, and lets it happen again.
 void onCrash(int signal, siginfo_t* crash, void*) {
     const auto address = Address(crash->si_addr);
@@ -95,6 +115,7 @@ void onCrash(int signal, siginfo_t* crash, void*) {
     // After the system's own frame comes the very instruction, and not a return address past it.
     const auto system = std::find(stack.begin(), stack.end() - 1, __builtin_return_address(0));
     if (system != stack.end() - 1) system[1] = static_cast<char*>(system[1]) + 1;
+    if (caughtAtVariable(address, stack)) return;
     if (watcher != nullptr && watcher->caught(address, stack)) return;
 
     if (theGpu().arenaOf(address) != nullptr && theGpu().users == 0) {
@@ -168,17 +189,19 @@ cudaMemoryType typeOf(const void* memory) {
     return inside ? near->second.type : cudaMemoryTypeUnregistered;
 }
 
+bool hasOwnPages(Address address) { return theGpu().arenaOf(address) != nullptr; }
+
 Lock::Lock() : scoped_lock(theGpu().mutex) {}
 
 OnDevice::OnDevice() {
     if (theGpu().users++ > 0) return;
-    theGpu().device.protect(PROT_READ | PROT_WRITE);
+    protectDevice(PROT_READ | PROT_WRITE);
     if (watcher != nullptr) watcher->watchHost(false);
 }
 
 OnDevice::~OnDevice() {
     if (--theGpu().users > 0) return;
-    theGpu().device.protect(PROT_NONE);
+    protectDevice(PROT_NONE);
     if (watcher != nullptr) watcher->watchHost(true);
 }
 
@@ -261,6 +284,15 @@ void addVariable(Address begin, std::size_t bytes) {
     theGpu().elsewhere[begin] = {begin + bytes, cudaMemoryTypeDevice, "a __device__ variable"};
 }
 
+void findManagedVariable(const void* address) {
+    if (Dl_info unused; find(Address(address)) != nullptr || dladdr(address, &unused) == 0) return;
+    for (const Variable& variable : variablesBeside(address))
+        if (variable.managed && variable.begin <= Address(address) &&
+            Address(address) < variable.end)
+            theGpu().elsewhere[variable.begin] = {variable.end, cudaMemoryTypeManaged,
+                                                  "a __managed__ variable"};
+}
+
 cudaError_t pin(void* memory, std::size_t bytes) {
     const Lock lock;
     const auto begin = Address(memory);
@@ -269,7 +301,7 @@ cudaError_t pin(void* memory, std::size_t bytes) {
     const auto next = theGpu().elsewhere.lower_bound(begin);
     if (find(begin) != nullptr || (next != theGpu().elsewhere.end() && next->first - begin < bytes))
         return refuse(cudaErrorHostMemoryAlreadyRegistered, "some of it is registered already");
-    theGpu().elsewhere[begin] = {begin + bytes, cudaMemoryTypeHost, kRegistered};
+    theGpu().elsewhere[begin] = {begin + bytes, cudaMemoryTypeHost, "registered memory"};
     noteWritten(begin, bytes);
     return cudaSuccess;
 }
@@ -289,6 +321,7 @@ cudaError_t mapPinned(void** onDevice, void* memory) {
 
 cudaError_t hint(const void* managed, std::size_t bytes, int device) {
     const Lock lock;
+    findManagedVariable(managed);
     if (typeOf(managed) != cudaMemoryTypeManaged ||
         !allocationNear(Address(managed)).holds(Address(managed), bytes))
         return refuse(cudaErrorInvalidValue, "the bytes are not all in one managed allocation");

@@ -142,8 +142,12 @@ std::vector<SourceLine> linesOf(Site site) {
 
 SourceLine lineOf(const HostStack& stack) {
     std::vector<Address>& addresses = stacks.emplace_back();
-    for (void* address : stack)
-        if (address != nullptr) addresses.push_back(Address(address));
+    for (void* address : stack) {  // the C library's own lines may be installed too
+        const link_map* module = moduleOf(Address(address));
+        const std::string_view file = module == nullptr ? "/lib" : module->l_name;
+        if (!file.starts_with("/lib") && !file.starts_with("/usr/"))
+            addresses.push_back(Address(address));
+    }
     return linesOf(Site(stacks.size() - 1)).front();
 }
 

@@ -47,10 +47,16 @@ Region allocationNear(Address address);
 
 /// Unregistered for all that is not inside an allocation.
 cudaMemoryType typeOf(const void* memory);
-constexpr const char* kRegistered = "registered memory";  // its Region's name
+
+/// Whether CUDA allocated it. Registered memory and variables share their first and last pages.
+bool hasOwnPages(Address address);
 
 /// Lets copies and kernels use a __device__ variable through its address.
 void addVariable(Address begin, std::size_t bytes);
+
+/// Does that for a __managed__ variable, if the address is in one. This is slow for a static's.
+void findManagedVariable(const void* address);
+
 void releaseAll();
 
 /// While one of these exists, this thread has the runtime to itself.

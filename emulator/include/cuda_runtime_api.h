@@ -51,7 +51,8 @@ cudaError_t hint(const void* managed, std::size_t bytes, int device);
 
 struct Queue {
     cudaStream_t stream = nullptr;
-    bool async = false;  // whether the call's name ends in Async
+    bool async = false;              // whether the call's name ends in Async
+    const void* variable = nullptr;  // the side of a copy that is in a symbol
 };
 struct Symbol {
     const void* address;

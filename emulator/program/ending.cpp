@@ -1,5 +1,5 @@
-// How a program ends: failures that it never looked at are reported, and after any report its exit
-// status is not 0.
+// How a program starts and ends. Failures that it never looked at are reported, and after any
+// report its exit status is not 0.
 #include <csignal>
 #include <cstdlib>
 
@@ -29,6 +29,9 @@ void onAbort(int signal) {
     on_exit(onExit, nullptr);
     for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) std::signal(signal, onAbort);
 }
+
+/// After them, since they may set __device__ variables: shuts the host out of the device's memory.
+[[gnu::constructor]] void closeDevice() { const OnDevice once; }
 
 }  // namespace
 

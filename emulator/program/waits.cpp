@@ -75,12 +75,11 @@ void protect(Address begin, Address end, int rights) {
     mprotect(std::bit_cast<void*>(begin), end - begin, rights);
 }
 
-/// CUDA's allocations have their pages to themselves. Registered memory shares its first and last.
 Region watchablePages(const Footprint& bytes, const Region& allocation) {
     const cudaMemoryType type = typeOf(std::bit_cast<void*>(bytes.begin));
     if (type != cudaMemoryTypeHost && type != cudaMemoryTypeManaged) return {};
     const Region pages{pageOf(bytes.begin), pageAfter(bytes.end)};
-    if (allocation.name != std::string_view(kRegistered)) return pages;
+    if (hasOwnPages(bytes.begin)) return pages;
     return {std::max(pages.begin, pageAfter(allocation.begin)),
             std::min(pages.end, pageOf(allocation.end))};
 }

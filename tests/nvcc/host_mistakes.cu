@@ -112,6 +112,7 @@ int main(int, char** argv) {
         number<<<1, 2000>>>(d);  // big-block: launch
         if (cudaDeviceSynchronize() != cudaSuccess) return 0;
     }
+    CASE("variable") total = 3;  // variable: device variable
     CASE("dereference") printf("%d\n", d[5]);  // dereference: device pointer
 
     CASE("sticky") {

@@ -11,6 +11,7 @@
 int failures = 0;
 __constant__ int offsets[4];
 __device__ int total;
+__managed__ int both[2];
 
 __global__ void number(int* v, int first) { v[threadIdx.x] = first + threadIdx.x; }
 __global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
@@ -87,7 +88,8 @@ void boxesAndSymbols() {
     addOffsets<<<1, 4>>>();
     tally<<<1, 10>>>((int*)address);
     OK(cudaMemcpyFromSymbol(&sum, total, sizeof sum));
-    EXPECT(sum == 17 && bytes == sizeof values);
+    OK(cudaMemcpy(both, values, sizeof both, cudaMemcpyHostToDevice));
+    EXPECT(both[1] == 2 && sum == 17 && bytes == sizeof values);
 }
 
 void CUDART_CB keepLast(void* v) { ((int*)v)[32] = ((int*)v)[31]; }
