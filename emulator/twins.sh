@@ -57,7 +57,8 @@ planTwins() {
             if ($3 != "variable") next
             reach($1); option("kept", "-G " $1 " --weaken-symbol=" $1)
             if ($5 != 65536 || $2 == "WEAK") next
-            print "__asm__(\".pushsection " $6 "; .balign 65536; .popsection\");"
+            option("whole", "-L " $1 ".end")  # without a symbol, ld would drop the padding
+            print "__asm__(\".pushsection " $6 "; .balign 65536; .globl " $1 ".end; " $1 ".end: .popsection\");"
             variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), "
             next
         }
