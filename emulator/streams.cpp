@@ -137,7 +137,7 @@ cudaError_t runWork(const CUgraphNode_st& node, Job& job) {
 }
 
 cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
-    if (ownMain && stickyError() != cudaSuccess) return stickyError();
+    if (ownMain && stickyError() != cudaSuccess) return waitFor(queues().everything);
     const OnDevice onDevice;
     Running job;
     job.stream = stream.number, job.end = arrive(stream);
