@@ -142,6 +142,7 @@ inline grid_group this_grid() { return {}; }
 inline thread_block this_thread_block() {
     return {0, detail::threadInBlock(), unsigned(detail::volume(blockDim))};
 }
+inline coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 inline thread_block_tile<1> this_thread() { return thread_block_tile<1>(this_thread_block()); }
 
 template <unsigned kSize, class Parent>

@@ -71,6 +71,7 @@ long long clock64();
 
 // ---- Votes and shuffles (instructions.cpp). `width` cuts the warp into groups that act alone ----
 
+inline unsigned __activemask() { return tensorf::detail::emulator::activeLanes(); }
 unsigned __ballot_sync(unsigned mask, int vote);
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote == 0) == 0; }

@@ -43,6 +43,19 @@ class Libraries(Case):
             self.assertEqual(printed, f"{status}\n")
 
     @needs_full
+    def test_thrust_and_curand_give_known_results(self):
+        self.right("right_thrust.cu")
+
+    @needs_full
+    def test_thrust_throws_at_a_wrong_range(self):
+        for argument, call, kind, details in [
+            ("short", "inclusive_scan(", "out of bounds", "16 bytes.* has 12"),
+            ("host", "scatter(", "host pointer", "an indexed element"),
+        ]:
+            printed = self.reports("right_thrust.cu", argument, call, kind, details)
+            self.assertEqual(printed, "thrown\n")
+
+    @needs_full
     def test_what_is_not_offered_is_refused_in_words(self):
         (self.folder / "old.cu").write_text("__global__ void f(int* x) { __shfl_down(*x, 1); }\n")
         self.assertIn("use __shfl_down_sync(", self.nvcc("old.cu", "-o", "old").stderr)

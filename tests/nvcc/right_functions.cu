@@ -98,6 +98,15 @@ __global__ void groups() {
     CHECK(cg::exclusive_scan(tile, rank) == rank * (rank - 1) / 2);
     const cg::coalesced_group side = cg::binary_partition(tile, rank % 3 == 0);
     CHECK(cg::reduce(side, rank, cg::plus<int>()) == (rank % 3 == 0 ? 9 : 19));
+
+    if (me == 0) room[0] = 0;
+    block.sync();
+    if (me % 3 == 0) {  // however these are grouped, each is counted once
+        const cg::coalesced_group here = cg::coalesced_threads();
+        if (here.thread_rank() == 0) atomicAdd(room, int(here.size()));
+    }
+    block.sync();
+    CHECK(room[0] == 22);
 }
 
 /// c = a·b + 1, where a is stored by rows, and b and c as `Layout` says.
