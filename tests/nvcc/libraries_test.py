@@ -4,6 +4,10 @@ from support import HERE, Case, needs_full
 
 
 class Libraries(Case):
+    @classmethod
+    def build(cls, name):
+        return super().build(name, *["-lcublas"] * ("cublas" in name))
+
     def right(self, name):
         ran = self.run_program(name)
         self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
@@ -30,9 +34,11 @@ class Libraries(Case):
     def test_a_trap_ends_the_launch(self):
         self.reports("right_functions.cu", "trap", "__trap()", "trap", "")
 
+    @needs_full
     def test_cublas_gives_exact_results_for_small_integers(self):
         self.right("right_cublas.cu")
 
+    @needs_full
     def test_cublas_refuses_wrong_operands_at_their_line(self):
         for argument, call, kind, details, status in [
             ("leading", "cublasSgemm(", "cuBLAS", "2 columns of 2.* dimension is 1", 7),
