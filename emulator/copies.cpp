@@ -10,14 +10,15 @@ namespace {
 
 /// The source or the target.
 struct Side {
-    const char* role;
+    const char *deed, *role;
     char* first;
     std::size_t pitch, sliceRows;
     cudaExtent size;
     cudaMemoryType type = typeOf(first);
 
-    Side(const char* name, cudaPitchedPtr memory, cudaPos at, cudaExtent extent)
-        : role(name),
+    Side(const char* what, const char* name, cudaPitchedPtr memory, cudaPos at, cudaExtent extent)
+        : deed(what),
+          role(name),
           first(static_cast<char*>(memory.ptr) + (at.z * memory.ysize + at.y) * memory.pitch +
                 at.x),
           pitch(memory.pitch),
@@ -37,22 +38,21 @@ struct Side {
         if (!mayBePageable && pageable()) findManagedVariable(first), type = typeOf(first);
         const Region near = allocationNear(Address(first));
         const std::size_t bytes = row(rows() - 1) - first + size.width;
+        const auto because = [&](const auto&... why) {
+            return refuse(cudaErrorInvalidValue, words(why...));
+        };
         if (size.width > pitch)
             return refuse(cudaErrorInvalidPitchValue,
-                          words("the rows of the ", role, " are wider than their pitch"));
-        std::string why;
-        if (first == nullptr) {
-            why = "is a null pointer";
-        } else if (near.end == 0) {
-            if (!mayBePageable) why = "should be on the device, but is the host's memory";
-        } else if (pageable()) {
-            why = "has been freed, or is outside an allocation";
-        } else if (!near.holds(Address(first), bytes)) {
-            why = words("reaches outside an allocation: ", bytes, " bytes from ",
-                        placeIn(near, Address(first)), ", which has ", near.end - near.begin);
-        }
-        return why.empty() ? cudaSuccess
-                           : refuse(cudaErrorInvalidValue, words("the ", role, " ", why));
+                          words("the ", role, "'s rows are wider than their pitch"));
+        if (first == nullptr) return because("the ", role, " is a null pointer");
+        if (near.end == 0 && mayBePageable) return cudaSuccess;
+        if (near.end == 0)
+            return because("the ", role, " should be on the device, but is the host's memory");
+        if (pageable()) return because("the ", role, " was freed, or lies outside an allocation");
+        if (near.holds(Address(first), bytes)) return cudaSuccess;
+        return because(deed, " reaches outside an allocation: its ", role, " is ", bytes,
+                       " bytes from ", placeIn(near, Address(first)), ", which has ",
+                       near.end - near.begin);
     }
 };
 
@@ -61,8 +61,8 @@ bool isEmpty(cudaExtent size) { return size.width == 0 || size.height == 0 || si
 void copyRow(const Side& to, const Side& from, std::size_t i, cudaStream_t stream) {
     const std::size_t bytes = to.size.width;
     std::memmove(to.row(i), from.row(i), bytes);
-    if (!from.pageable()) hostAccess(stream, from.row(i), bytes, false, "the copy");
-    if (!to.pageable()) hostAccess(stream, to.row(i), bytes, true, "the copy");
+    if (!from.pageable()) hostAccess(stream, from.row(i), bytes, false, from.deed);
+    if (!to.pageable()) hostAccess(stream, to.row(i), bytes, true, to.deed);
     if (to.type != cudaMemoryTypeDevice) return;
     if (from.type != cudaMemoryTypeDevice) return noteWritten(Address(to.row(i)), bytes);
     noteCopied(Address(to.row(i)), Address(from.row(i)), bytes);
@@ -82,8 +82,8 @@ cudaError_t copyBytes(const cudaMemcpy3DParms& copy, Queue queue) {
         if (copy.kind > cudaMemcpyDefault)
             return refuse(cudaErrorInvalidMemcpyDirection, "there is no such direction");
         if (isEmpty(copy.extent)) return cudaSuccess;
-        Side to("target", copy.dstPtr, copy.dstPos, copy.extent);
-        Side from("source", copy.srcPtr, copy.srcPos, copy.extent);
+        Side to("the copy", "target", copy.dstPtr, copy.dstPos, copy.extent);
+        Side from("the copy", "source", copy.srcPtr, copy.srcPos, copy.extent);
         const bool within = copy.kind == cudaMemcpyDeviceToDevice;
         if (const cudaError_t error =
                 to.check(!within && copy.kind != cudaMemcpyHostToDevice, queue.variable))
@@ -114,12 +114,12 @@ cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_
 cudaError_t setBytes(cudaPitchedPtr memory, int value, cudaExtent extent, Queue queue) {
     return enqueue(queue.stream, cudaGraphNodeTypeMemset, [=] {
         if (isEmpty(extent)) return cudaSuccess;
-        Side to("target", memory, {}, extent);
+        Side to("cudaMemset", "target", memory, {}, extent);
         if (const cudaError_t error = to.check(false)) return error;
         for (std::size_t i = 0; i < to.rows(); ++i) {
             std::memset(to.row(i), value, extent.width);
             noteWritten(Address(to.row(i)), extent.width);
-            hostAccess(queue.stream, to.row(i), extent.width, true, "cudaMemset");
+            hostAccess(queue.stream, to.row(i), extent.width, true, to.deed);
         }
         spend({Work::kSet, to.rows() * extent.width, false, 0, "cudaMemset"});
         if (!queue.async && to.type != cudaMemoryTypeDevice) makeHostWait();

@@ -100,8 +100,8 @@ long keepFailure(cudaError_t error) {
     const bool refusedLaunch =  // which publish has just kept
         error == cudaErrorInvalidConfiguration || error == cudaErrorLaunchOutOfResources;
     if (ownMain && error != sticky && !refusedLaunch)
-        keep({hostStack(), words("it returns ", cudaGetErrorName(error),
-                                 ", and nothing looks at that: ", lastWords)});
+        keep({hostStack(),
+              words(lastWords, "; nothing looks at its status, ", cudaGetErrorName(error))});
     return (error == sticky ? 0 : lastKept * kErrors) + error;
 }
 

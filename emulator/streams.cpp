@@ -179,6 +179,10 @@ void hostAccess(cudaStream_t, const void* address, std::size_t bytes, bool write
     runningJob->footprints.push_back({Address(address), Address(address) + bytes, writes, kNoSite});
 }
 
+void speakToHost() {
+    if (runningJob != nullptr) runningJob->speaksToHost = true;
+}
+
 void makeHostWait() { runningJob->hostWaits = true; }
 
 void spend(const Work& work) {

@@ -1,6 +1,8 @@
 // What is in order with what. streams.cpp keeps the clocks, and program/waits.cpp judges by them.
 #pragma once
 
+#include <atomic>
+
 #include "emulator/launch_record.h"
 
 namespace tensorf::inline linked::detail::emulator {
@@ -31,6 +33,7 @@ struct Job {
     Moment end;
     const char* name = "the kernel";
     std::vector<Footprint> footprints;
+    std::atomic<bool> speaksToHost = false;
 };
 
 /// Looks for missing waits. Only a program with its own main has one.

@@ -3,7 +3,6 @@
 
 #include "cuda_runtime_api.h"
 
-enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaLaunchAttributeID {
     cudaLaunchAttributeClusterDimension,
     cudaLaunchAttributeProgrammaticStreamSerialization
@@ -60,7 +59,8 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
 }
 
 template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int bytes) {
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int bytes) {
+    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;  // a wish
     return tensorf::detail::emulator::allowSharedBytes(reinterpret_cast<const void*>(kernel),
                                                        bytes);
 }

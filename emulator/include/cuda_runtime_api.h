@@ -165,6 +165,10 @@ inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph
                                         char*, size_t) {
     return cudaGraphInstantiate(copy, graph);
 }
+inline cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* copy, cudaGraph_t graph,
+                                                 unsigned long long flags = 0) {
+    return cudaGraphInstantiate(copy, graph, flags);
+}
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return cudaGraphDestroy(graph); }

@@ -22,6 +22,9 @@ namespace tensorf::inline linked::detail::emulator {
 /// Waits for the whole block, and returns how many of its threads voted true.
 int syncBlock(bool vote);
 
+/// The kernel means the host to see its memory while it runs, so the host need not wait for it.
+void speakToHost();
+
 constexpr int kLanesInWarp = 32;
 using Lanes = std::array<void*, kLanesInWarp>;  // each lane's operands; null if it takes no part
 
@@ -59,7 +62,7 @@ inline int __syncthreads_and(int vote) { return __syncthreads_count(vote == 0) =
 void __syncwarp(unsigned mask = 0xffffffff);
 void __threadfence();
 void __threadfence_block();
-inline void __threadfence_system() { __threadfence(); }
+inline void __threadfence_system() { tensorf::detail::emulator::speakToHost(), __threadfence(); }
 
 /// Lets the other threads have a turn.
 void __nanosleep(unsigned nanoseconds);
@@ -164,16 +167,17 @@ REMOVED(__all)
 // ---- Atomics. They are templates, so that a program's own atomicAdd for double comes first ----
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ATOMIC_IN_SCOPE(name, result, ...)                                                \
+#define ATOMIC_IN_SCOPE(name, system, result, ...)                                        \
     template <tensorf::detail::emulator::OneOf<__VA_ARGS__> T>                            \
     T name(T* address, std::type_identity_t<T> value) {                                   \
+        if constexpr (system) tensorf::detail::emulator::speakToHost();                   \
         return tensorf::detail::emulator::atomically(                                     \
             address, [value]([[maybe_unused]] T old) { return static_cast<T>(result); }); \
     }
-#define ATOMIC(name, ...)                      \
-    ATOMIC_IN_SCOPE(name, __VA_ARGS__)         \
-    ATOMIC_IN_SCOPE(name##_block, __VA_ARGS__) \
-    ATOMIC_IN_SCOPE(name##_system, __VA_ARGS__)
+#define ATOMIC(name, ...)                             \
+    ATOMIC_IN_SCOPE(name, false, __VA_ARGS__)         \
+    ATOMIC_IN_SCOPE(name##_block, false, __VA_ARGS__) \
+    ATOMIC_IN_SCOPE(name##_system, true, __VA_ARGS__)
 ATOMIC(atomicAdd, old + value, int, unsigned, unsigned long long, float, double)
 ATOMIC(atomicSub, old - value, int, unsigned)
 ATOMIC(atomicExch, value, int, unsigned, unsigned long long, float)

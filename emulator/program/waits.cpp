@@ -87,7 +87,7 @@ Region watchablePages(const Footprint& bytes, const Region& allocation) {
 class Waits : public Watcher {
 public:
     void add(const Job& job) override {
-        if (job.footprints.empty()) return;
+        if (job.footprints.empty() || job.speaksToHost) return;
         const auto origin = std::make_shared<Origin>(
             Origin{job.stream, job.end.jobsOf(job.stream), job.name, hostStack()});
         for (const Footprint& bytes : job.footprints)

@@ -16,6 +16,7 @@ __managed__ int both[2];
 __global__ void number(int* v, int first) { v[threadIdx.x] = first + threadIdx.x; }
 __global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
 __global__ void tally(int* count) { atomicAdd(count, 1); }
+__global__ void raiseFlag(volatile int* v) { v[1] = 9, __threadfence_system(), v[0] = 1; }
 __global__ void addOffsets() { atomicAdd(&total, offsets[threadIdx.x]); }
 
 void device() {
@@ -161,6 +162,11 @@ void kindsOfMemory(int* managed, int* pinned, cudaStream_t stream) {
     EXPECT(found.type == cudaMemoryTypeManaged);
     OK(cudaPointerGetAttributes(&found, pinned));
     EXPECT(found.type == cudaMemoryTypeHost && found.devicePointer == pinned);
+    pinned[0] = 0;
+    raiseFlag<<<1, 1, 0, stream>>>(pinned);
+    while (*(volatile int*)pinned == 0) continue;
+    EXPECT(((volatile int*)pinned)[1] == 9);
+
     const cudaMemLocation gpu = {cudaMemLocationTypeDevice, 0};
 #if CUDART_VERSION < 13000
     OK(cudaMemPrefetchAsync(managed, 128, cudaCpuDeviceId));

@@ -3,10 +3,11 @@
 import re
 import subprocess
 
-from support import HERE, Case
+from support import HERE, Case, needs_full
 
 
 class Runtime(Case):
+    @needs_full
     def test_a_right_program_gets_no_report_with_a_gigabyte_of_addresses(self):
         limited = ["sh", "-c", 'ulimit -v 1000000 && exec "$0"', self.build("right_runtime.cu")]
         run = subprocess.run(limited, capture_output=True, text=True, timeout=300)
