@@ -204,6 +204,7 @@ void Launch::runChecked() {
     history_->accesses += own.accesses;
     if (record.checkedBlocks == 0) record = history_->lastChecked;  // its counts are the best guess
     if (limited) (history_->lastChecked = record).footprints.clear();
+    history_->lastChecked.borrowed = true;
 }
 
 /// Starts on one core: most launches are over before another could have been woken.

@@ -23,6 +23,7 @@ struct LaunchRecord {
     std::vector<Footprint> footprints;  // each byte of which was used; they may leave some out
     std::vector<Traffic> traffic;       // if wantsTraffic, or under inspect
     std::vector<Problem> problems;
+    bool borrowed = false;  // no block was checked, so the counts are an earlier launch's
 };
 
 /// The launch that ran last. Read it while an OnDevice exists.

@@ -151,6 +151,23 @@ SourceLine lineOf(const HostStack& stack) {
     return linesOf(Site(stacks.size() - 1)).front();
 }
 
+const void* kernelOf(Site site) {
+    prepareLines({&site, 1});
+    Address found = 0;
+    for (const Address address : stacks[site])
+        if (std::ranges::any_of(lineAt[address], &SourceLine::line)) found = address;
+    return std::bit_cast<const void*>(found);
+}
+
+std::string functionAt(const void* code) {
+    std::string name;
+    if (const link_map* module = moduleOf(Address(code)))
+        std::getline(outputOf("addr2line -C -f -e ", *module,
+                              words(" ", std::hex, Address(code) - module->l_addr)),
+                     name);
+    return name;
+}
+
 std::string placeOf(const SourceLine& where) {
     return where.line == 0 ? "an unknown line" : words(where.file, ":", where.line);
 }

@@ -21,6 +21,10 @@ std::vector<SourceLine> linesOf(Site site);
 /// Looks up many sites at once, which makes linesOf quick for them.
 void prepareLines(std::span<const Site> sites);
 
+/// The outermost of the author's code at a site, which is in the kernel; and its function's name.
+const void* kernelOf(Site site);
+std::string functionAt(const void* code);
+
 /// "kernel.cu:12"
 std::string placeOf(const SourceLine& where);
 inline std::string placeOf(Site site) { return placeOf(linesOf(site).front()); }

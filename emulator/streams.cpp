@@ -255,6 +255,7 @@ cudaError_t timeBetween(float* milliseconds, cudaEvent_t start, cudaEvent_t end)
 cudaError_t cudaDeviceSynchronize() { return Lock(), waitFor(queues().everything); }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+    if (ownMain && (flags & cudaEventDisableTiming) == 0) wantsTraffic = true;  // for the model
     return Lock(), queues().handles.insert(*event = new CUevent_st{flags}), cudaSuccess;
 }
 

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "emulator/runtime.h"
+#include "emulator/program/profile.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -12,6 +12,7 @@ namespace {
 /// The C library lets this call exit again. It goes on with the other handlers, and flushes.
 void onExit(int status, void*) {
     reportUnseenFailures();
+    writeReport();
     if ((status & 0xff) == 0 && !allProblems().empty()) std::exit(EXIT_FAILURE);
 }
 
@@ -20,6 +21,7 @@ void onAbort(int signal) {
     std::signal(signal, SIG_DFL);
     reportUnseenFailures();
     if (!allProblems().empty()) std::fflush(stdout);
+    writeReport(signal);
     std::raise(signal);
 }
 
