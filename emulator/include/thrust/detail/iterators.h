@@ -102,6 +102,8 @@ struct device_reference {
     using value_type = std::remove_const_t<T>;
     T* address;
 
+    explicit device_reference(T* element) : address(element) {}
+    device_reference(const device_reference&) = default;
     operator value_type() const {
         alignas(T) std::array<std::byte, sizeof(T)> bytes;
         detail::copyElement(&bytes, address, sizeof bytes);
@@ -136,7 +138,7 @@ struct device_ptr : detail::Iterator<device_ptr<T>, T*, T, device_reference<T>, 
     }
 
     T* get() const { return this->position; }
-    device_reference<T> operator*() const { return {get()}; }
+    device_reference<T> operator*() const { return device_reference<T>(get()); }
     T* reached(detail::Count n, detail::Access access) const {
         return detail::use(get(), n * sizeof(T), access, true), get();
     }

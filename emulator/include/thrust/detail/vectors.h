@@ -53,8 +53,8 @@ public:
     auto rend() { return reverse_iterator(begin()); }
     device_reference<T> operator[](size_type i) { return begin()[i]; }
     device_reference<const T> operator[](size_type i) const { return begin()[i]; }
-    device_reference<T> front() const { return {memory_}; }
-    device_reference<T> back() const { return {memory_ + size_ - 1}; }
+    device_reference<T> front() const { return *iterator(memory_); }
+    device_reference<T> back() const { return iterator(memory_)[size_ - 1]; }
 
     void reserve(size_type n) {
         if (n <= capacity_) return;
