@@ -56,39 +56,48 @@ Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSh
       sharedInUse_{dynamicShared},
       sharedBytesLeft_(mostSharedBytes - (dynamicShared.end - dynamicShared.begin)) {}
 
+inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, Use use) {
+    const std::uint64_t hash = thread.placeOf(frame) + int(use);
+    auto& [recentHash, recent] = recent_[hash >> 54];
+    if (recentHash == hash) [[likely]] return *recent;
+    const Site site = siteOf(thread, frame, int(use));
+    recentHash = hash, recent = &known_[site], recent->site = site;
+    return *recent;
+}
+
 /// Not inline, or it would slow the many accesses that never come here.
 [[gnu::noinline]] void Checks::access(const void* pointer, std::size_t bytes, Use use) {
     const auto address = Address(pointer);
-    const Site site = siteOf(*running, thisFrame(), int(use));
-    if (site >= recent_.size()) recent_.resize(site + 1);
-    Recent& recent = recent_[site];
-    if (!recent.region.holds(address, bytes)) {
-        recent.region = find(address, bytes, use, recent.region);
-        recent.fresh = freshAt(address);
+    const Thread& thread = *running;
+    const auto number = unsigned(thread.number), lane = number % kLanesInWarp;
+    Known& known = knownAt(thread, thisFrame(), use);
+    // This bounds the counter's memory, and ends the spinning of a thread that waits for another.
+    if (std::max(known.global.made[lane], known.shared.made[lane]) >= kLongestTurn) giveWay();
+    if (!known.region.holds(address, bytes)) [[unlikely]] {
+        known.region = find(address, bytes, use, known.region);
+        known.constant = known.region.name[0] == 0, known.fresh = freshAt(address);
     }
-    if (recent.region.name[0] == 0) return;  // a constant
+    if (known.constant) return;
 
     ++accesses;
-    const Region region = recent.region;
-    Fresh* const fresh = recent.fresh;
-    const Access access{address, bytes, use, site, region};
-    if (!region.shared) extendFootprint(recent, access);
-    traffic.count(access);  // may give way to other threads, which may change `recent`
-    if (fresh != nullptr && fresh->readsUnwritten(access)) races.suspectUnwritten(access);
-    // On a GPU the other threads would read the old value too, and their sums would be lost.
-    if (races.check(access)) giveWay();
+    const Access access{address, bytes, use, known.site, number, known.region};
+    if (known.fresh != nullptr && known.fresh->readsUnwritten(access)) races.suspectUnwritten(access);
+    const bool losesUpdate = races.check(access);
+    if (!known.region.shared) extendFootprint(known, access);
+    traffic.count(known.region.shared ? known.shared : known.global, access);
+    if (losesUpdate) giveWay();  // so that others read the old value too, as they would on a GPU
 }
 
-void Checks::extendFootprint(Recent& recent, const Access& access) {
+inline void Checks::extendFootprint(Known& known, const Access& access) {
     constexpr int kMostStretches = 64;  // for a site; a scatter would have one for each access
-    Footprint& stretch = recent.stretch;
+    Footprint& stretch = known.stretch;
     const Address begin = access.address, end = begin + access.bytes;
     if (begin <= stretch.end && stretch.begin <= end) {
         stretch.begin = std::min(stretch.begin, begin), stretch.end = std::max(stretch.end, end);
         return;
     }
-    if (stretch.end != 0 && recent.stretches < kMostStretches)
-        footprints_.push_back(stretch), ++recent.stretches;
+    if (stretch.end != 0 && known.stretches < kMostStretches)
+        footprints_.push_back(stretch), ++known.stretches;
     stretch = {begin, end, access.use != Use::Read, access.site, access.use == Use::Atomic};
 }
 
@@ -187,8 +196,8 @@ void Checks::startBlock(std::uint64_t number) {
 void Checks::finish(LaunchRecord& record) {
     races.finish();
     record.footprints = std::move(footprints_);
-    for (const Recent& recent : recent_)
-        if (recent.stretch.end != 0) record.footprints.push_back(recent.stretch);
+    for (const auto& [site, known] : known_)
+        if (known.stretch.end != 0) record.footprints.push_back(known.stretch);
     for (const Region& region : std::span(sharedInUse_).subspan(1))
         record.sharedBytes += region.end - region.begin;
     record.traffic = traffic.byLine();

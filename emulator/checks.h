@@ -17,6 +17,7 @@ struct Access {
     std::size_t bytes;
     Use use;
     Site site;
+    unsigned thread;  // its number
     const Region& region;
 
     /// Whether all its bytes are still those of new memory. Else something has written there, even
@@ -74,14 +75,16 @@ private:
 
         Mark& slotAt(Address address) { return slots[address % kPageBytes >> slotBytes / 2]; }
     };
-    static constexpr Address kPageBytes = 512;
+    static constexpr Address kPageBytes = 2048;
     static constexpr std::uint32_t kInCell = UINT32_MAX;
 
     template <class Visit>
     void eachSlot(Address address, std::size_t bytes, bool shared, const Visit& visit);
     Page* pageAt(Address address, bool shared);
+    Page* findPage(Address number, bool shared);
     void split(Page& page, Address begin, bool shared);
     bool hasRoomFor(std::size_t bytes, bool shared);
+    bool checkInFull(Mark mine, const Access& access);
     bool oneMarkServes(Mark& slot, const Mark& mine) const;
     Mark newCell(const Cell& cell, Address address, bool shared);
     void shrinkCells();
@@ -112,9 +115,30 @@ private:
 /// Counts what each warp's accesses would cost a GPU (traffic.cpp).
 class TrafficCounter {
 public:
+    using Request = std::array<Address, kLanesInWarp>;  // 0 for a lane that takes no part
+
+    /// One site's accesses to one kind of memory.
+    struct Tally {
+        std::array<unsigned, kLanesInWarp> made{};  // by each lane in this turn
+        std::vector<Request> open;
+        bool inThisTurn = false, shared = false;
+        Site site = 0;
+        Use use = Use::Read;
+        std::size_t width = 0;  // in bytes, for a lane
+        std::int64_t requests = 0, cost = 0, least = 0, highestCost = 0;
+        Request costliest{};
+    };
+
     explicit TrafficCounter(bool wanted) : wanted_(wanted) {}
 
-    void count(const Access& access);
+    void count(Tally& tally, const Access& access) {
+        const unsigned lane = access.thread % kLanesInWarp;
+        if (!tally.inThisTurn) startTurn(tally, access);
+        if (wanted_)
+            keepAddresses(tally, access);
+        else
+            tally.made[lane] += unsigned(access.bytes >> logWidthOf(access));
+    }
 
     /// Each lane of a warp has had a turn, so its requests are complete.
     void endTurn();
@@ -122,22 +146,14 @@ public:
     std::vector<Traffic> byLine() const;
 
 private:
-    using Request = std::array<Address, kLanesInWarp>;  // 0 for a lane that takes no part
+    /// A GPU moves at most 16 bytes for a lane at a time.
+    static int logWidthOf(const Access& access) { return std::countr_zero(access.bytes | 16); }
 
-    /// One site's accesses to one kind of memory.
-    struct Tally {
-        Use use = Use::Read;
-        std::size_t width = 0;  // in bytes, for a lane
-        bool inThisTurn = false;
-        std::vector<Request> open;
-        std::array<unsigned, kLanesInWarp> made{};  // by each lane in this turn
-        std::int64_t requests = 0, cost = 0, least = 0, highestCost = 0;
-        Request costliest{};
-    };
+    void startTurn(Tally& tally, const Access& access);
+    static void keepAddresses(Tally& tally, const Access& access);
 
     bool wanted_;
-    std::vector<Tally> tallies_;  // [2·site + shared]
-    std::vector<std::size_t> inThisTurn_;
+    std::vector<Tally*> all_, inThisTurn_;
 };
 
 /// The checks of one launch.
@@ -167,15 +183,19 @@ public:
     std::int64_t accesses = 0;
 
 private:
-    /// Where a site's last access went. The next one most likely goes there too.
-    struct Recent {
-        Region region;
+    /// What is known of a site.
+    struct Known {
+        Site site = 0;
+        Region region;  // of its last access; the next one most likely goes there too
+        bool constant = false;
         Fresh* fresh = nullptr;
         Footprint stretch;
         int stretches = 0;
+        TrafficCounter::Tally global, shared;
     };
 
-    void extendFootprint(Recent& recent, const Access& access);
+    Known& knownAt(const Thread& thread, const Frame* frame, Use use);
+    void extendFootprint(Known& known, const Access& access);
     Region find(Address address, std::size_t bytes, Use use, const Region& earlier);
     Region sharedNear(Address address) const;
     const Variable* variableAt(Address address) const;
@@ -187,7 +207,8 @@ private:
     Region dynamicShared_;
     std::vector<Region> sharedInUse_;
     std::size_t sharedBytesLeft_;
-    std::vector<Recent> recent_;  // by site
+    std::map<Site, Known> known_;
+    std::array<std::pair<std::uint64_t, Known*>, 1024> recent_{};  // by the hash of a place
     std::vector<Footprint> footprints_;
 };
 

@@ -32,17 +32,18 @@ bool Races::hasRoomFor(std::size_t bytes, bool shared) {
     return false;
 }
 
-Races::Page* Races::pageAt(Address address, bool shared) {
+Races::Page* Races::findPage(Address number, bool shared) {
+    constexpr std::size_t kSlots = kPageBytes / 4;
+    if (const auto found = pages_.find(number); found != pages_.end()) return &found->second;
+    if (!hasRoomFor(kSlots * sizeof(Mark), shared)) return nullptr;
+    return &(pages_[number] = {std::vector<Mark>(kSlots)});
+}
+
+inline Races::Page* Races::pageAt(Address address, bool shared) {
     const Address number = address / kPageBytes;
     auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 56];
-    if (recentNumber == number) return recent;
-    auto found = pages_.find(number);
-    if (found == pages_.end()) {
-        constexpr std::size_t kSlots = kPageBytes / 4;
-        if (!hasRoomFor(kSlots * sizeof(Mark), shared)) return nullptr;
-        found = pages_.emplace(number, Page{std::vector<Mark>(kSlots)}).first;
-    }
-    return recentNumber = number, recent = &found->second;
+    if (recentNumber != number) [[unlikely]] recentNumber = number, recent = findPage(number, shared);
+    return recent;
 }
 
 /// Returns what the word's slot holds from now on: with no room, nothing.
@@ -102,7 +103,7 @@ void Races::shrinkCells() {
 
 // ---- What is a race ----
 
-bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
+inline bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
     if (earlier.block == 0) return true;
     if (earlier.block == later.block) {
         if (earlier.thread == later.thread || earlier.time < lastBarrier_) return true;
@@ -151,7 +152,7 @@ void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
 }
 
 /// Tries to remember both accesses in one mark, which works if what races with one does with both.
-bool Races::oneMarkServes(Mark& slot, const Mark& mine) const {
+inline bool Races::oneMarkServes(Mark& slot, const Mark& mine) const {
     if (slot.block == kInCell) return false;
     const bool writes = Use(mine.use) == Use::Write, alike = slot.use == mine.use;
     if (!comesBefore(slot, mine))  // without a fence, an earlier block's mark races with any write
@@ -161,9 +162,18 @@ bool Races::oneMarkServes(Mark& slot, const Mark& mine) const {
            slot.time == now_;
 }
 
+/// The commonest access is the first to a word of global memory, and takes a short way.
 bool Races::check(const Access& access) {
     if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
-    const Mark mine{block_, now_, access.site, unsigned(running->number), unsigned(access.use)};
+    const Mark mine{block_, now_, access.site, access.thread, unsigned(access.use)};
+    if (access.bytes == 4 && access.address % 4 == 0 && !access.region.shared)
+        if (Page* page = pageAt(access.address, false); page != nullptr && page->slotBytes == 4)
+            if (Mark& slot = page->slots[access.address % kPageBytes / 4]; slot.block == 0)
+                return latestAddress_ = access.address, latest_ = mine, slot = mine, false;
+    return checkInFull(mine, access);
+}
+
+[[gnu::noinline]] bool Races::checkInFull(Mark mine, const Access& access) {
     const bool shared = access.region.shared;
     raced_ = false;
     eachSlot(access.address, access.bytes, shared, [&](Mark& slot, Address address) {

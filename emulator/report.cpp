@@ -76,15 +76,6 @@ std::string sharedNameOf(const std::string& symbol) {
     return name.substr(name.rfind(':') + 1);
 }
 
-[[gnu::noinline]] Site lookUpSite(std::uint64_t hash, const Frame* frame, const Frame* outermost) {
-    static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
-    const auto [found, isNew] = sites.try_emplace(hash, Site(stacks.size()));
-    if (isNew)
-        for (auto& stack = stacks.emplace_back(); frame != outermost; frame = frame->caller)
-            stack.push_back(frame->returnAddress);
-    return found->second;
-}
-
 /// As siteOf, but in host code, which need not have frame pointers.
 Site siteOfHost() {
     void* addresses[12];
@@ -97,11 +88,12 @@ Site siteOfHost() {
 }  // namespace
 
 Site siteOf(const Thread& thread, const Frame* frame, int tag) {
-    const std::uint64_t hash = thread.placeOf(frame) + tag;
-    static constinit std::array<std::pair<std::uint64_t, Site>, 4096> recent{};
-    auto& [recentHash, site] = recent[hash >> 52];
-    if (recentHash != hash) recentHash = hash, site = lookUpSite(hash, frame, thread.outermost);
-    return site;
+    static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
+    const auto [found, isNew] = sites.try_emplace(thread.placeOf(frame) + tag, Site(stacks.size()));
+    if (isNew)
+        for (auto& stack = stacks.emplace_back(); frame != thread.outermost; frame = frame->caller)
+            stack.push_back(frame->returnAddress);
+    return found->second;
 }
 
 Site siteOf(const Thread& thread) {

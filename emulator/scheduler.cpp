@@ -51,6 +51,7 @@ void Scheduler::prepare(const cudaLaunchConfig_t& config) {
     for (int number = 0; Thread & thread : threads_) {
         thread.index = indexOf(number, config.blockDim);
         thread.number = number++;
+        thread.fiber = nullptr;
     }
     blockSize = config.blockDim, gridSize = config.gridDim;
     barriers = warpSteps = 0;
@@ -58,10 +59,7 @@ void Scheduler::prepare(const cudaLaunchConfig_t& config) {
 }
 
 void Scheduler::runBlock(std::uint64_t number, const Call& call, bool optimised) {
-    for (Thread& thread : threads_) {
-        thread.state = State::Ready, thread.atomics = 0, thread.fiber = nullptr;
-        thread.copies.clear();
-    }
+    for (Thread& thread : threads_) thread.state = State::Ready;
     blockNow = indexOf(number, gridSize);
     call_ = &call, optimised_ = optimised;
     fibersInUse_ = cursor_ = warpBegin_ = 0;
@@ -92,9 +90,10 @@ void Scheduler::runThreads() {
     Thread* thread = running;
     Fiber& own = *thread->fiber;
     do {
-        thread->fiber = &own, thread->outermost = thisFrame();
+        thread->fiber = &own, thread->outermost = thisFrame(), thread->atomics = 0;
+        thread->copies.clear();
         self.call_->run(self.call_->arguments.data());
-        thread->state = State::Done;
+        thread->state = State::Done, thread->fiber = nullptr;
         thread = self.next();
     } while (thread != nullptr && thread->fiber == nullptr);
     own.switchTo(self.fiberFor(thread));

@@ -5,15 +5,13 @@
 //
 //     Global memory moves in sectors of 32 bytes. A request costs each sector that it touches.
 //     Shared memory has 32 banks, with word w in bank w % 32. In one pass, a bank serves one word.
-#include <utility>
-
 #include "emulator/checks.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-constexpr std::size_t kWidestAccess = 16, kSectorBytes = 32, kBanks = 32, kWordBytes = 4;
+constexpr std::size_t kSectorBytes = 32, kBanks = 32, kWordBytes = 4;
 
 /// The different values of address / unit, for the lanes that take part.
 std::span<Address> distinct(std::span<const Address> lanes, std::size_t unit, Address* room) {
@@ -53,6 +51,13 @@ void addPasses(std::span<const Address> lanes, std::size_t width, Use use, std::
 
 void addSectors(std::span<const Address> lanes, std::size_t width, std::int64_t& cost,
                 std::int64_t& least) {
+    Address differences = 0;  // from the commonest request, of a whole warp side by side
+    for (std::size_t lane = 0; lane < kLanesInWarp; ++lane)
+        differences |= lanes[lane] ^ (lanes[0] + lane * width);
+    if (differences == 0 && lanes[0] % kSectorBytes == 0) {
+        cost += std::int64_t(width), least += std::int64_t(width);
+        return;
+    }
     Address room[kLanesInWarp];
     const std::span items = distinct(lanes, width, room);
     const int shift = std::countr_zero(kSectorBytes / width);
@@ -63,31 +68,29 @@ void addSectors(std::span<const Address> lanes, std::size_t width, std::int64_t&
 
 }  // namespace
 
-void TrafficCounter::count(const Access& access) {
-    const std::size_t index = 2 * std::size_t{access.site} + (access.region.shared ? 1 : 0);
-    if (index >= tallies_.size()) tallies_.resize(index + 1);
-    const int lane = running->lane();
-    // This bounds our memory, and ends the spinning of a thread that waits for another.
-    if (tallies_[index].made[lane] >= kLongestTurn) giveWay();
+void TrafficCounter::startTurn(Tally& tally, const Access& access) {
+    if (wanted_ && tally.requests == 0) all_.push_back(&tally);
+    inThisTurn_.push_back(&tally);
+    tally.inThisTurn = true, tally.shared = access.region.shared;
+    tally.site = access.site, tally.use = access.use;
+}
 
-    Tally& tally = tallies_[index];
-    if (!std::exchange(tally.inThisTurn, true)) inThisTurn_.push_back(index);
-    tally.use = access.use;
-    tally.width = std::size_t{1} << std::countr_zero(access.bytes | kWidestAccess);
-    for (std::size_t offset = 0; offset < access.bytes; offset += tally.width) {
+void TrafficCounter::keepAddresses(Tally& tally, const Access& access) {
+    const unsigned lane = access.thread % kLanesInWarp;
+    const std::size_t width = tally.width = std::size_t{1} << logWidthOf(access);
+    for (Address at = access.address, end = at + access.bytes; at < end; at += width) {
         const unsigned request = tally.made[lane]++;
-        if (!wanted_) continue;
         if (request == tally.open.size()) tally.open.emplace_back();
-        tally.open[request][lane] = access.address + offset;
+        tally.open[request][lane] = at;
     }
 }
 
 void TrafficCounter::endTurn() {
-    for (const std::size_t index : inThisTurn_) {
-        Tally& tally = tallies_[index];
+    for (Tally* const each : inThisTurn_) {
+        Tally& tally = *each;
         for (const Request& lanes : tally.open) {
             std::int64_t cost = 0;
-            if (index % 2 == 1)
+            if (tally.shared)
                 addPasses(lanes, tally.width, tally.use, cost, tally.least);
             else
                 addSectors(lanes, tally.width, cost, tally.least);
@@ -102,19 +105,16 @@ void TrafficCounter::endTurn() {
 
 std::vector<Traffic> TrafficCounter::byLine() const {
     std::vector<Site> sites;
-    for (std::size_t index = 0; index < tallies_.size(); ++index)
-        if (tallies_[index].requests > 0) sites.push_back(Site(index / 2));
+    for (const Tally* tally : all_) sites.push_back(tally->site);
     prepareLines(sites);
 
     std::vector<Traffic> rows;
-    for (std::size_t index = 0; index < tallies_.size(); ++index) {
-        const Tally& tally = tallies_[index];
+    for (const Tally* tally : all_) {
         const char* const uses[] = {" load", " store", " atomic", " store"};
-        if (tally.requests > 0)
-            addTraffic(
-                rows, {linesOf(Site(index / 2)).front(),
-                       std::string(index % 2 == 1 ? "shared" : "global") + uses[int(tally.use)],
-                       tally.requests, tally.cost, tally.least, tally.costliest, int(tally.width)});
+        if (tally->requests > 0)
+            addTraffic(rows, {linesOf(tally->site).front(),
+                              std::string(tally->shared ? "shared" : "global") + uses[int(tally->use)],
+                              tally->requests, tally->cost, tally->least, tally->costliest, int(tally->width)});
     }
     return rows;
 }
