@@ -1,0 +1,74 @@
+"""The checks inside kernels, and launches that are large."""
+
+import re
+import subprocess
+
+from support import HERE, Case, needs_full
+
+MISTAKES = "kernel_mistakes.cu"
+
+
+def planted():
+    """Each mistake's name, with the start of its report."""
+    for number, line in enumerate((HERE / MISTAKES).read_text().splitlines(), 1):
+        for name, kind in re.findall(r"([a-z-]+): ([a-z ]+)", line.partition("  // ")[2]):
+            yield name, f"{MISTAKES}:{number}: {kind}: "
+
+
+class Kernels(Case):
+    def test_each_mistake_is_reported_at_its_line(self):
+        self.assertEqual(len(dict(planted())), 12)
+        for name, start in planted():
+            if name != "long":
+                with self.subTest(name):
+                    ran = self.run_program(MISTAKES, name)
+                    self.assertIn(start, ran.stderr.partition("\n")[0])
+                    self.assertGreater(ran.returncode, 0)
+
+    def test_the_first_block_that_fails_an_assert_is_reported_on_any_number_of_cores(self):
+        ran = self.run_program(MISTAKES, "assert", TENSORF_CHECKS="0")
+        self.assertIn("assert: block (90000, 0, 0), thread (0, 0, 0)", ran.stderr)
+        self.assertEqual(ran.stdout, "cudaErrorAssert")
+
+    def test_a_racing_sum_loses_updates(self):
+        self.assertIn(int(self.run_program(MISTAKES, "lost-updates").stdout), range(4, 100))
+
+    def test_a_warp_goes_through_each_printf_together(self):
+        for checks in "01":
+            ran = self.run_program(MISTAKES, "prints", TENSORF_CHECKS=checks)
+            self.assertEqual(ran.stdout, "only\na0.0 a0.1 b0.0 b0.1 only\na1.0 a1.1 b1.0 b1.1 ")
+
+    @needs_full
+    def test_a_long_launch_says_what_is_left_out_and_still_checks_its_last_block(self):
+        ran = self.run_program(MISTAKES, "long")
+        self.assertEqual(ran.stderr.count("TENSORF_CHECKS=all"), 1)
+        self.assertIn(dict(planted())["long"] + "block (999, 0, 0), thread (99, 0, 0)", ran.stderr)
+
+    @needs_full
+    def test_the_checks_keep_within_a_limit_on_memory(self):
+        command = ["sh", "-c", 'ulimit -v 400000 && "$0" wide', self.build(MISTAKES)]
+        ran = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(ran.returncode, 0, ran.stderr)
+        self.assertEqual(ran.stderr.count("more memory than the checks have room for"), 1)
+
+    def test_right_kernels_get_no_report_with_or_without_the_checks(self):
+        for checks in "01":
+            ran = self.run_program("right_blocks.cu", TENSORF_CHECKS=checks)
+            self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+
+    @needs_full
+    def test_a_kernel_and_a_function_of_another_file_are_checked(self):
+        (self.folder / "a.cu").write_text(
+            "template <class T> __global__ void fill(T* x);\n"
+            "__device__ void put(int* x) { x[4] = 1; }\n"
+            "int main() { int* x; cudaMalloc(&x, 16); fill<<<1, 1>>>(x); }\n"
+        )
+        (self.folder / "b.cu").write_text(
+            "__device__ void put(int* x);\n"
+            "template <class T> __global__ void fill(T* x) { put(x); }\n"
+            "template __global__ void fill(int*);\n"
+        )
+        built = self.nvcc("-rdc=true", "a.cu", "b.cu", "-o", "two")
+        self.assertEqual(built.returncode, 0, built.stderr)
+        ran = subprocess.run([self.folder / "two"], capture_output=True, text=True)
+        self.assertRegex(ran.stderr, r"a.cu:2: out of bounds: .*\n.*called from .*b.cu:2")
