@@ -1,9 +1,5 @@
 // Right kernels that look suspicious, or whose blocks could disturb each other on several cores.
-#include <cstdio>
-#include <cstdlib>
-
-#define EXPECT(condition) \
-    if (!(condition)) std::printf("line %d: %s\n", __LINE__, #condition), std::exit(1)
+#include "expect.cuh"
 
 constexpr int kBlocks = 1000, kThreads = 64, kCount = kBlocks * kThreads;
 
@@ -78,4 +74,5 @@ int main() {
     setMembers<<<1, 1>>>(padded), copyWhole<<<1, 1>>>(padded, padded + 1);
     setAllBits<<<1, 1>>>(bits), negate<<<1, 1>>>(bits, x);
     EXPECT(cudaDeviceSynchronize() == cudaSuccess && x[0] == 1);
+    return verdict();
 }
