@@ -59,7 +59,8 @@ Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSh
 inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, Use use) {
     const std::uint64_t hash = thread.placeOf(frame) + int(use);
     auto& [recentHash, recent] = recent_[hash >> 54];
-    if (recentHash == hash) [[likely]] return *recent;
+    if (recentHash == hash) [[likely]]
+        return *recent;
     const Site site = siteOf(thread, frame, int(use));
     recentHash = hash, recent = &known_[site], recent->site = site;
     return *recent;
@@ -81,7 +82,8 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
 
     ++accesses;
     const Access access{address, bytes, use, known.site, number, known.region};
-    if (known.fresh != nullptr && known.fresh->readsUnwritten(access)) races.suspectUnwritten(access);
+    if (known.fresh != nullptr && known.fresh->readsUnwritten(access))
+        races.suspectUnwritten(access);
     const bool losesUpdate = races.check(access);
     if (!known.region.shared) extendFootprint(known, access);
     traffic.count(known.region.shared ? known.shared : known.global, access);

@@ -22,9 +22,10 @@ struct Access {
 
     /// Whether all its bytes are still those of new memory. Else something has written there, even
     /// if we have not seen it: the C library, or a store to a struct that left out the padding.
-    bool findsPoison() const {
+    bool findsNewMemory() const {
+        const int first = address - region.begin < kMostPoison ? kPoison : 0;
         const std::span all(std::bit_cast<const unsigned char*>(address), bytes);
-        return std::ranges::all_of(all, [](unsigned char byte) { return byte == kPoison; });
+        return std::ranges::all_of(all, [=](unsigned char byte) { return byte == first; });
     }
 };
 

@@ -19,9 +19,8 @@ namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-constexpr std::size_t kGap = 1 << 16;         // a multiple of any page size
-constexpr std::size_t kHugePage = 2 << 20;    // as quick to protect as a small one
-constexpr std::size_t kMostPoison = 4 << 20;  // of an allocation; untouched pages cost nothing
+constexpr std::size_t kGap = 1 << 16;       // a multiple of any page size
+constexpr std::size_t kHugePage = 2 << 20;  // as quick to protect as a small one
 constexpr std::size_t kPitchBytes = 512;
 constexpr Address kFirstArena = 128ULL << 30;  // far from a program, its heap and its libraries
 

@@ -71,7 +71,7 @@ int emulated_putchar(int code) { return running ? keep({char(code)}) : std::putc
 void emulated_assert(const char* condition, const char* file, unsigned line, const char* function) {
     if (running == nullptr) failOnHost(condition, file, line, function);
     report("assert", *running, words("`", condition, "` is false"));
-    stopLaunch(cudaError_t(710));
+    stopLaunch(cudaErrorAssert);
 }
 }
 

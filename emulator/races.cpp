@@ -42,7 +42,8 @@ Races::Page* Races::findPage(Address number, bool shared) {
 inline Races::Page* Races::pageAt(Address address, bool shared) {
     const Address number = address / kPageBytes;
     auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 56];
-    if (recentNumber != number) [[unlikely]] recentNumber = number, recent = findPage(number, shared);
+    if (recentNumber != number) [[unlikely]]
+        recentNumber = number, recent = findPage(number, shared);
     return recent;
 }
 
@@ -124,7 +125,7 @@ void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
     if (shared && cell.write.block != block_) cell.write = {};  // each block has its own
     const bool unwritten = shared && cell.write.block == 0 && cell.atomics[0].block != block_;
     const bool reads = access.use == Use::Read || access.use == Use::Atomic;
-    if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten && access.findsPoison()))
+    if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten && access.findsNewMemory()))
         suspect(cell.write, access);
     else if (!comesBefore(cell.write, mine))
         reportRace(cell.write, access);

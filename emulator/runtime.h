@@ -29,6 +29,8 @@ inline bool ownMain = false;
 using Address = std::uintptr_t;
 
 constexpr int kPoison = 0xff;  // what new memory holds: a NaN in every type of float
+constexpr std::size_t kMostPoison = 4
+                                    << 20;  // of an allocation; the rest is 0, which costs nothing
 
 /// A stretch of memory that a kernel may use.
 struct Region {

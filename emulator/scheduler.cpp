@@ -154,12 +154,13 @@ bool Scheduler::endRound() {
     return waiting != threads_.end() && passBarrier(*waiting);
 }
 
-/// With no thread ready, all must be at one barrier, or the block is stuck.
+/// With no thread ready, all must be at one barrier, or the block is stuck. A GPU does not wait
+/// for threads that have returned, and many courses rely on that; our own kernels may not.
 bool Scheduler::passBarrier(const Thread& waiting) {
     const bool atBarrier = waiting.state == State::AtBarrier;
     for (const Thread& other : threads_) {
         const bool done = other.state == State::Done;
-        const bool awaited = atBarrier ? !done || !mayReturnBeforeBarrier
+        const bool awaited = atBarrier ? !done || !ownMain
                                        : !done && other.warp() == waiting.warp() &&
                                              (waiting.mask >> other.lane() & 1) != 0;
         const bool there = other.state == waiting.state &&

@@ -102,9 +102,6 @@ extern std::atomic<cudaError_t> stoppedBy;
 /// A thread that comes this often to one access may be waiting for another, so it gives way.
 constexpr unsigned kLongestTurn = 1024;
 
-/// GPUs do not wait at a barrier for threads that have returned, and many programs rely on that.
-inline bool mayReturnBeforeBarrier = false;
-
 /// For the running thread: lets the others have a turn.
 void giveWay();
 

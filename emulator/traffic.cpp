@@ -112,9 +112,11 @@ std::vector<Traffic> TrafficCounter::byLine() const {
     for (const Tally* tally : all_) {
         const char* const uses[] = {" load", " store", " atomic", " store"};
         if (tally->requests > 0)
-            addTraffic(rows, {linesOf(tally->site).front(),
-                              std::string(tally->shared ? "shared" : "global") + uses[int(tally->use)],
-                              tally->requests, tally->cost, tally->least, tally->costliest, int(tally->width)});
+            addTraffic(
+                rows,
+                {linesOf(tally->site).front(),
+                 std::string(tally->shared ? "shared" : "global") + uses[int(tally->use)],
+                 tally->requests, tally->cost, tally->least, tally->costliest, int(tally->width)});
     }
     return rows;
 }

@@ -27,13 +27,13 @@ Fresh* freshAt(Address address) {
 }
 
 bool Fresh::readsUnwritten(const Access& access) {
-    if (access.use == Use::Read && !access.findsPoison()) return false;
+    if (access.use == Use::Read && !access.findsNewMemory()) return false;
     bool none = true;
     for (auto [flag, last] = flagsOf(*this, access.address, access.bytes); flag != last; ++flag) {
         none = none && !*flag;
         if (access.use != Use::Read) *flag = true;
     }
-    return none && access.use != Use::Write && access.findsPoison();
+    return none && access.use != Use::Write && access.findsNewMemory();
 }
 
 void noteFresh(Address begin, std::size_t bytes) {

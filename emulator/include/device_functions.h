@@ -76,7 +76,6 @@ long long clock64();
 
 inline unsigned __activemask() { return tensorf::detail::emulator::activeLanes(); }
 unsigned __ballot_sync(unsigned mask, int vote);
-inline unsigned __activemask() { return tensorf::detail::emulator::activeLanes(); }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote == 0) == 0; }
 

@@ -39,8 +39,7 @@ __global__ void tally(int* total) {
 }
 
 template <int kThreads>
-__global__ void __launch_bounds__(2 * (kThreads / 2), 1)
-    bounded(int* x) {  // launch-bounds: launch
+__global__ void __launch_bounds__(2 * (kThreads / 2), 1) bounded(int* x) {  // launch-bounds: launch
     x[threadIdx.x] = 1;
 }
 
