@@ -230,13 +230,24 @@ namespace {
             fault("out of bounds", "it writes past the end of one of the thread's own arrays");
 }
 
+/// Many courses trust `volatile` to keep a warp in step. That is a race, and is reported, but a GPU
+/// gives the right result. So the other lanes get a turn, and the program can go on.
+[[gnu::always_inline]] inline void noteVolatile(const void* address, std::size_t bytes, Use use) {
+    if (running != nullptr) giveWay();
+    note(address, bytes, use);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ACCESSES(bytes)                                                         \
-    void __tsan_read##bytes(void* at) { note(at, bytes, Use::Read); }           \
-    void __tsan_write##bytes(void* at) { note(at, bytes, Use::Write); }         \
-    void __tsan_unaligned_read##bytes(void* at) { note(at, bytes, Use::Read); } \
+#define ACCESSES(bytes)                                                                            \
+    void __tsan_volatile_read##bytes(void* at) { noteVolatile(at, bytes, Use::Read); }             \
+    void __tsan_volatile_write##bytes(void* at) { noteVolatile(at, bytes, Use::Write); }           \
+    void __tsan_unaligned_volatile_read##bytes(void* at) { noteVolatile(at, bytes, Use::Read); }   \
+    void __tsan_unaligned_volatile_write##bytes(void* at) { noteVolatile(at, bytes, Use::Write); } \
+    void __tsan_read##bytes(void* at) { note(at, bytes, Use::Read); }                              \
+    void __tsan_write##bytes(void* at) { note(at, bytes, Use::Write); }                            \
+    void __tsan_unaligned_read##bytes(void* at) { note(at, bytes, Use::Read); }                    \
     void __tsan_unaligned_write##bytes(void* at) { note(at, bytes, Use::Write); }
 
 // Host code's std::atomic, as in a shared_ptr, becomes calls too. They only need doing.

@@ -151,6 +151,19 @@ class Driver(Case):
         self.assertEqual(subprocess.run(["./my app", "a", "b"], cwd=self.folder).returncode, 0)
 
     @needs_full
+    def test_a_warp_that_trusts_volatile_is_reported_but_gets_its_sum(self):
+        text = """__global__ void sum() {
+            __shared__ volatile int x[64];
+            x[threadIdx.x] = 1, x[threadIdx.x + 32] = 1;
+            for (int step = 32; step > 0; step /= 2) x[threadIdx.x] += x[threadIdx.x + step];
+            if (threadIdx.x == 0) printf("%d", x[0]);
+        }
+        int main() { sum<<<1, 32>>>(); cudaDeviceSynchronize(); }"""
+        result = self.nvcc("-run", self.write("warp.cu", text))
+        self.assertEqual((result.stdout, result.returncode), ("64", 1))
+        self.assertIn("warp.cu:4: race", result.stderr)
+
+    @needs_full
     def test_it_can_be_moved_and_needs_no_blas(self):
         moved = shutil.copytree(NVCC.resolve().parent, self.folder / "new home/emulator")
         (moved / "settings").write_text("compiler=c++ blas=\n")
