@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -190,6 +191,8 @@ void Checks::useShared(const Region& region) {
 }
 
 void Checks::startBlock(std::uint64_t number) {
+    if (number != std::exchange(nextBlock_, number + 1))  // those between ran without the checks
+        for (auto& [site, known] : known_) known.fresh = nullptr;
     for (const Region& region : sharedInUse_)
         std::memset(std::bit_cast<void*>(region.begin), kPoison, region.end - region.begin);
     races.startBlock(number);

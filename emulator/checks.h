@@ -208,6 +208,7 @@ private:
     Region dynamicShared_;
     std::vector<Region> sharedInUse_;
     std::size_t sharedBytesLeft_;
+    std::uint64_t nextBlock_ = 0;
     std::map<Site, Known> known_;
     std::array<std::pair<std::uint64_t, Known*>, 1024> recent_{};  // by the hash of a place
     std::vector<Footprint> footprints_;
