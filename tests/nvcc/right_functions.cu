@@ -46,7 +46,8 @@ __global__ void arithmetic(float one, float* sine) {
     CHECK(__mul24(0x1ffffff, 3) == -3 && __sad(-2, 5, 1) == 8 && __fns(0xf0, 0, 2) == 5);
     CHECK(__funnelshift_l(0x80000000, 1, 1) == 3 && __umul64hi(1ULL << 63, 6) == 3);
     CHECK(near(cuCimagf(cuCdivf(make_cuComplex(-5, 10), make_cuComplex(1, 2))), 4, 1e-6));
-    CHECK(__half2float(hsqrt(__int2half_rn(9))) == 3 && __half_as_ushort(__hneg(half(one))) == 0xbc00);
+    CHECK(__half2float(hsqrt(__int2half_rn(9))) == 3 &&
+          __half_as_ushort(__hneg(half(one))) == 0xbc00);
     CHECK(__high2float(__hmax2(__floats2half2_rn(1, 2), __float2half2_rn(1.5f))) == 2);
     sincosf(CUDART_PIO2_F * one, sine, sine + 1);
     CHECK(near(sine[0], 1, 1e-6) && near(__powf(2, 3 * one), 8, 1e-5));
@@ -145,7 +146,7 @@ int main(int count, char** arguments) {
         if (!strcmp(arguments[1], "trap"))
             trap<<<1, 1>>>();
         else
-            halves<<<1, 32>>>(atoi(arguments[1]));
+            halves<<<1, 32>>>(int(strtol(arguments[1], nullptr, 10)));
         return cudaDeviceSynchronize() != cudaSuccess;
     }
     float* sine = nullptr;

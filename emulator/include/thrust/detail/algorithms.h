@@ -8,6 +8,7 @@
 
 #include "iterators.h"
 
+// NOLINTBEGIN(performance-unnecessary-value-param): iterators go by value
 namespace thrust::detail {
 
 struct Policy {
@@ -359,3 +360,4 @@ auto for_each(auto first, auto last, auto function) {
 }
 
 }  // namespace thrust
+// NOLINTEND(performance-unnecessary-value-param)

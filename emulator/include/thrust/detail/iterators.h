@@ -9,6 +9,7 @@
 #include "../../cuda_runtime.h"
 #include "../functional.h"
 
+// NOLINTBEGIN(performance-unnecessary-value-param): iterators go by value
 namespace thrust {
 
 struct system_error : std::runtime_error {
@@ -65,7 +66,7 @@ auto reach(It first, Count n, Access access = Access::Read) {
 
 /// An iterator is a position that can move, and a `*` that makes something of it.
 template <class Self, class Position, class Value, class Reference, int kWhere>
-struct Iterator {
+struct Iterator {  // NOLINT(bugprone-crtp-constructor-accessibility): it is an aggregate
     using iterator_category = std::random_access_iterator_tag;
     using difference_type = Count;
     using value_type = std::remove_cv_t<Value>;
@@ -281,3 +282,4 @@ auto make_permutation_iterator(auto first, auto indices) {
 }
 
 }  // namespace thrust
+// NOLINTEND(performance-unnecessary-value-param)

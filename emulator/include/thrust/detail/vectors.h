@@ -28,9 +28,9 @@ public:
     }
 
     /// If the elements fit, they go where the old ones were, so raw pointers stay good.
-    device_vector& operator=(const device_vector& other) {
+    device_vector& operator=(const device_vector& other) {  // NOLINT: assign allows itself
         return assign(other.begin(), other.end()), *this;
-    }  // NOLINT
+    }
     device_vector& operator=(device_vector&& other) noexcept { return swap(other), *this; }
     template <class Vector>
     requires requires(Vector other) { other.capacity(); }
