@@ -160,7 +160,7 @@ std::map<SourceLine, std::string> remarksOf(const Profile& profile) {
     for (const Problem& problem : profile.problems) {
         const std::string link = words("<div class='blame'><a href='#p", ++number, "'><b>",
                                        asHtml(problem.kind), "</b></a>");
-        if (problem.where.line > 0) remarks[problem.where] += link + "</div>\n";
+        if (problem.where.line > 0) remarks[problem.where] += link + " at this line</div>\n";
         if (problem.other.line > 0 && problem.other != problem.where)
             remarks[problem.other] +=
                 words(link, ": the other side of ", asHtml(placeOf(problem.where)), "</div>\n");

@@ -23,7 +23,7 @@ a { color: var(--blue); }  summary { cursor: pointer; }  small, .hint { color: v
 table { border-collapse: collapse; width: 100%; font-size: 14px; }
 th, td { padding: 4px 8px; text-align: right; white-space: nowrap; border-bottom: 1px solid var(--rule); }
 th { color: var(--grey); font-weight: normal; }
-tr > :first-child { text-align: left; white-space: normal; min-width: 12em; }
+tr > :first-child { text-align: left; white-space: normal; min-width: 7em; }
 tr > :nth-child(9) { text-align: left; width: 22%; min-width: 80px; }  .scroll { overflow-x: auto; }
 i { display: inline-block; height: 12px; }  .hint i { width: 12px; margin: 0 4px -1px 10px; }
 .launch { background: #b6bfca; }  .global { background: var(--blue); }  .shared { background: #e8912d; }

@@ -72,8 +72,7 @@ std::string overSectors(const Traffic& row) {
         words("This warp uses <b class='used'>", counted(std::ssize(used) * row.width, "byte"),
               "</b>, and moves ", counted(std::ssize(leftOf), "sector"), ", which is ",
               counted(std::ssize(leftOf) * kSectorBytes, "byte"), ".", strideOf(row),
-              used.size() * row.width < leftOf.size() * kSectorBytes ? " Pink is moved for nothing."
-                                                                     : ""));
+              used.size() * row.width < leftOf.size() * kSectorBytes ? " Pink is unused." : ""));
 }
 
 /// A pass moves 128 bytes. Twice as many lanes fit if they load in pairs.
@@ -117,7 +116,7 @@ std::string overBanks(const Traffic& row) {
         passes == least ? "" : ", since <b class='conflict'>lanes wait</b> for a bank";
     return figure(shapes, top(std::min(passes, kMostDrawn + 1)),
                   words("This warp takes ", counted(passes, "pass", "es"), why, ".", strideOf(row),
-                        " <small>A box is a lane; + means that others share its word.</small>"));
+                        " <small>A box is a lane; + is several.</small>"));
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostLaunches = 100;  // of a kernel, that are listed one by one
+constexpr const char* kUnchecked =
+    "TENSORF_CHECKS=0 checks and counts no access, so a kernel's time is a guess from its threads.";
 
 struct Recording {
     fs::path report, startFolder;
@@ -86,6 +88,8 @@ void record(const LaunchRecord& launch) {
 
 double timeAndRecord(const Work& work) {
     const double seconds = secondsOf(work);
+    if (work.kind == Work::kLaunch && wantsTraffic && lastLaunch().checkedBlocks == 0)
+        noteOnce(kUnchecked);
     if (recording != nullptr && work.kind == Work::kLaunch) record(lastLaunch());
     if (recording != nullptr && work.kind != Work::kLaunch) {
         const char* way = work.kind == Work::kCopyToDevice ? " to the device"
@@ -140,10 +144,7 @@ void finish(Profile& profile) {
                 kernel.name, ": only ", counted(all.checkedBlocks), " of ", counted(all.blocks),
                 " blocks were checked. Its lines' counts are theirs; its totals are scaled up."));
     }
-    if (unchecked)
-        profile.notes.emplace_back(
-            "With TENSORF_CHECKS=0 no access is checked or counted, and a kernel's time is a guess "
-            "from its number of threads.");
+    if (unchecked) profile.notes.emplace_back(kUnchecked);
 }
 
 // ---- Before it starts ----

@@ -87,10 +87,12 @@ class Lesson(Reporting):
     def test_without_checks_it_says_that_nothing_was_counted(self):
         report = self.report(self.NAME, TENSORF_CHECKS="0")
         self.assertIn("TENSORF_CHECKS=0", report["notes"][0])
+        self.assertIn("a guess", self.result.stderr)
         self.assertEqual([kernel["lines"] for kernel in report["kernels"]], [[]] * 4)
         self.assertGreater(float(self.result.stdout.split()[-1]), 0)
 
 
+@needs_full
 class Endings(Reporting):
     NAME = "reported.cu"
 
@@ -129,6 +131,15 @@ class Endings(Reporting):
         self.assertLess(
             calls["cudaMemcpy to the host"], calls["cudaMemcpy to the host, not pinned"]
         )
+
+    def test_blocks_that_were_left_out_are_told_and_scaled_up(self):
+        report = self.report(self.NAME, "large")
+        self.assertEqual(self.result.returncode, 0, self.result.stderr)
+        self.assertRegex(report["notes"][0], "fill: only .* of 7,232 blocks")
+        _, whole, *_, part = report["kernels"][0]["launches"]
+        self.assertEqual((whole["checked_blocks"], part["checked_blocks"]), (1024, 2))
+        self.assertEqual(part["sectors"], 12 * 2**20 * 4 // 32)
+        self.assertEqual(part["modelled_seconds"], whole["modelled_seconds"])
 
     def test_a_bad_name_is_told_at_the_start_and_no_other_file_is_overwritten(self):
         (self.folder / "folder.html").mkdir()

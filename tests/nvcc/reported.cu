@@ -18,7 +18,9 @@ __global__ void fill(int* x, int n) {
 }
 
 template <class T>
-__global__ void count(T* x, long bins) { atomicAdd(x + threadIdx.x % bins, 1); }
+__global__ void count(T* x, long bins) {
+    atomicAdd(x + threadIdx.x % bins, 1);
+}
 
 int main(int, char** arguments) {
     const std::string mode = arguments[1];
@@ -33,6 +35,11 @@ int main(int, char** arguments) {
         for (int bins : {32, 1}) count<<<64, 256>>>(x, bins);
         cudaMemcpy(pinned, x, bytes, cudaMemcpyDeviceToHost);
         cudaMemcpy(pageable, x, bytes, cudaMemcpyDeviceToHost);
+    }
+    if (mode == "large") {  // too many accesses to check, on memory that is not yet written
+        const int many = 12 << 20;
+        cudaMalloc(&x, 7 * many * sizeof(int));
+        for (int i = 0; i < 7; ++i) fill<<<1024, 256>>>(x + i * many, many);
     }
     if (mode == "race") reverse<<<1, 64>>>(x);
     if (mode == "fault") fill<<<1, 32>>>(x + n - 1, 2);
