@@ -195,6 +195,8 @@ void Checks::startBlock(std::uint64_t number) {
         for (auto& [site, known] : known_) known.fresh = nullptr;
     for (const Region& region : sharedInUse_)
         std::memset(std::bit_cast<void*>(region.begin), kPoison, region.end - region.begin);
+    for (auto& [site, known] : known_)  // an unchecked block makes us forget what is fresh
+        if (known.fresh != nullptr) known.fresh = freshAt(known.region.begin);
     races.startBlock(number);
 }
 
