@@ -1,5 +1,6 @@
 """TENSORF_REPORT, and the model of time."""
 
+import itertools
 import json
 import os
 import shutil
@@ -48,7 +49,7 @@ class Lesson(Reporting):
         time = {name: float(value) for name, value in map(str.split, result.stdout.splitlines())}
         self.assertAlmostEqual(time["aligned"], time["offset8"], places=3)
         for order in ("aligned", "offset1", "stride2", "stride8"), ("padded", "tiled", "naive"):
-            for faster, slower in zip(order, order[1:]):
+            for faster, slower in itertools.pairwise(order):
                 self.assertLess(time[faster] * 1.005, time[slower], (faster, slower))
 
     def test_each_line_has_its_counts_and_one_warps_addresses(self):
