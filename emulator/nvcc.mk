@@ -23,3 +23,13 @@ $(NVCC_HOME)/cublas.a: $(EMULATED_BLAS)
 $(NVCC_HOME)/emulator.a $(NVCC_HOME)/cublas.a:
 	@mkdir -p $(@D) && $(CXX) -r -nostdlib $^ -o $(OBJ)/$(@F:.a=.o)
 	@rm -f $@ && $(AR) qcs $@ $(OBJ)/$(@F:.a=.o)
+
+# Reading the standard headers would be half of the work, so it is done once. ccache cannot use that.
+ifeq ($(findstring ccache,$(CXX) $(shell command -v $(CXX))),)
+STANDARD := $(OBJ)/emulator/standard.h
+$(EMULATOR) $(EMULATED_BLAS): private FOLDER_FLAGS += -include $(STANDARD)
+$(EMULATOR) $(EMULATED_BLAS): | $(STANDARD).gch
+$(STANDARD).gch: $(BUILD)/compile-options
+	@mkdir -p $(@D) && printf '#include <%s>\n' algorithm atomic cmath functional map memory optional set span sstream vector >$(STANDARD)
+	@$(COMPILE) $(LEVEL) $(FOLDER_FLAGS) -x c++-header $(STANDARD) -o $@
+endif
