@@ -102,6 +102,7 @@ std::string kernelsOf(const Profile& profile) {
     for (const KernelProfile& kernel : profile.kernels) {
         std::string name = asHtml(kernel.name);
         std::vector<std::pair<std::string, Launches>> launches;
+        launches.reserve(kernel.first.size());
         for (const Launches& launch : kernel.first)
             launches.emplace_back(words("launch ", launches.size() + 1), launch);
         if (launches.size() > 1)

@@ -97,9 +97,9 @@ class Lesson(Reporting):
 class Endings(Reporting):
     NAME = "reported.cu"
 
-    def test_a_race_has_both_sides(self):
+    def test_a_race_is_listed_once_with_both_sides(self):
         report = self.report(self.NAME, "race")
-        race = next(it for it in report["problems"] if it["kind"] == "race")
+        (race,) = report["problems"]
         self.assertEqual(
             {race["at"]["line"], race["other"]["line"]},
             {line_with(self.NAME, "WRITE"), line_with(self.NAME, "READ")},

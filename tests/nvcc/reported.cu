@@ -41,7 +41,7 @@ int main(int, char** arguments) {
         cudaMalloc(&x, 7 * many * sizeof(int));
         for (int i = 0; i < 7; ++i) fill<<<1024, 256>>>(x + i * many, many);
     }
-    if (mode == "race") reverse<<<1, 64>>>(x);
+    for (int i = 0; i < 2 && mode == "race"; ++i) reverse<<<1, 64>>>(x);
     if (mode == "fault") fill<<<1, 32>>>(x + n - 1, 2);
     if (mode == "exit" && chdir("..") == 0) std::exit(1);
     if (mode == "crash") return *x;
