@@ -222,7 +222,9 @@ Problem problemOf(const std::string& kind, const Thread& thread, const std::stri
 
 void report(const Problem& problem) {
     const auto [first, second] = std::minmax(problem.where, problem.other);
-    if (problems.size() < kMostProblems && seen.emplace(problem.kind, first, second).second)
+    const auto ofItsKind = std::ranges::count(problems, problem.kind, &Problem::kind);
+    if ((problems.size() < kMostProblems || ofItsKind == 0) &&
+        seen.emplace(problem.kind, first, second).second)
         problems.push_back(problem);
 }
 

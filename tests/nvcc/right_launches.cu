@@ -1,8 +1,8 @@
 // Launches and `extern __shared__`, in the spellings that nvcc takes.
 #include <cstdio>
 
-#define EXPECT(value)                                                        \
-    if (cudaDeviceSynchronize() != cudaSuccess || *out != (value))           \
+#define EXPECT(value)                                              \
+    if (cudaDeviceSynchronize() != cudaSuccess || *out != (value)) \
     return printf("line %d: %d, not %d\n", __LINE__, *out, int(value)), 1
 
 struct Pair {
