@@ -50,6 +50,13 @@ bool isNew(const std::string& kind, const SourceLine& where) {
     });
 }
 
+bool isRepeat(const Problem& problem) {
+    return std::ranges::any_of(published(), [&](const Problem& earlier) {
+        return earlier.kind == problem.kind && std::minmax(earlier.where, earlier.other) ==
+                                                   std::minmax(problem.where, problem.other);
+    });
+}
+
 void print(const Problem& problem) {
     std::fprintf(stderr, "%s\n", problem.message.c_str());
     published().push_back(problem);
@@ -122,7 +129,7 @@ HostStack hostStack() {
 /// A GPU tells a program of a refused launch, so that is a mistake only if it does not ask.
 void publish(const Problem& problem) {
     if (ownMain && problem.kind == "launch") return keep({{}, "", problem});
-    print(problem);
+    if (!ownMain || !isRepeat(problem)) print(problem);  // a loop may launch a thousand times
 }
 
 const std::vector<Problem>& allProblems() { return published(); }

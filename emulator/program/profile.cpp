@@ -6,7 +6,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <set>
 #include <utility>
 
 #include "emulator/report.h"
@@ -131,10 +130,7 @@ void readSource(const std::string& file, Profile& profile) {
 }
 
 void finish(Profile& profile) {
-    std::set<std::tuple<std::string, SourceLine, SourceLine>> seen;  // launches repeat a problem
-    for (const Problem& problem : allProblems())
-        if (seen.emplace(problem.kind, problem.where, problem.other).second)
-            profile.problems.push_back(problem);
+    profile.problems = allProblems();
     for (const Problem& problem : profile.problems)
         for (const SourceLine& side : {problem.where, problem.other})
             if (side.line > 0) readSource(side.file, profile);

@@ -91,6 +91,7 @@ int main(int, char** argv) {
     if (is("launch-bounds")) bounded<64><<<1, 64>>>(x), bounded<64><<<1, dim3(13, 5)>>>(x);
     if (is("assert")) asserts<<<100000, 32>>>(90000);
     if (is("lost-updates")) count<<<4, 250>>>(x);
+    for (int i = 0; is("repeats") && i < 3; ++i) count<<<1, 2>>>(x), tally<<<1, 1>>>(fresh(1));
     if (is("prints")) prints<<<2, 2>>>();
     if (is("long")) rereads<<<1000, 100>>>(x, fresh(99999), 99999);
     if (is("wide")) fill<<<20 << 10, 1024>>>(fresh(20 << 20));

@@ -30,6 +30,10 @@ class Kernels(Case):
         self.assertIn("assert: block (90000, 0, 0), thread (0, 0, 0)", ran.stderr)
         self.assertEqual(ran.stdout, "cudaErrorAssert")
 
+    def test_a_mistake_is_printed_once_however_often_it_is_launched(self):
+        ran = self.run_program(MISTAKES, "repeats")
+        self.assertEqual(re.findall(r"cu:\d+: (\w+): ", ran.stderr), ["race", "unwritten"])
+
     def test_a_racing_sum_loses_updates(self):
         self.assertIn(int(self.run_program(MISTAKES, "lost-updates").stdout), range(4, 100))
 
