@@ -89,10 +89,12 @@ void Scheduler::runThreads() {
     Scheduler& self = *scheduler;
     Thread* thread = running;
     Fiber& own = *thread->fiber;
+    const auto run = self.call_->run;
+    const void* const arguments = self.call_->arguments.data();
     do {
         thread->fiber = &own, thread->outermost = thisFrame(), thread->atomics = 0;
         thread->copies.clear();
-        self.call_->run(self.call_->arguments.data());
+        run(arguments);
         thread->state = State::Done, thread->fiber = nullptr;
         thread = self.next();
     } while (thread != nullptr && thread->fiber == nullptr);

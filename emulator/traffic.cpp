@@ -105,6 +105,7 @@ void TrafficCounter::endTurn() {
 
 std::vector<Traffic> TrafficCounter::byLine() const {
     std::vector<Site> sites;
+    sites.reserve(all_.size());
     for (const Tally* tally : all_) sites.push_back(tally->site);
     prepareLines(sites);
 

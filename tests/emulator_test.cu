@@ -167,8 +167,10 @@ TEST_CASE("both compilers give the counts that Nsight Compute measured") {
 }
 
 TEST_CASE("the emulator includes nothing else of the tree") {
-    const Outcome found = shell("grep -rh '^#include \"[^\"]*/' emulator | grep -vc '\"emulator/'");
-    CHECK(found.out == "0\n");
+    const Outcome found = shell(
+        "grep -rh '^#include \"[^\"]*/' emulator | cut -d'\"' -f2 | grep -v ^emulator/ | xargs -r "
+        "ls");
+    CHECK(found.out == "");  // a path that is not found from the root is from one header to another
     CHECK(shell("grep -rE '^#include .(tensor|ops)[.]h' emulator").status == 1);
 }
 

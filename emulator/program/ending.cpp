@@ -1,5 +1,7 @@
 // How a program starts and ends. Failures that it never looked at are reported, and after any
 // report its exit status is not 0.
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
 
@@ -19,6 +21,7 @@ void onExit(int status, void*) {
 /// A failed call is often the reason for a failed assert, or for a null pointer.
 void onAbort(int signal) {
     std::signal(signal, SIG_DFL);
+    alarm(10);  // if it is malloc that aborts, it holds a lock that the calls below would wait for
     reportUnseenFailures();
     if (!allProblems().empty()) std::fflush(stdout);
     writeReport(signal);
