@@ -26,7 +26,8 @@ namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-constexpr std::size_t kMostUses = 4096;  // that are kept for one stream and way
+constexpr std::size_t kMostUses = 4096;        // that are kept for one stream and way
+constexpr std::size_t kMostVisits = 16 << 20;  // to uses, by watchHost, until all jobs are over
 
 /// Reads go well with reads, and atomics with atomics.
 enum Way { kRead, kAtomic, kWrite };
@@ -114,6 +115,7 @@ public:
         for (auto& [key, uses] : pending_)
             std::erase_if(uses, [&](const auto& use) { return isOver(use.second, moment); });
         std::erase_if(pending_, [](const auto& uses) { return uses.second.empty(); });
+        if (pending_.empty()) visits_ = 0;
         watchHost(watching_);
     }
 
@@ -129,10 +131,16 @@ public:
         watching_ = on, ++epoch_;
         for (const Footprint& run : closed_) protect(run.begin, run.end, PROT_READ | PROT_WRITE);
         closed_.clear();
-        if (!on) return;
-        for (const auto& [key, uses] : pending_)
+        if (!on || visits_ > kMostVisits) return;
+        for (const auto& [key, uses] : pending_) {
+            visits_ += uses.size();
             for (const auto& [end, use] : uses)
                 addToClosed({use.watchable.begin, use.watchable.end, use.bytes.writes});
+        }
+        if (visits_ > kMostVisits && !closed_.empty())
+            noteOnce(
+                "after thousands of jobs with no wait, the host's use of their memory goes "
+                "unchecked until it has waited for them all");
         for (const Footprint& run : closed_)
             protect(run.begin, run.end, run.writes ? PROT_NONE : PROT_READ);
     }
@@ -232,6 +240,7 @@ private:
     std::vector<Footprint> closed_;                        // runs of protected pages
     std::list<std::list<Footprint>> inCalls_;
     bool watching_ = true;
+    std::size_t visits_ = 0;
     std::int64_t epoch_ = 0;  // counts the changes of closed_
 };
 

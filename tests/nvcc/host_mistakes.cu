@@ -123,6 +123,12 @@ int main(int, char** argv) {
         cudaDeviceReset();
         printf("%d\n", cudaMalloc(&d, 4));
     }
+    CASE("long-queue") {
+        for (int i = 0; i < 100000; ++i) cudaMemcpyAsync(pinned + i, d, 4, cudaMemcpyDeviceToHost, a);
+        cudaDeviceSynchronize();
+        number<<<1, 32>>>(managed);
+        printf("%d\n", managed[31]);
+    }
     CASE("overlap") {
         printf("%g ", timeOfCopies(pinned, d, a, a));
         printf("%g\n", timeOfCopies(pinned, d, a, b));

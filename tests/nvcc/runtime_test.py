@@ -30,6 +30,11 @@ class Runtime(Case):
         self.assertEqual(run.stdout, "started\ncudaErrorIllegalAddress 700 0\n")
         self.assertEqual(run.stderr.count("\n"), 1)
 
+    @needs_full
+    def test_a_long_queue_is_not_watched_but_what_follows_it_is(self):
+        run = self.run_program("host_mistakes.cu", "long-queue")
+        self.assertRegex(run.stderr, r"\Aemulator: .* unchecked .*\n.*: missing wait: .*\n\Z")
+
     def test_an_upload_and_a_download_overlap_only_in_two_streams(self):
         run = self.run_program("host_mistakes.cu", "overlap")
         one_stream, two_streams = map(float, run.stdout.split()[1:])
