@@ -1,4 +1,4 @@
-# The Makefile's part for tensorf-nvcc, which needs only the emulator. docs/emulator.md is the manual.
+# The Makefile's part for tensorf-nvcc, which needs only the emulator. docs/nvcc.md is the manual.
 
 # All that it needs lies in this folder, which can be moved.
 NVCC_HOME := $(BUILD)/nvcc/emulator

@@ -1,4 +1,4 @@
-// The report for an autograder. docs/emulator.md lists its fields.
+// The report for an autograder. docs/nvcc.md lists its fields.
 #include "emulator/program/profile.h"
 
 namespace tensorf::inline linked::detail::emulator {

@@ -206,7 +206,7 @@ void refuseIfOld(const std::string& folder, const Exercise& exercise) {
 
 constexpr int kFullMarks = 10, kForRightness = 4;  // the rest are for efficiency, where it counts
 
-/// A probe needs hundredths of a second, and the others one or two. The emulator reserves 8 GiB.
+/// A probe needs hundredths of a second, and the others one or two.
 Limits limitsOf(Build build) {
     return {build == Build::Probe ? 2 : 30, build == Build::Emulated ? 10 : 2};
 }
