@@ -103,8 +103,8 @@ TEST_ON_BOTH_SIDES("linear gives the product with the rounded weights, in any la
     Random random(1);
     for (const auto& [rows, outputs, inputs] : shapes)
         for (const WeightType type : kTypes) {
-            INFO(rows, " x ", outputs, " x ", inputs, ", type ", int(type));
             const Tensorf<2> x = noise(rows, inputs), before = noise(rows, outputs);
+            INFO(x.shape(0), " x ", before.shape(1), " x ", x.shape(1), ", type ", int(type));
             const Tensorf<1> bias = noise(1, outputs).slice(0);
             const WeightMatrix w(noise(outputs, inputs, 1 / std::sqrt(float(inputs))),
                                  {type, place, noise(1, inputs).slice(0)});

@@ -208,7 +208,7 @@ constexpr int kFullMarks = 10, kForRightness = 4;  // the rest are for efficienc
 
 /// A probe needs hundredths of a second, and the others one or two.
 Limits limitsOf(Build build) {
-    return {build == Build::Probe ? 2 : 30, build == Build::Emulated ? 10 : 2};
+    return {build == Build::Probe ? 2 : 30, 2};
 }
 
 struct Grade {
