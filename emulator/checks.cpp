@@ -154,7 +154,7 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
                    ? " through a null pointer"
                    : " that nothing has allocated: freed, or an unsigned index below 0?"));
     fault("out of bounds", deed(use, bytes), " at ", placeIn(near, address), ", which has ",
-          near.end - near.begin);
+          near.end - near.begin, historyOf(near.begin));
 }
 
 const Variable* Checks::variableAt(Address address) const {

@@ -64,6 +64,9 @@ void copyRow(const Side& to, const Side& from, std::size_t i, cudaStream_t strea
     if (!from.pageable()) hostAccess(stream, from.row(i), bytes, false, from.deed);
     if (!to.pageable()) hostAccess(stream, to.row(i), bytes, true, to.deed);
     if (to.type != cudaMemoryTypeDevice) return;
+    if (const Region all = allocationNear(Address(to.row(0)));
+        i == 0 && to.size.height == 1 && bytes < all.end - all.begin)
+        notePartCopied(all.begin);
     if (from.type != cudaMemoryTypeDevice) return noteWritten(Address(to.row(i)), bytes);
     noteCopied(Address(to.row(i)), Address(from.row(i)), bytes);
 }

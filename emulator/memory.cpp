@@ -38,6 +38,8 @@ struct Allocation {
     Address end;
     cudaMemoryType type;
     const char* name;
+    HostStack made{};            // in a program: the call that allocated it,
+    mutable HostStack copied{};  // and the last that copied to only a part of it
 };
 using Allocations = std::map<Address, Allocation>;  // by their first address
 
@@ -188,6 +190,21 @@ cudaMemoryType typeOf(const void* memory) {
     return inside ? near->second.type : cudaMemoryTypeUnregistered;
 }
 
+void notePartCopied(Address address) {
+    if (const auto* near = find(address); near != nullptr && ownMain)
+        near->second.copied = hostStack();
+}
+
+std::string historyOf(Address address) {
+    const auto* near = find(address);
+    const auto told = [](const char* deed, const HostStack& stack) {
+        return stack[0] == nullptr ? "" : words("\n    ", deed, " at ", placeOf(lineOf(stack)));
+    };
+    return near == nullptr ? ""
+                           : told("allocated", near->second.made) +
+                                 told("copied to in part", near->second.copied);
+}
+
 bool hasOwnPages(Address address) { return theGpu().arenaOf(address) != nullptr; }
 
 Lock::Lock() : scoped_lock(theGpu().mutex) {}
@@ -219,7 +236,7 @@ cudaError_t allocate(void** memory, std::size_t bytes, cudaMemoryType type) {
         return refuse(cudaErrorMemoryAllocation, words("out of memory for ", bytes, " bytes"));
     constexpr const char* kNames[] = {"", "a pinned allocation", "a device allocation",
                                       "a managed allocation"};
-    arena.taken[begin] = {begin + bytes, type, kNames[type]};
+    arena.taken[begin] = {begin + bytes, type, kNames[type], ownMain ? hostStack() : HostStack{}};
     *memory = pointerTo(begin);
 
     // No check sees the host's writes, so in a program shared memory starts as a GPU's does: as 0.

@@ -269,10 +269,12 @@ void Races::suspect(const Mark& write, const Access& access) {
     if (suspects_.contains(access.site) || std::ranges::any_of(reported_, involves)) return;
     const std::string uses = words("it uses ", placeIn(access.region, access.address));
     suspects_[access.site] =
-        write.block == 0 ? problemOf("unwritten", *running, uses + ", which nothing has written")
-                         : problemOf("race", *running,
-                                     uses + ", but the cp.async at " + placeOf(Site{write.site}) +
-                                         " may not have arrived: wait for it first");
+        write.block == 0
+            ? problemOf("unwritten", *running,
+                        uses + ", which nothing has written" + historyOf(access.address))
+            : problemOf("race", *running,
+                        uses + ", but the cp.async at " + placeOf(Site{write.site}) +
+                            " may not have arrived: wait for it first");
 }
 
 void Races::finish() {

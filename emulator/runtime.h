@@ -97,6 +97,11 @@ using HostStack = std::array<void*, 16>;
 HostStack hostStack();
 SourceLine lineOf(const HostStack& stack);
 
+/// Lines for a report: where the allocation near an address was made, and filled only in part. The
+/// mistake behind a kernel's wrong access is often there.
+std::string historyOf(Address address);
+void notePartCopied(Address address);
+
 /// Reports a mistake at the line of the user's host code that is calling, once for each line.
 void reportAtHost(const std::string& kind, const std::string& details,
                   const HostStack& stack = hostStack(), const SourceLine& other = {});

@@ -25,6 +25,13 @@ class Kernels(Case):
                     self.assertIn(start, ran.stderr.partition("\n")[0])
                     self.assertGreater(ran.returncode, 0)
 
+    def test_an_unwritten_read_names_the_allocation_and_the_short_copy(self):
+        lines = (HERE / MISTAKES).read_text().splitlines()
+        ran = self.run_program(MISTAKES, "short-copy")
+        for deed, call in ("allocated", "cudaMalloc"), ("copied to in part", "cudaMemcpy"):
+            number = re.search(rf"\n    {deed} at .*:(\d+)", ran.stderr)[1]
+            self.assertIn(call, lines[int(number) - 1])
+
     def test_the_first_block_that_fails_an_assert_is_reported_on_any_number_of_cores(self):
         ran = self.run_program(MISTAKES, "assert", TENSORF_CHECKS="0")
         self.assertIn("assert: block (90000, 0, 0), thread (0, 0, 0)", ran.stderr)

@@ -207,9 +207,7 @@ void refuseIfOld(const std::string& folder, const Exercise& exercise) {
 constexpr int kFullMarks = 10, kForRightness = 4;  // the rest are for efficiency, where it counts
 
 /// A probe needs hundredths of a second, and the others one or two.
-Limits limitsOf(Build build) {
-    return {build == Build::Probe ? 2 : 30, 2};
-}
+Limits limitsOf(Build build) { return {build == Build::Probe ? 2 : 30, 2}; }
 
 struct Grade {
     const Exercise* exercise;
