@@ -37,7 +37,7 @@ unchecked='^$'
 files cpp | grep -vE "$unchecked" | tidy $openmp $precompiled -DLINKED -DTENSORF_SET=withAvx2 -DTENSORF_SOURCE_DIR='"."' "$@" || status=1
 # .cu files are read as C++: with the emulator's headers, but for those that it cannot build.
 own_cuda='^./(commands/bench/|fast/hopper/|fast/gpu_affine)'
-emulated="-Iemulator/include -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
+emulated="-Iemulator/include -Itests/nvcc -include cuda_runtime.h -D__shared__= -Wno-unknown-pragmas -Wno-undefined-internal"
 files cu | grep -vE "$own_cuda" | tidy $openmp $precompiled $emulated "$@" || status=1
 if [ -n "${CUDA_ROOT:-}" ]; then
     files cu | grep -E "$own_cuda" | tidy $openmp $precompiled -isystem "$CUDA_ROOT/include" -isystem scripts \

@@ -24,6 +24,11 @@ _HEADERS_WITH_LAUNCHES = ["lessons/gpu_matmul/fragments.cuh", "examples/my_kerne
 
 def _source(file: Path) -> str:
     """CUDA is read as C++, so a kernel's launch is spelt as the emulator spells it."""
+    if file.match("tests/nvcc/*.cu"):  # these have every spelling
+        with tempfile.NamedTemporaryFile("w+") as copy:
+            Path(copy.name).write_text(file.read_text())
+            subprocess.run([_ROOT / "emulator/rewrite", copy.name], check=True)
+            return Path(copy.name).read_text()
     return _LAUNCH.sub(r"->*::tensorf::detail::emulator::Chevrons(\1)", file.read_text())
 
 
