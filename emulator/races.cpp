@@ -111,13 +111,16 @@ inline bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
         if (earlier.thread / kLanesInWarp == later.thread / kLanesInWarp && !lastMet_.empty() &&
             earlier.time < lastMet_[later.thread][earlier.thread % kLanesInWarp])
             return true;
-        return earlier.time < published_;
+        return earlier.time < published_ ||
+               (earlier.time == published_ && Use(earlier.use) == Use::Atomic);
     }
     // The only way from block to block: one passes a fence, and the other learns of that through
-    // an atomic. We do not check that the atomic is the right one.
+    // an atomic. We do not check that the atomic is the right one, so any atomic of a block with a
+    // fence may be the signal itself, such as on the counter that the last block resets.
     if (lastAtomic_ == 0) return false;
     const auto fence = lastFence_.find(earlier.block);
-    return fence != lastFence_.end() && earlier.time < fence->second;
+    return fence != lastFence_.end() &&
+           (earlier.time < fence->second || Use(earlier.use) == Use::Atomic);
 }
 
 void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
