@@ -21,6 +21,11 @@ struct Twins {
 [[gnu::weak]] extern const Twins kFirstTwins[] asm("__start_kernel_twins");
 [[gnu::weak]] extern const Twins kEndOfTwins[] asm("__stop_kernel_twins");
 
+/// The functions of files with volatile accesses, at which only the checked form keeps a warp in
+/// step.
+[[gnu::weak]] extern const Address kFirstVolatile[] asm("__start_beside_volatile");
+[[gnu::weak]] extern const Address kEndOfVolatile[] asm("__stop_beside_volatile");
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -101,6 +106,12 @@ Address checkedFormOf(Address word) {
     }();
     const auto found = kForms.find(word);
     return found == kForms.end() ? word : found->second;
+}
+
+bool mayUseVolatile(const Call& call) {
+    return std::any_of(+kFirstVolatile, +kEndOfVolatile, [&](Address function) {
+        return function == Address(call.kernel) || function == Address(call.run);
+    });
 }
 
 // ---- One launch ----
@@ -210,11 +221,12 @@ void Launch::runChecked() {
 /// Starts on one core: most launches are over before another could have been woken.
 void Launch::runUnchecked(std::uint64_t end) {
     forgetWhatIsFresh();
+    const bool fast = optimised_ && !mayUseVolatile(call_);
     const Clock::time_point start = Clock::now();
     while (next_ < end && stoppedBy == cudaSuccess) {
         progress_.show(next_);
-        cores[0].scheduler.runBlock(next_++, call_, optimised_);
-        if (!optimised_ || needsOrder || next_ + 1 >= end || Clock::now() - start < 200us) continue;
+        cores[0].scheduler.runBlock(next_++, fast ? call_ : checkedCall_, fast);
+        if (!fast || needsOrder || next_ + 1 >= end || Clock::now() - start < 200us) continue;
 
         const std::span team = std::span(cores).first(min(coresToUse(), end - next_));
         for (Core& core : team) core.block = next_.load();

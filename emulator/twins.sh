@@ -20,8 +20,7 @@ symbolsOf() {
 compilePlain() {
     # Each core has shared variables of its own. The device's variables get pages of their own.
     sed -E -e 's/^#define __shared__ .*/#define __shared__ static thread_local __attribute__((aligned(128)))/' \
-        -e '/__(device|constant)__/!b' -e '/__(managed|shared)__|operator/b' \
-        -e 's/^([^#/(]*)__(device|constant)__([^(){};=]*[;=])/\1__attribute__((used, aligned(65536)))\3/' \
+        -e 's/^#define TENSORF_VARIABLE.*/#define TENSORF_VARIABLE __attribute__((used, aligned(65536)))/' \
         "$object.ii" >"$work/plain.ii"
     # The results must be those of the checked form, and each call must keep its line.
     set -- "$@" -O2 -w -fno-sanitize=all -fno-strict-aliasing -ffp-contract=off -fno-builtin-printf \
@@ -44,14 +43,14 @@ planTwins() {
     { nm -uP "$object"; readelf -rW "$object"; } | awk '$2 == "U" { undefined[$1] }
         $3 ~ /PLT|CALL/ && $5 in undefined && $5 !~ /^(__|emulated_|_ZN?K?(S|7tensorf))/ && !seen[$5]++ {
             print $5, "GLOBAL", "call" }' >>"$work/checked"
-    awk -v work="$work" '
+    awk -v work="$work" -v volatile="$(nm -u "$object" | grep -c '__tsan_.*volatile')" '
         function option(file, text) { print text >(work "/" file ".options") }
         function declared(name) { print "void f" ++n "(void) __asm__(\"" name "\");"; return "f" n }
         function reach(name) {
             if (plain[name] != "LOCAL") return
             option("plain", "--globalize-symbol=" name); option("whole", "--localize-symbol=" name)
         }
-        BEGIN { option("plain", ""); option("whole", "-L twins -L variables"); option("checked", ""); option("kept", "-G twins") }
+        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L volatiles"); option("checked", ""); option("kept", "-G twins") }
         FILENAME ~ /plain$/ {
             plain[$1] = $2
             if ($3 != "variable") next
@@ -75,10 +74,12 @@ planTwins() {
             option("checked", "--globalize-symbol=" $1 ".checked"); option("kept", "-G " $1 ".checked")
             if (!template && $2 != "GLOBAL") option("whole", "--localize-symbol=" $1 ".checked")
             reach($1); twins = twins f ", " g ", "
+            if (volatile > 0) volatiles = volatiles f ", "
         }
         END {
             print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"
             print "__attribute__((section(\"device_variables\"))) void* variables[] = {" variables "};"
+            print "__attribute__((section(\"beside_volatile\"))) void* volatiles[] = {" volatiles "};"
         }' "$work/plain" "$work/checked" >"$work/tables.c"
 }
 

@@ -6,9 +6,10 @@
 #define __host__
 #define __constant__
 #define __managed__ __attribute__((abi_tag("managed")))  // the checks let the host pass its address
+#define TENSORF_VARIABLE  // emulator/rewrite marks the device's variables so, for twins.sh
 #define __grid_constant__
 #define __forceinline__ inline
-#define __launch_bounds__(...)  // emulator/compile makes the kernel call launchBounds
+#define __launch_bounds__(...)  // emulator/rewrite makes the kernel call launchBounds
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 // Checked blocks run one after the other, so one copy of a shared variable serves them all. The tag
