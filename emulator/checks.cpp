@@ -86,22 +86,9 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
     if (known.fresh != nullptr && known.fresh->readsUnwritten(access))
         races.suspectUnwritten(access);
     const bool losesUpdate = races.check(access);
-    if (!known.region.shared) extendFootprint(known, access);
+    if (!known.region.shared && ownMain) known.used.add(access, pagesLeft_);
     traffic.count(known.region.shared ? known.shared : known.global, access);
     if (losesUpdate) giveWay();  // so that others read the old value too, as they would on a GPU
-}
-
-inline void Checks::extendFootprint(Known& known, const Access& access) {
-    constexpr int kMostStretches = 64;  // for a site; a scatter would have one for each access
-    Footprint& stretch = known.stretch;
-    const Address begin = access.address, end = begin + access.bytes;
-    if (begin <= stretch.end && stretch.begin <= end) {
-        stretch.begin = std::min(stretch.begin, begin), stretch.end = std::max(stretch.end, end);
-        return;
-    }
-    if (stretch.end != 0 && known.stretches < kMostStretches)
-        footprints_.push_back(stretch), ++known.stretches;
-    stretch = {begin, end, access.use != Use::Read, access.site, access.use == Use::Atomic};
 }
 
 void Checks::accessBy(const char* instruction, const void* pointer, std::size_t bytes,
@@ -202,9 +189,7 @@ void Checks::startBlock(std::uint64_t number) {
 
 void Checks::finish(LaunchRecord& record) {
     races.finish();
-    record.footprints = std::move(footprints_);
-    for (const auto& [site, known] : known_)
-        if (known.stretch.end != 0) record.footprints.push_back(known.stretch);
+    for (const auto& [site, known] : known_) known.used.addTo(record.footprints);
     for (const Region& region : std::span(sharedInUse_).subspan(1))
         record.sharedBytes += region.end - region.begin;
     record.traffic = traffic.byLine();
@@ -256,17 +241,16 @@ namespace {
     void __tsan_unaligned_write##bytes(void* at) { note(at, bytes, Use::Write); }
 
 // Host code's std::atomic, as in a shared_ptr, becomes calls too. They only need doing.
+#define FETCH(bits, T, name) \
+    T __tsan_atomic##bits##_##name(T* at, T x, int) { return std::atomic_ref(*at).name(x); }
 #define ATOMICS(bits, T)                                                                           \
     T __tsan_atomic##bits##_load(T* at, int) { return std::atomic_ref(*at).load(); }               \
     void __tsan_atomic##bits##_store(T* at, T x, int) { std::atomic_ref(*at).store(x); }           \
     T __tsan_atomic##bits##_exchange(T* at, T x, int) { return std::atomic_ref(*at).exchange(x); } \
-    T __tsan_atomic##bits##_fetch_add(T* at, T x, int) {                                           \
-        return std::atomic_ref(*at).fetch_add(x);                                                  \
-    }                                                                                              \
-    T __tsan_atomic##bits##_fetch_sub(T* at, T x, int) {                                           \
-        return std::atomic_ref(*at).fetch_sub(x);                                                  \
-    }                                                                                              \
-    T __tsan_atomic##bits##_compare_exchange_val(T* at, T old, T x, int, int) {                    \
+    FETCH(bits, T, fetch_add)                                                                      \
+    FETCH(bits, T, fetch_sub) FETCH(bits, T, fetch_and) FETCH(bits, T, fetch_or)                   \
+        FETCH(bits, T, fetch_xor)                                                                  \
+            T __tsan_atomic##bits##_compare_exchange_val(T* at, T old, T x, int, int) {            \
         return std::atomic_ref(*at).compare_exchange_strong(old, x), old;                          \
     }                                                                                              \
     bool __tsan_atomic##bits##_compare_exchange_strong(T* at, T* old, T x, int, int) {             \

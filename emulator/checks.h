@@ -157,6 +157,28 @@ private:
     std::vector<Tally*> all_, inThisTurn_;
 };
 
+/// The bytes that one site has used: the latest stretch, and a bit for each other (footprints.cpp).
+class UsedBytes {
+public:
+    void add(const Access& access, std::size_t& pagesLeft) {
+        const Address begin = access.address, end = begin + access.bytes;
+        if (begin > stretch_.end || stretch_.begin > end) return startStretch(access, pagesLeft);
+        stretch_.begin = std::min(stretch_.begin, begin),
+        stretch_.end = std::max(stretch_.end, end);
+    }
+
+    void addTo(std::vector<Footprint>& all) const;
+
+private:
+    static constexpr Address kPageBytes = 4096;
+    using Page = std::array<std::uint64_t, kPageBytes / 64>;
+
+    void startStretch(const Access& access, std::size_t& pagesLeft);
+
+    Footprint stretch_;
+    std::unordered_map<Address, Page> pages_;
+};
+
 /// The checks of one launch.
 class Checks {
 public:
@@ -190,13 +212,11 @@ private:
         Region region;  // of its last access; the next one most likely goes there too
         bool constant = false;
         Fresh* fresh = nullptr;
-        Footprint stretch;
-        int stretches = 0;
+        UsedBytes used;
         TrafficCounter::Tally global, shared;
     };
 
     Known& knownAt(const Thread& thread, const Frame* frame, Use use);
-    void extendFootprint(Known& known, const Access& access);
     Region find(Address address, std::size_t bytes, Use use, const Region& earlier);
     Region sharedNear(Address address) const;
     const Variable* variableAt(Address address) const;
@@ -211,7 +231,7 @@ private:
     std::uint64_t nextBlock_ = 0;
     std::map<Site, Known> known_;
     std::array<std::pair<std::uint64_t, Known*>, 1024> recent_{};  // by the hash of a place
-    std::vector<Footprint> footprints_;
+    std::size_t pagesLeft_ = 1 << 15;                              // for UsedBytes: 16 MB of bits
 };
 
 /// Null unless a kernel is running with checks.
