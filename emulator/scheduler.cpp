@@ -215,6 +215,7 @@ unsigned activeLanes() {
 }
 
 void beforeAtomic(const void* address, std::size_t bytes, bool compares) {
+    if (running == nullptr) return;  // the functor of a Thrust algorithm, or code for both sides
     if (checks != nullptr && compares) checks->races.beforeCompare(Address(address));
     if (checks != nullptr)
         checks->access(address, bytes, Use::Atomic);
