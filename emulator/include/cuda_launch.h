@@ -49,13 +49,16 @@ TENSORF_CALL cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)
                                        std::as_bytes(std::span(&bound, 1))}));
 }
 
+/// The same for every kernel: the emulator compiles no code for a GPU, so it cannot know better.
 struct cudaFuncAttributes {
-    int ptxVersion;
+    std::size_t sharedSizeBytes = 0, constSizeBytes = 0, localSizeBytes = 0;
+    int maxThreadsPerBlock = 1024, numRegs = 32, ptxVersion = 80, binaryVersion = 80;
+    int cacheModeCA = 0, maxDynamicSharedSizeBytes = 48 << 10, preferredShmemCarveout = -1;
 };
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
-    return attributes->ptxVersion = 80, tensorf::detail::emulator::loadCode();
+    return *attributes = {}, tensorf::detail::emulator::loadCode();
 }
 
 template <class Kernel>
