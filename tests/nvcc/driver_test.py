@@ -52,6 +52,13 @@ class Driver(Case):
         self.assertEqual(len(lines), 1, lines)
         self.assertRegex(lines[0], pattern)
 
+    def test_a_branch_for_the_host_gets_a_warning_but_one_for_an_older_gpu_does_not(self):
+        self.write(
+            "arch.cu",
+            "#if __CUDA_ARCH__ >= 600\n#else\n#endif\n#if __CUDA_ARCH__ > 0\n#else\n#endif\n",
+        )
+        self.assertRegex(self.nvcc("-M", "arch.cu").stderr, r"\Aarch.cu:5: warning: .*\n\Z")
+
     def test_launches_run_in_every_spelling(self):
         self.succeeds("-O2", "-arch=sm_80", "--extended-lambda", "-run", HERE / "right_launches.cu")
 

@@ -7,9 +7,25 @@
 #define CASE(name) if (strcmp(argv[1], name) == 0)
 
 __device__ int total;
+__constant__ int weights[(1 + 2) * 3];
+__constant__ int2 origin{0, 0};
 
 __global__ void number(int* v) { v[threadIdx.x] = threadIdx.x; }
 __global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
+
+__global__ void columns(int* v) {
+    for (int row = 0; row < 256; ++row) v[row * 1024 + blockIdx.x * 32 + threadIdx.x] = row;
+}
+__global__ void allocate(int** v) {
+    *v = new int(1);  // heap: unsupported
+}
+__global__ void sumInStep(int* sum) {
+    volatile __shared__ int part[64];
+    const int lane = threadIdx.x;
+    part[lane] = part[lane + 32] = 1;
+    for (int step = 32; step > 0; step /= 2) part[lane] = part[lane] + part[lane + step];
+    if (lane == 0) *sum = part[0];
+}
 
 float timeOfCopies(int* pinned, int* d, cudaStream_t up, cudaStream_t down) {
     cudaEvent_t start, end;
@@ -113,6 +129,17 @@ int main(int, char** argv) {
         if (cudaDeviceSynchronize() != cudaSuccess) return 0;
     }
     CASE("variable") total = 3;  // variable: device variable
+    CASE("brackets") weights[0] = 3;  // brackets: device variable
+    CASE("braces") origin.x = 3;  // braces: device variable
+    CASE("heap") allocate<<<1, 1>>>((int**)d);
+    CASE("strided") {
+        columns<<<32, 32, 0, a>>>(d);
+        cudaMemcpyAsync(pinned, d + 200 * 1024, 4, cudaMemcpyDeviceToHost, b);  // strided: missing wait
+    }
+    CASE("in-step") {
+        sumInStep<<<1, 32>>>(managed), cudaDeviceSynchronize();
+        printf("%d\n", *managed);
+    }
     CASE("dereference") printf("%d\n", d[5]);  // dereference: device pointer
 
     CASE("sticky") {

@@ -1,4 +1,6 @@
 // Right kernels that look suspicious, or whose blocks could disturb each other on several cores.
+#include <atomic>
+
 #include "expect.cuh"
 
 constexpr int kBlocks = 1000, kThreads = 64, kCount = kBlocks * kThreads;
@@ -22,6 +24,13 @@ __global__ void __launch_bounds__(kThreads) reverse(int* x) {
 __global__ void lastBlockCounts(int* x) {
     if (blockIdx.x >= kBlocks / 2) atomicAdd(x, 1);
 }
+
+__global__ void lastResets(int* arrived) {
+    __threadfence();
+    if (atomicAdd(arrived, 1) == gridDim.x * blockDim.x - 1) *arrived = 0;
+}
+
+__global__ void evenOrOdd(int* x) { x[2 * threadIdx.x] = 1; }
 
 __global__ void returnsEarly(int* x) {
     if (threadIdx.x >= 40) return;
@@ -63,6 +72,23 @@ int main() {
     lastBlockCounts<<<kBlocks, kThreads>>>(x);
     cudaDeviceSynchronize();
     EXPECT(x[0] == kCount / 2);
+
+    x[0] = 0;
+    lastResets<<<4, kThreads>>>(x);
+    EXPECT(cudaDeviceSynchronize() == cudaSuccess && x[0] == 0);
+
+    cudaStream_t streams[2];
+    for (int i = 0; i < 2; ++i) cudaStreamCreate(&streams[i]);
+    for (int i = 0; i < 2; ++i) evenOrOdd<<<1, 256, 0, streams[i]>>>(x + i);
+    cudaDeviceSynchronize();
+
+    const char* keywords = "a __device__ b __noinline__ c";
+    EXPECT(strlen(keywords) == 29);
+    std::atomic<int> flags = 1;
+    EXPECT(flags.fetch_or(2) == 1 && flags == 3);
+    cudaFuncAttributes attributes;
+    cudaFuncGetAttributes(&attributes, evenOrOdd);
+    EXPECT(attributes.maxThreadsPerBlock == 1024 && attributes.numRegs > 0);
 
     returnsEarly<<<1, kThreads>>>(x);
     cudaDeviceSynchronize();

@@ -131,6 +131,17 @@ void randomNumbers() {
     EXPECT(fabsf(thrust::inner_product(x.begin(), x.end(), x.begin(), 0.f) / 10000 - 13) < 0.6f);
 }
 
+struct CountInto {
+    int* calls;
+    __device__ int operator()(int x) const { return atomicAdd(calls, 1), x; }
+};
+
+void atomicInAFunctor() {
+    Ints x(5), calls(1);
+    thrust::transform(x.begin(), x.end(), x.begin(), CountInto{calls.data().get()});
+    EXPECT(holds(calls, {5}));
+}
+
 int main(int count, char** arguments) try {
     if (count > 1) {
         Ints x(4), y(3);
@@ -142,6 +153,7 @@ int main(int count, char** arguments) try {
     reductions();
     ordering();
     randomNumbers();
+    atomicInAFunctor();
     return verdict();
 } catch (const thrust::system_error&) {
     return puts("thrown"), 1;

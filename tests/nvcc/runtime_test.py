@@ -17,13 +17,17 @@ class Runtime(Case):
         lines = (HERE / "host_mistakes.cu").read_text().splitlines()
         marks = [re.search(r";  // ([a-z-]+): (.*)", line) for line in lines]
         planted = [(number, *mark.groups()) for number, mark in enumerate(marks, 1) if mark]
-        self.assertEqual(len(planted), 23)
+        self.assertEqual(len(planted), 27)
         for number, name, kind in planted:
             with self.subTest(name):
                 run = self.run_program("host_mistakes.cu", name)
                 self.assertRegex(run.stderr, rf"\A\S*host_mistakes.cu:{number}: {kind}: .*\n\Z")
                 self.assertIn("started\n", run.stdout)
                 self.assertNotEqual(run.returncode, 0)
+
+    def test_volatile_keeps_a_warp_in_step_without_the_checks(self):
+        run = self.run_program("host_mistakes.cu", "in-step", TENSORF_CHECKS="0")
+        self.assertEqual(run.stdout, "started\n64\n")
 
     def test_a_fault_in_a_kernel_fails_every_call_until_a_reset(self):
         run = self.run_program("host_mistakes.cu", "sticky")
