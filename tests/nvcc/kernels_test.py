@@ -82,4 +82,4 @@ class Kernels(Case):
         built = self.nvcc("-rdc=true", "a.cu", "b.cu", "-o", "two")
         self.assertEqual(built.returncode, 0, built.stderr)
         ran = subprocess.run([self.folder / "two"], capture_output=True, text=True)
-        self.assertRegex(ran.stderr, r"a.cu:2: out of bounds: .*\n.*called from .*b.cu:2")
+        self.assertRegex(ran.stderr, r"(?s)a.cu:2: out of bounds: .*called from .*b.cu:2")

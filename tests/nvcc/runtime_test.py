@@ -32,7 +32,7 @@ class Runtime(Case):
     def test_a_fault_in_a_kernel_fails_every_call_until_a_reset(self):
         run = self.run_program("host_mistakes.cu", "sticky")
         self.assertEqual(run.stdout, "started\ncudaErrorIllegalAddress 700 0\n")
-        self.assertEqual(run.stderr.count("\n"), 1)
+        self.assertRegex(run.stderr, r"\A.*: out of bounds: .*\n    allocated at .*\n\Z")
 
     @needs_full
     def test_a_long_queue_is_not_watched_but_what_follows_it_is(self):
