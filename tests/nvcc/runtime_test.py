@@ -17,7 +17,7 @@ class Runtime(Case):
         lines = (HERE / "host_mistakes.cu").read_text().splitlines()
         marks = [re.search(r";  // ([a-z-]+): (.*)", line) for line in lines]
         planted = [(number, *mark.groups()) for number, mark in enumerate(marks, 1) if mark]
-        self.assertEqual(len(planted), 23)
+        self.assertEqual(len(planted), 27)
         for number, name, kind in planted:
             with self.subTest(name):
                 run = self.run_program("host_mistakes.cu", name)
@@ -25,10 +25,14 @@ class Runtime(Case):
                 self.assertIn("started\n", run.stdout)
                 self.assertNotEqual(run.returncode, 0)
 
+    def test_volatile_keeps_a_warp_in_step_without_the_checks(self):
+        run = self.run_program("host_mistakes.cu", "in-step", TENSORF_CHECKS="0")
+        self.assertEqual(run.stdout, "started\n64\n")
+
     def test_a_fault_in_a_kernel_fails_every_call_until_a_reset(self):
         run = self.run_program("host_mistakes.cu", "sticky")
         self.assertEqual(run.stdout, "started\ncudaErrorIllegalAddress 700 0\n")
-        self.assertEqual(run.stderr.count("\n"), 1)
+        self.assertRegex(run.stderr, r"\A.*: out of bounds: .*\n    allocated at .*\n\Z")
 
     @needs_full
     def test_a_long_queue_is_not_watched_but_what_follows_it_is(self):
