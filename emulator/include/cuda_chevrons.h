@@ -24,7 +24,7 @@ namespace tensorf::inline linked::detail::emulator {
 /// Every launch ends here: each thread runs body(arguments...), and `kernel` says whose they are.
 template <class Body, class... Arguments>
 cudaError_t launchBody(const cudaLaunchConfig_t& config, const void* kernel, Body body,
-                       Arguments... arguments) {
+                       Arguments... arguments) {  // NOLINT(*value-param): arrays must decay
     const auto bound = [=] { body(arguments...); };
     const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
     return launch(config, {kernel, run, std::as_bytes(std::span(&bound, 1))});

@@ -41,7 +41,7 @@ struct Origin {
 };
 
 /// Bytes, and the last job of a stream that read them or that wrote them.
-struct Use {
+struct Claim {
     Footprint bytes;
     std::shared_ptr<const Origin> origin;
     Region allocation;
@@ -57,11 +57,11 @@ struct Use {
     }
 };
 
-/// Uses that do not overlap, by their ends.
-struct Uses : std::map<Address, Use> {
+/// Claims that do not overlap, by their ends.
+struct Claims : std::map<Address, Claim> {
     void cut(Address begin, Address stop) {
         for (auto next = upper_bound(begin); next != end() && next->second.bytes.begin < stop;) {
-            Use left = next->second;
+            Claim left = next->second;
             left.bytes.end = begin, next->second.bytes.begin = stop;
             next = next->first > stop ? end() : erase(next);
             if (left.bytes.begin < begin) emplace(begin, left);
@@ -92,7 +92,7 @@ public:
         const auto origin = std::make_shared<Origin>(
             Origin{job.stream, job.end.jobsOf(job.stream), job.name, hostStack()});
         for (const Footprint& bytes : job.footprints)
-            if (const std::optional<Use> other = conflict(bytes, job.end)) {
+            if (const std::optional<Claim> other = conflict(bytes, job.end)) {
                 reportUse(words(job.name, bytes.writes ? " writes " : " reads "), *other,
                           bytes.begin, origin->stack,
                           " in another stream; order the two with an event, or use one stream");
@@ -100,9 +100,9 @@ public:
             }
         const std::scoped_lock lock(mutex_);
         for (const Way way : {kRead, kAtomic, kWrite})
-            if (Uses& uses = pending_[{way, job.stream}]; uses.size() >= kMostUses) uses.clear();
+            if (Claims& uses = pending_[{way, job.stream}]; uses.size() >= kMostUses) uses.clear();
         for (const Footprint& bytes : job.footprints) {
-            Uses& uses = pending_[{wayOf(bytes), job.stream}];
+            Claims& uses = pending_[{wayOf(bytes), job.stream}];
             if (uses.size() >= kMostUses) continue;
             const Region allocation = allocationNear(bytes.begin);
             uses.cut(bytes.begin, bytes.end);
@@ -153,7 +153,7 @@ public:
             std::exchange(lastFault, {address, epoch_}) == std::pair(address, epoch_);
         if (!isClosed(address, address + 1))
             return !again;  // another thread may have just opened it
-        const std::optional<Use> other = conflict({address, address + 1, again}, {});
+        const std::optional<Claim> other = conflict({address, address + 1, again}, {});
         if (!other)
             protect(pageOf(address), address + 1, again ? PROT_READ | PROT_WRITE : PROT_READ);
         lock.unlock();
@@ -166,7 +166,7 @@ public:
         std::list<Footprint> own;
         for (const auto& [start, bytes] : buffers) {
             own.push_back({Address(start), Address(start) + bytes, writes});
-            if (const std::optional<Use> other =
+            if (const std::optional<Claim> other =
                     bytes > 0 ? conflict(own.back(), {}) : std::nullopt)
                 reportHost(*other, Address(start), hostStack());
         }
@@ -182,12 +182,12 @@ public:
     }
 
 private:
-    static bool isOver(const Use& use, const Moment& moment) {
+    static bool isOver(const Claim& use, const Moment& moment) {
         return use.origin->job <= moment.jobsOf(use.origin->stream);
     }
 
     /// A use of these bytes that may not be over at that moment, and does not go with this.
-    std::optional<Use> conflict(const Footprint& bytes, const Moment& moment) {
+    std::optional<Claim> conflict(const Footprint& bytes, const Moment& moment) {
         const std::scoped_lock lock(mutex_);
         for (const auto& [key, uses] : pending_) {
             if (key.first == wayOf(bytes) && key.first != kWrite) continue;
@@ -219,7 +219,7 @@ private:
             closed_.push_back(pages);
     }
 
-    static void reportUse(const std::string& deed, const Use& other, Address address,
+    static void reportUse(const std::string& deed, const Claim& other, Address address,
                           const HostStack& stack, const char* advice) {
         const Lock lock;
         reportAtHost("missing wait", words(deed, other.inWords(address), advice), stack,
@@ -227,7 +227,7 @@ private:
     }
 
     /// Then it goes on as if the host had waited, or each page would fault in turn.
-    void reportHost(const Use& other, Address address, const HostStack& stack) {
+    void reportHost(const Claim& other, Address address, const HostStack& stack) {
         reportUse(other.bytes.writes ? "the host uses " : "the host writes ", other, address, stack,
                   "; wait for it first, as with cudaDeviceSynchronize");
         Moment after{std::vector<std::int64_t>(other.origin->stream + 1)};
@@ -236,8 +236,8 @@ private:
     }
 
     std::recursive_mutex mutex_;  // a fault must not wait for a kernel; this is taken after Lock
-    std::map<std::pair<Way, std::size_t>, Uses> pending_;  // by way and stream
-    std::vector<Footprint> closed_;                        // runs of protected pages
+    std::map<std::pair<Way, std::size_t>, Claims> pending_;  // by way and stream
+    std::vector<Footprint> closed_;                          // runs of protected pages
     std::list<std::list<Footprint>> inCalls_;
     bool watching_ = true;
     std::size_t visits_ = 0;

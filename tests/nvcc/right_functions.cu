@@ -87,11 +87,11 @@ __global__ void groups() {
     __shared__ int room[64];
     const cg::thread_block block = cg::this_thread_block();
     const int me = threadIdx.y * 16 + threadIdx.x, rank = me % 8, first = me - rank;
-    CHECK(block.thread_rank() == me && cg::this_grid().thread_rank() == blockIdx.x * 64 + me);
+    CHECK(int(block.thread_rank()) == me && cg::this_grid().thread_rank() == blockIdx.x * 64 + me);
     CHECK(sumOf(block, room, me) == 2016);
     CHECK(sumOf(cg::tiled_partition(block, 8), room + first, me) == 8 * first + 28);
     const cg::thread_block_tile<8> tile = cg::tiled_partition<8>(cg::tiled_partition<32>(block));
-    CHECK(tile.meta_group_rank() == me % 32 / 8 && tile.meta_group_size() == 4);
+    CHECK(int(tile.meta_group_rank()) == me % 32 / 8 && tile.meta_group_size() == 4);
     CHECK(tile.shfl(me, 3) == first + 3 && tile.shfl_xor(me, 1) == (me ^ 1));
     CHECK(tile.shfl_down(make_int3(0, 0, me), 2).z == (rank < 6 ? me + 2 : me));
     CHECK(tile.ballot(rank > 5) == 0xc0 && tile.any(rank == 7) && !tile.all(rank));

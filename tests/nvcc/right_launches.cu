@@ -1,6 +1,8 @@
 // Launches and `extern __shared__`, in the spellings that nvcc takes.
 #include <cstdio>
 
+// NOLINTBEGIN(modernize-use-nullptr,performance-unnecessary-value-param): these are what is tested
+
 #define EXPECT(value)                                              \
     if (cudaDeviceSynchronize() != cudaSuccess || *out != (value)) \
     return printf("line %d: %d, not %d\n", __LINE__, *out, int(value)), 1
@@ -121,3 +123,4 @@ int main() {
 b<<<1, 1>>>())x";
     return quote != '"' || strlen(plain) != 14 || strlen(raw) != 16;
 }
+// NOLINTEND(modernize-use-nullptr,performance-unnecessary-value-param)

@@ -16,7 +16,11 @@ __managed__ int both[2];
 __global__ void number(int* v, int first) { v[threadIdx.x] = first + threadIdx.x; }
 __global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threadIdx.x]; }
 __global__ void tally(int* count) { atomicAdd(count, 1); }
-__global__ void raiseFlag(volatile int* v) { v[1] = 9, __threadfence_system(), v[0] = 1; }
+__global__ void raiseFlag(volatile int* v) {
+    v[1] = 9;
+    __threadfence_system();
+    v[0] = 1;
+}
 __global__ void addOffsets() { atomicAdd(&total, offsets[threadIdx.x]); }
 
 void device() {

@@ -42,7 +42,8 @@ void time(const char* name, Launch launch) {
 }
 
 int main(int count, char** arguments) {
-    const int n = count > 1 ? std::atoi(arguments[1]) : 128, blocks = n * n / 1024;
+    const int n = count > 1 ? int(std::strtol(arguments[1], nullptr, 10)) : 128,
+              blocks = n * n / 1024;
     const size_t bytes = n * n * sizeof(float);
     std::vector<float> values(n * n);
     for (int i = 0; i < n * n; ++i) values[i] = float(i);
@@ -61,7 +62,7 @@ int main(int count, char** arguments) {
         cudaMemset(out, 0, bytes);
         time(name, [&] { kernel<<<dim3(n / kTile, n / kTile), dim3(kTile, kRows)>>>(out, in, n); });
         cudaMemcpy(values.data(), out, bytes, cudaMemcpyDeviceToHost);
-        for (int i = 0; i < n * n; ++i) wrong += values[i] != float(i % n * n + i / n);
+        for (int i = 0; i < n * n; ++i) wrong += int(values[i]) != i % n * n + i / n;
     };
     transpose("naive", naive);
     transpose("tiled", tiled<0>);
