@@ -22,7 +22,8 @@ __global__ void allocate(int** v) {
 __global__ void sumInStep(int* sum) {
     volatile __shared__ int part[64];
     const int lane = threadIdx.x;
-    part[lane] = part[lane + 32] = 1;
+    part[lane] = 1;
+    part[lane + 32] = 1;
     for (int step = 32; step > 0; step /= 2) part[lane] = part[lane] + part[lane + step];
     if (lane == 0) *sum = part[0];
 }

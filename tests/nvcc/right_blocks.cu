@@ -27,7 +27,7 @@ __global__ void lastBlockCounts(int* x) {
 
 __global__ void lastResets(int* arrived) {
     __threadfence();
-    if (atomicAdd(arrived, 1) == gridDim.x * blockDim.x - 1) *arrived = 0;
+    if (atomicAdd(arrived, 1) == int(gridDim.x * blockDim.x) - 1) *arrived = 0;
 }
 
 __global__ void evenOrOdd(int* x) { x[2 * threadIdx.x] = 1; }

@@ -88,7 +88,7 @@ int main() {
         <<<1, /* >>>( */
            1>>>
         (out, {4, 5});
-    static_assert(__LINE__ == 89, "no line has moved");
+    static_assert(__LINE__ == 91, "no line has moved");
     EXPECT(9);
     size<<<1, 1>>>(out, 1.0f); EXPECT(4);
     size<<<1, 1>>>(out, 1.0); EXPECT(8);
