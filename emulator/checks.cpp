@@ -249,8 +249,10 @@ namespace {
     T __tsan_atomic##bits##_exchange(T* at, T x, int) { return std::atomic_ref(*at).exchange(x); } \
     FETCH(bits, T, fetch_add)                                                                      \
     FETCH(bits, T, fetch_sub)                                                                      \
-    FETCH(bits, T, fetch_and) FETCH(bits, T, fetch_or) FETCH(bits, T, fetch_xor)                   \
-        T __tsan_atomic##bits##_compare_exchange_val(T* at, T old, T x, int, int) {                \
+    FETCH(bits, T, fetch_and)                                                                      \
+    FETCH(bits, T, fetch_or)                                                                       \
+    FETCH(bits, T, fetch_xor)                                                                      \
+    T __tsan_atomic##bits##_compare_exchange_val(T* at, T old, T x, int, int) {                    \
         return std::atomic_ref(*at).compare_exchange_strong(old, x), old;                          \
     }                                                                                              \
     bool __tsan_atomic##bits##_compare_exchange_strong(T* at, T* old, T x, int, int) {             \
