@@ -50,7 +50,7 @@ bool isInProgram(Address address) {
 }  // namespace
 
 Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes)
-    : arguments_(call.arguments),
+    : arguments_(static_cast<const std::byte*>(call.arguments), call.bytes),
       builtIns_(regionOfBuiltIns()),
       variables_(variablesBeside(call.kernel)),
       dynamicShared_(dynamicShared),

@@ -2,11 +2,12 @@
 // thread of the system: switching to it is a jump, and happens only when we say so.
 #pragma once
 
-#include <csetjmp>
-
 #include "emulator/runtime.h"
 
 namespace tensorf::inline linked::detail::emulator {
+
+/// Pushes the registers that a call must keep, notes the stack's end in `from`, and pops at `to`.
+void switchStacks(Address* from, Address to) asm("tensorf_switch_stacks");
 
 class Fiber {
 public:
@@ -18,17 +19,14 @@ public:
     Fiber(const Fiber&) = delete;
 
     /// For the fiber that is running: stops it here, until another one switches to it.
-    void switchTo(Fiber& other);
+    void switchTo(const Fiber& other) { switchStacks(&pausedAt_, other.pausedAt_); }
 
     /// The next switch to this fiber starts its body anew.
-    void rewind() { paused_ = false; }
+    void rewind();
 
 private:
-    static void start();
-
     void (*body_)() = nullptr;
-    bool paused_ = false;
-    std::jmp_buf halfway_{}, beginning_{};
+    Address top_ = 0, pausedAt_ = 0;
 };
 
 /// The bytes of addresses that `ulimit -v` still allows; without a limit, a vast number.

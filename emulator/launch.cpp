@@ -145,13 +145,13 @@ Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
     : config_(config),
       call_(call),
       checkedCall_(call),
-      checkedArguments_(call.arguments.size() / sizeof(std::max_align_t) + 1) {
-    std::memcpy(checkedArguments_.data(), call.arguments.data(), call.arguments.size());
+      checkedArguments_(call.bytes / sizeof(std::max_align_t) + 1) {
+    std::memcpy(checkedArguments_.data(), call.arguments, call.bytes);
     const std::span bytes = std::as_writable_bytes(std::span(checkedArguments_));
     const Address checkedRun = checkedFormOf(Address(call.run));
     optimised_ = checkedRun != Address(call.run);
     checkedCall_.run = std::bit_cast<decltype(call.run)>(checkedRun);
-    checkedCall_.arguments = bytes.first(call.arguments.size());
+    checkedCall_.arguments = bytes.data();
     for (std::size_t at = 0; at < bytes.size(); at += sizeof(Address)) {
         Address word = 0;
         std::memcpy(&word, &bytes[at], sizeof word);
@@ -285,7 +285,7 @@ std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
     if (config.dynamicSmemBytes > allowed)
         return words(config.dynamicSmemBytes, " bytes of dynamic shared memory; it allows ",
                      allowed, ", which cudaFuncSetAttribute can raise to ", kMostSharedBytes);
-    if (call.arguments.size() > kMostArgumentBytes + sizeof call.kernel)
+    if (call.bytes > kMostArgumentBytes + sizeof call.kernel)
         return words("arguments of more than ", kMostArgumentBytes, " bytes");
     return config.numAttrs > 0
                ? "clusters or early starts, unless it is a Hopper; that is not emulated"
@@ -323,11 +323,10 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call) {
         return handInReports(cudaErrorInvalidConfiguration);
     }
     // The launch may be captured and run later, so it keeps a copy of the arguments.
-    std::vector<std::max_align_t> copy(call.arguments.size() / sizeof(std::max_align_t) + 1);
-    std::memcpy(copy.data(), call.arguments.data(), call.arguments.size());
+    std::vector<std::max_align_t> copy(call.bytes / sizeof(std::max_align_t) + 1);
+    std::memcpy(copy.data(), call.arguments, call.bytes);
     return enqueue(config.stream, cudaGraphNodeTypeKernel, [=] {
-        const auto arguments = std::as_bytes(std::span(copy)).first(call.arguments.size());
-        return run(config, {call.kernel, call.run, arguments});
+        return run(config, {call.kernel, call.run, copy.data(), call.bytes});
     });
 }
 

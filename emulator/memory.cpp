@@ -25,7 +25,11 @@ constexpr std::size_t kPitchBytes = 512;
 constexpr Address kFirstArena = 128ULL << 30;  // far from a program, its heap and its libraries
 
 void* pointerTo(Address address) { return std::bit_cast<void*>(address); }
-Address afterGap(Address end) { return (end + kGap - 1) / kGap * kGap + kGap; }
+Address roundUp(Address address, std::size_t unit) { return (address + unit - 1) / unit * unit; }
+
+/// Each launch changes the rights of every page, so a large allocation has only huge ones.
+std::size_t pageFor(std::size_t bytes) { return bytes >= kHugePage / 2 ? kHugePage : kGap; }
+Address afterGap(Address begin, Address end) { return roundUp(end + kGap, pageFor(end - begin)); }
 
 bool mapAt(Address begin, Address end) {
     void* memory = mmap(pointerTo(begin), end - begin, PROT_READ | PROT_WRITE,
@@ -55,13 +59,15 @@ struct Arena {
 
     /// Maps the first room that is large enough. Returns 0 if there is none.
     Address map(std::size_t bytes) const {
-        Address start = all.begin + kGap;
+        if (bytes > kDeviceBytes) return 0;
+        Address start = roundUp(all.begin + kGap, pageFor(bytes));
         for (const auto& [begin, allocation] : taken) {
-            if (begin - start >= kGap && begin - start - kGap >= bytes) break;
-            start = afterGap(allocation.end);
+            if (afterGap(start, start + bytes) <= begin) break;
+            start = roundUp(afterGap(begin, allocation.end), pageFor(bytes));
         }
-        if (!all.holds(start + kGap, bytes) || !mapAt(start, afterGap(start + bytes))) return 0;
-        if (bytes >= kHugePage) madvise(pointerTo(start), bytes, MADV_HUGEPAGE);
+        const Address end = afterGap(start, start + bytes);
+        if (end > all.end || !mapAt(start, end)) return 0;
+        if (pageFor(bytes) == kHugePage) madvise(pointerTo(start), end - start, MADV_HUGEPAGE);
         return start;
     }
 
@@ -71,7 +77,7 @@ struct Arena {
             const Address begin = next->first;
             Address end = begin;
             for (; next != taken.end() && next->first == end; ++next)
-                end = afterGap(next->second.end);
+                end = afterGap(next->first, next->second.end);
             mprotect(pointerTo(begin), end - begin, rights);
         }
     }
@@ -155,7 +161,7 @@ const Allocations::value_type* find(Address address) {
 void unmap(Arena& arena, Address begin) {
     const Address end = arena.taken.extract(begin).mapped().end;
     if (watcher != nullptr) watcher->forget(begin, end);
-    munmap(pointerTo(begin), afterGap(end) - begin);
+    munmap(pointerTo(begin), afterGap(begin, end) - begin);
 }
 
 cudaError_t canRelease(void* memory, bool pinned) {
@@ -243,7 +249,7 @@ cudaError_t allocate(void** memory, std::size_t bytes, cudaMemoryType type) {
     if (onDevice || !ownMain) std::memset(*memory, kPoison, std::min(bytes, kMostPoison));
     (onDevice ? noteFresh : noteWritten)(begin, bytes);
     if (onDevice && theGpu().users == 0)
-        mprotect(*memory, afterGap(begin + bytes) - begin, PROT_NONE);
+        mprotect(*memory, afterGap(begin, begin + bytes) - begin, PROT_NONE);
     return cudaSuccess;
 }
 
@@ -350,9 +356,9 @@ using namespace tensorf::detail::emulator;
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
     const Lock lock;
-    *total = kDeviceBytes, *free = kDeviceBytes - 2 * kGap;
+    *total = kDeviceBytes, *free = kDeviceBytes - 2 * kHugePage;
     for (const auto& [begin, allocation] : theGpu().device.taken)
-        *free -= std::min(*free, afterGap(allocation.end) - begin);
+        *free -= std::min(*free, afterGap(begin, allocation.end) - begin);
     return cudaSuccess;
 }
 

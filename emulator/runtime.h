@@ -2,8 +2,10 @@
 // copies.cpp), its queues (streams.cpp) and its errors (errors.cpp).
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <sstream>
 
 #include "emulator/include/cuda_runtime.h"
@@ -17,6 +19,9 @@ constexpr int kWidestGrid = 0x7fffffff, kTallestGrid = 65535;  // blocks in x; i
 constexpr int kMostThreads = 1024, kDeepestBlock = 64;         // threads in a block; in its z
 constexpr int kUsualSharedBytes = 48 << 10;  // for a block, static and dynamic together
 constexpr int kMostSharedBytes = 99 << 10;   // after cudaFuncSetAttribute
+
+/// Each lane's operands at a step that a warp takes together; null if it takes no part.
+struct Lanes : std::array<void*, kLanesInWarp> {};
 
 /// To try a program on a poorer GPU: one without "pools", or one that its "code" is not for.
 bool lacks(std::string_view what);

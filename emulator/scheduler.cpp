@@ -90,7 +90,7 @@ void Scheduler::runThreads() {
     Thread* thread = running;
     Fiber& own = *thread->fiber;
     const auto run = self.call_->run;
-    const void* const arguments = self.call_->arguments.data();
+    const void* const arguments = self.call_->arguments;
     do {
         thread->fiber = &own, thread->outermost = thisFrame(), thread->atomics = 0;
         thread->copies.clear();
@@ -101,9 +101,12 @@ void Scheduler::runThreads() {
     own.switchTo(self.fiberFor(thread));
 }
 
-Fiber& Scheduler::fiberFor(Thread* thread) try {
+inline Fiber& Scheduler::fiberFor(Thread* thread) {
     if (thread == nullptr) return caller_;
-    if (thread->fiber != nullptr) return *thread->fiber;
+    return thread->fiber != nullptr ? *thread->fiber : newFiberFor(thread);
+}
+
+Fiber& Scheduler::newFiberFor(Thread* thread) try {
     if (fibersInUse_ == fibers_.size()) fibers_.emplace_back(runThreads);
     thread->fiber = &fibers_[fibersInUse_++];
     thread->fiber->rewind();
@@ -113,14 +116,27 @@ Fiber& Scheduler::fiberFor(Thread* thread) try {
     return caller_;
 }
 
-void Scheduler::wait(State state) {
+[[gnu::always_inline]] inline void Scheduler::wait(State state) {
     Thread& thread = *running;
     thread.state = state, thread.innermost = thisFrame();
     anyWaited_ = true;
-    if (Fiber& other = fiberFor(next()); &other != thread.fiber) thread.fiber->switchTo(other);
+    // Mostly the next lane is under way and ready. That gets a short way, with no call but one.
+    Thread* const neighbour = &thread + 1;
+    if (cursor_ < warpEnd_ && neighbour->state == State::Ready && neighbour->fiber != nullptr &&
+        state != State::Done) {
+        ++cursor_, threadNow = neighbour->index, running = neighbour;
+        thread.fiber->switchTo(*neighbour->fiber);
+    } else {
+        switchToNext(*thread.fiber);
+    }
+    asm volatile("");  // a tail call would give up the frame that `innermost` points to
 }
 
-int Scheduler::waitAtBarrier(bool vote) {
+[[gnu::noinline]] void Scheduler::switchToNext(Fiber& own) {
+    if (const Fiber& other = fiberFor(next()); &other != &own) own.switchTo(other);
+}
+
+inline int Scheduler::waitAtBarrier(bool vote) {
     votes_ += vote ? 1 : 0;
     running->place = optimised_ ? 0 : running->placeOf(thisFrame());
     wait(State::AtBarrier);

@@ -78,7 +78,9 @@ public:
 private:
     static void runThreads();
     Thread* next();
+    void switchToNext(Fiber& own);
     Fiber& fiberFor(Thread* thread);
+    Fiber& newFiberFor(Thread* thread);
     bool endTurn(std::span<Thread> warp);
     bool endRound();
     bool passBarrier(const Thread& waiting);

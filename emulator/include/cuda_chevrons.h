@@ -27,7 +27,7 @@ cudaError_t launchBody(const cudaLaunchConfig_t& config, const void* kernel, Bod
                        Arguments... arguments) {  // NOLINT(*value-param): arrays must decay
     const auto bound = [=] { body(arguments...); };
     const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
-    return launch(config, {kernel, run, std::as_bytes(std::span(&bound, 1))});
+    return launch(config, {kernel, run, &bound, sizeof bound});
 }
 
 // ---- A GPU gets the bytes of an argument, and runs no constructor or destructor for it ----

@@ -28,7 +28,8 @@ namespace tensorf::inline linked::detail::emulator {
 struct Call {
     const void* kernel;
     void (*run)(const void* arguments);
-    std::span<const std::byte> arguments;
+    const void* arguments;
+    std::size_t bytes;
 };
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
@@ -45,8 +46,8 @@ TENSORF_CALL cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)
                                 std::type_identity_t<Parameters>... arguments) {
     const auto bound = [=] { kernel(arguments...); };
     const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
-    return TENSORF_DO(launch(*config, {reinterpret_cast<const void*>(kernel), run,
-                                       std::as_bytes(std::span(&bound, 1))}));
+    return TENSORF_DO(
+        launch(*config, {reinterpret_cast<const void*>(kernel), run, &bound, sizeof bound}));
 }
 
 /// The same for every kernel: the emulator compiles no code for a GPU, so it cannot know better.

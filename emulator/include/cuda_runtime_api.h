@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdio>
-#include <span>
 
 #include "device_functions.h"
 #include "driver_types.h"

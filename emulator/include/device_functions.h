@@ -5,8 +5,6 @@
 #include <math.h>
 #include <time.h>
 
-#include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -26,7 +24,7 @@ int syncBlock(bool vote);
 void speakToHost();
 
 constexpr int kLanesInWarp = 32;
-using Lanes = std::array<void*, kLanesInWarp>;  // each lane's operands; null if it takes no part
+struct Lanes;
 
 /// Waits for the lanes in `mask`. Then `step` runs, once, on all of their operands.
 void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&));
