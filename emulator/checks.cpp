@@ -49,6 +49,20 @@ bool isInProgram(Address address) {
 
 }  // namespace
 
+Heap& heap() {
+    static Heap& only = *new Heap;
+    return only;
+}
+
+Region Heap::near(Address address) const {
+    auto found = sizes.upper_bound(address);
+    if (found == sizes.begin()) return {};
+    const auto [begin, bytes] = *--found;
+    return address - begin < withGap(bytes)
+               ? Region{begin, begin + bytes, false, "a kernel's allocation"}
+               : Region{};
+}
+
 Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes)
     : arguments_(static_cast<const std::byte*>(call.arguments), call.bytes),
       builtIns_(regionOfBuiltIns()),
@@ -68,7 +82,8 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
 }
 
 /// Not inline, or it would slow the many accesses that never come here.
-[[gnu::noinline]] void Checks::access(const void* pointer, std::size_t bytes, Use use) {
+[[gnu::noinline]] void Checks::access(const void* pointer, std::size_t bytes, Use use,
+                                      bool replaces) {
     const auto address = Address(pointer);
     const Thread& thread = *running;
     const auto number = unsigned(thread.number), lane = number % kLanesInWarp;
@@ -82,7 +97,7 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
     if (known.constant) return;
 
     ++accesses;
-    const Access access{address, bytes, use, known.site, number, known.region};
+    const Access access{address, bytes, use, known.site, number, known.region, replaces};
     if (known.fresh != nullptr && known.fresh->readsUnwritten(access))
         races.suspectUnwritten(access);
     const bool losesUpdate = races.check(access);
@@ -122,6 +137,10 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
             if (variableAt(word) == variable && !variable->managed)
                 fault("host pointer", deed(use, bytes), " of a static variable of the host");
         }
+        for (const auto& [begin, padded, isConstant] : deviceVariables())
+            if (begin == variable->begin && isConstant != 0 && use != Use::Read)
+                fault("device variable", deed(use, bytes),
+                      " of a __constant__ variable, which only the host can change");
         near = {variable->begin, variable->end, false, "a __device__ variable"};
     }
     if (near.end == 0) near = sharedNear(address);
@@ -129,12 +148,15 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
         if (near.shared) useShared(near);
         return near;
     }
-    if (near.end == 0 && use == Use::Read && isInProgram(address))
+    if (near.end == 0) near = heap().near(address);
+    if (near.holds(address, bytes)) return {near.begin, near.end};
+    if (near.end == 0 &&
+        ((use == Use::Read && isInProgram(address)) || (heap().lost && isMapped(address))))
         return {address, address + bytes};
     if (near.end == 0 && earlier.name[0] != 0) near = earlier;
     if (near.end == 0 && isMapped(address))
-        fault("host pointer", deed(use, bytes),
-              " of the host's memory; copy that to the device first");
+        fault("host pointer", deed(use, bytes), " of the host's memory",
+              heap().used ? ", or of some that was freed" : "; copy that to the device first");
     if (near.end == 0 || (near.begin == near.end && !near.shared))
         fault("out of bounds", deed(use, bytes),
               (address < kNear
@@ -178,8 +200,6 @@ void Checks::useShared(const Region& region) {
 }
 
 void Checks::startBlock(std::uint64_t number) {
-    if (number != std::exchange(nextBlock_, number + 1))  // those between ran without the checks
-        for (auto& [site, known] : known_) known.fresh = nullptr;
     for (const Region& region : sharedInUse_)
         std::memset(std::bit_cast<void*>(region.begin), kPoison, region.end - region.begin);
     for (auto& [site, known] : known_)  // an unchecked block makes us forget what is fresh

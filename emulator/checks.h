@@ -19,13 +19,15 @@ struct Access {
     Site site;
     unsigned thread;  // its number
     const Region& region;
+    bool replaces;  // an atomicExch, which may be meant as a store
 
     /// Whether all its bytes are still those of new memory. Else something has written there, even
     /// if we have not seen it: the C library, or a store to a struct that left out the padding.
-    bool findsNewMemory() const {
+    bool findsNewMemory(std::size_t from = 0) const {
         const int first = address - region.begin < kMostPoison ? kPoison : 0;
         const std::span all(std::bit_cast<const unsigned char*>(address), bytes);
-        return std::ranges::all_of(all, [=](unsigned char byte) { return byte == first; });
+        return !replaces && std::ranges::all_of(all.subspan(from),
+                                                [=](unsigned char byte) { return byte == first; });
     }
 };
 
@@ -33,6 +35,7 @@ struct Access {
 struct Fresh {
     Address begin, end;
     std::vector<bool> written;
+    Address ragged = 0;  // where a copy has ended within a word that was unwritten
 
     /// Returns whether the access reads, and only what nothing has written.
     bool readsUnwritten(const Access& access);
@@ -41,7 +44,18 @@ struct Fresh {
 /// Null if nothing is known to be unwritten there.
 Fresh* freshAt(Address address);
 
-/// For when a kernel runs without the checks, and so may write anywhere.
+/// What kernels have got from malloc and new (program/heap.cpp). Only its bounds are checked.
+struct Heap {
+    std::map<Address, std::size_t> sizes;
+    bool used = false;
+    bool lost = false;  // blocks without the checks may have allocated too, or freed
+
+    static std::size_t withGap(std::size_t bytes) { return 2 * bytes + 16; }
+    Region near(Address address) const;
+};
+Heap& heap();
+
+/// For when a kernel runs without the checks, and so may write anywhere, and allocate.
 void forgetWhatIsFresh();
 
 /// Finds races, and reads of memory that nothing wrote. races.cpp tells how.
@@ -59,6 +73,7 @@ public:
     void passBarrier() { lastBarrier_ = ++now_; }
     void passWarpBarrier(const Lanes& threads);
     void passFence(bool wholeDevice);
+    void passGridBarrier();
     void finish();
 
 private:
@@ -101,7 +116,7 @@ private:
     std::vector<std::uint32_t> freeCells_;
     std::vector<Address> grown_;  // words of global memory that have got a cell in this block
     std::size_t bytesLeft_;
-    bool full_ = false, raced_ = false;
+    bool full_ = false, raced_ = false, resumed_ = false;
     std::uint32_t block_ = 0, now_ = 0, lastBarrier_ = 0, lastAtomic_ = 0;
     std::uint32_t ownFence_ = 0, published_ = 0;  // the last fence; the last before an atomic
     std::unordered_map<std::uint32_t, std::uint32_t> lastFence_;    // by block
@@ -185,7 +200,7 @@ public:
     Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes);
 
     /// The running thread is about to make this access. If that would fault, it does not return.
-    void access(const void* pointer, std::size_t bytes, Use use);
+    void access(const void* pointer, std::size_t bytes, Use use, bool replaces = false);
     void requireAligned(Address address, std::size_t alignment) const;
 
     /// The same for an instruction that works on one kind of memory only.
@@ -228,11 +243,15 @@ private:
     Region dynamicShared_;
     std::vector<Region> sharedInUse_;
     std::size_t sharedBytesLeft_;
-    std::uint64_t nextBlock_ = 0;
     std::map<Site, Known> known_;
     std::array<std::pair<std::uint64_t, Known*>, 1024> recent_{};  // by the hash of a place
     std::size_t pagesLeft_ = 1 << 15;                              // for UsedBytes: 16 MB of bits
 };
+
+/// Runs a launch whose blocks wait for each other, with `own` while it has made fewer accesses than
+/// its allowance (cooperative.cpp).
+void runTogether(const cudaLaunchConfig_t& config, const Call& call, const Region& dynamicShared,
+                 Checks& own, std::int64_t allowance);
 
 /// Null unless a kernel is running with checks.
 extern Checks* checks;

@@ -45,6 +45,11 @@ struct Side {
             return refuse(cudaErrorInvalidPitchValue,
                           words("the ", role, "'s rows are wider than their pitch"));
         if (first == nullptr) return because("the ", role, " is a null pointer");
+        const auto isIn = [&](const auto& one) { return Address(first) - one.begin < one.bytes; };
+        if (near.end == 0 && std::ranges::any_of(deviceVariables(), isIn))
+            return because("the ", role,
+                           " is a __device__ or __constant__ variable; the host can give that only "
+                           "as the symbol of cudaMemcpyToSymbol or cudaMemcpyFromSymbol");
         if (near.end == 0 && mayBePageable) return cudaSuccess;
         if (near.end == 0)
             return because("the ", role, " should be on the device, but is the host's memory");

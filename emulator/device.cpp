@@ -32,6 +32,7 @@ cudaDeviceProp properties() {
     p.asyncEngineCount = 2, p.deviceOverlap = p.concurrentKernels = p.streamPrioritiesSupported = 1;
     p.canMapHostMemory = p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;
     p.hostRegisterSupported = p.globalL1CacheSupported = p.localL1CacheSupported = 1;
+    p.cooperativeLaunch = 1;
     p.memoryPoolsSupported = lacks("pools") ? 0 : 1;
     p.textureAlignment = p.surfaceAlignment = 512, p.texturePitchAlignment = 32;
     return p;
@@ -67,6 +68,18 @@ cudaError_t findDevice(int device) {
     return device == 0 ? cudaSuccess : refuse(cudaErrorInvalidDevice, "there is only device 0");
 }
 
+cudaError_t readProperties(cudaDeviceProp* found, int device) {
+    return *found = properties(), findDevice(device);
+}
+
+cudaError_t readAttribute(int* value, cudaDeviceAttr attribute, int device) {
+    const cudaDeviceProp all = properties();
+#define CASE(name, number, property) \
+    case number: return *value = int(all.property), findDevice(device);
+    switch (attribute) { TENSORF_ATTRIBUTES(CASE) }
+    return refuse(cudaErrorInvalidValue, "there is no such attribute");
+}
+
 /// The emulator has no registers, so they are never what limits a kernel.
 cudaError_t blocksThatFit(int* blocks, int threads, std::size_t sharedBytes) {
     if (threads < 1) return refuse(cudaErrorInvalidValue, "a block needs a thread");
@@ -96,18 +109,6 @@ cudaError_t cudaGetDeviceCount(int* count) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     *count = visible == nullptr || visible[0] == '0' ? 1 : 0;
     return *count > 0 ? cudaSuccess : refuse(cudaErrorNoDevice, "CUDA_VISIBLE_DEVICES hides it");
-}
-
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* found, int device) {
-    return *found = properties(), findDevice(device);
-}
-
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-    const cudaDeviceProp all = properties();
-#define CASE(name, number, property) \
-    case number: return *value = int(all.property), findDevice(device);
-    switch (attribute) { TENSORF_ATTRIBUTES(CASE) }
-    return refuse(cudaErrorInvalidValue, "there is no such attribute");
 }
 
 cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {

@@ -13,7 +13,7 @@ namespace tensorf::inline linked::detail::emulator {
 
 namespace {
 
-thread_local cudaError_t lastError = cudaSuccess, explained = cudaSuccess;
+thread_local cudaError_t latest = cudaSuccess, explained = cudaSuccess;
 thread_local char lastWords[4096];  // no std::string: destructors that run later may fail too
 std::atomic<cudaError_t> sticky = cudaSuccess;
 
@@ -23,7 +23,8 @@ struct Failure {
     std::optional<Problem> refusal{};  // of a launch, in place of those two
 };
 
-constexpr long kErrors = 1000;  // a ticket is a serial number times this, plus the error
+/// A ticket is a serial number times this, plus the error. A negative one is for all up to there.
+constexpr long kErrors = 1000;
 constexpr std::size_t kMostFailures = 100;
 
 // These are made at their first use and never destroyed, since static objects make calls too.
@@ -36,10 +37,10 @@ auto& published() {
     return problems;
 }
 
+long serial = 0;
 thread_local long lastKept = 0;
 
 void keep(const Failure& failure) {
-    static long serial = 0;
     lastKept = ++serial;
     if (unseen().size() < kMostFailures) unseen()[lastKept] = failure;
 }
@@ -75,19 +76,19 @@ std::pair<const char*, const char*> nameAndText(cudaError_t error) {
 
 cudaError_t refuse(cudaError_t error, const std::string& details) {
     std::snprintf(lastWords, sizeof lastWords, "%s", details.c_str());
-    return lastError = explained = error;
+    return latest = explained = error;
 }
 
 cudaError_t stickyError() {
     if (ownMain) return sticky;
-    const bool fault = lastError == cudaErrorLaunchFailure || lastError == cudaErrorAssert;
-    return fault ? lastError : cudaSuccess;
+    const bool fault = latest == cudaErrorLaunchFailure || latest == cudaErrorAssert;
+    return fault ? latest : cudaSuccess;
 }
 
-void forgetErrors() { sticky = lastError = cudaSuccess; }
+void forgetErrors() { sticky = latest = cudaSuccess; }
 
 cudaError_t withGpuStatus(const std::function<cudaError_t()>& work) {
-    const cudaError_t before = lastError;
+    const cudaError_t before = latest;
     cudaError_t status = work();
     if (!ownMain || status == cudaSuccess || lastLaunch().kernel == nullptr) return status;
     const std::vector<Problem>& found = lastLaunch().problems;
@@ -99,7 +100,7 @@ cudaError_t withGpuStatus(const std::function<cudaError_t()>& work) {
             status = cudaErrorIllegalAddress;
         return sticky = status;
     }
-    return found.empty() ? status : (lastError = before, cudaSuccess);
+    return found.empty() ? status : (latest = before, cudaSuccess);
 }
 
 long keepFailure(cudaError_t error) {
@@ -112,10 +113,21 @@ long keepFailure(cudaError_t error) {
     return (error == sticky ? 0 : lastKept * kErrors) + error;
 }
 
+long ticketForLastError(bool reset) {
+    const cudaError_t error = sticky != cudaSuccess ? sticky.load() : latest;
+    if (error == cudaSuccess) return 0;
+    const Lock lock;
+    const long covered = latest == cudaSuccess ? 0 : serial;
+    if (reset) latest = cudaSuccess;
+    return -(covered * kErrors + error);
+}
+
 cudaError_t redeem(long ticket) {
     const Lock lock;
-    unseen().erase(ticket / kErrors);
-    return cudaError_t(ticket % kErrors);
+    const long number = std::abs(ticket) / kErrors;
+    unseen().erase(ticket < 0 ? unseen().begin() : unseen().lower_bound(number),
+                   unseen().upper_bound(number));
+    return cudaError_t(std::abs(ticket) % kErrors);
 }
 
 // ---- Reports ----
@@ -144,7 +156,7 @@ void reportAtHost(const std::string& kind, const std::string& details, const Hos
 }
 
 void reportUnseenFailures() {
-    for (const auto& [serial, failure] : std::exchange(unseen(), {})) {
+    for (const auto& [number, failure] : std::exchange(unseen(), {})) {
         if (!failure.refusal)
             reportAtHost("failed call", failure.details, failure.stack);
         else if (isNew(failure.refusal->kind, failure.refusal->where))
@@ -162,16 +174,4 @@ const char* cudaGetErrorName(cudaError_t error) { return nameAndText(error).firs
 const char* cudaGetErrorString(cudaError_t error) {
     const bool detailed = !ownMain && error != cudaSuccess && error == explained;
     return detailed ? lastWords : nameAndText(error).second;
-}
-
-/// A program that asks this has looked at whatever failed before.
-cudaError_t cudaPeekAtLastError() {
-    if (lastError != cudaSuccess) Lock(), unseen().clear();
-    return sticky != cudaSuccess ? sticky.load() : lastError;
-}
-
-cudaError_t cudaGetLastError() {
-    const cudaError_t error = cudaPeekAtLastError();
-    lastError = cudaSuccess;
-    return error;
 }

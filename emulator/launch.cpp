@@ -21,10 +21,10 @@ struct Twins {
 [[gnu::weak]] extern const Twins kFirstTwins[] asm("__start_kernel_twins");
 [[gnu::weak]] extern const Twins kEndOfTwins[] asm("__stop_kernel_twins");
 
-/// The functions of files with volatile accesses, at which only the checked form keeps a warp in
-/// step.
-[[gnu::weak]] extern const Address kFirstVolatile[] asm("__start_beside_volatile");
-[[gnu::weak]] extern const Address kEndOfVolatile[] asm("__stop_beside_volatile");
+/// Functions whose optimised form may not run in a kernel. Their files have volatile accesses, at
+/// which only the checked form keeps a warp in step, or the optimised form is the host's alone.
+[[gnu::weak]] extern const Address kFirstSlow[] asm("__start_always_checked");
+[[gnu::weak]] extern const Address kEndOfSlow[] asm("__stop_always_checked");
 
 namespace {
 
@@ -108,8 +108,8 @@ Address checkedFormOf(Address word) {
     return found == kForms.end() ? word : found->second;
 }
 
-bool mayUseVolatile(const Call& call) {
-    return std::any_of(+kFirstVolatile, +kEndOfVolatile, [&](Address function) {
+bool needsCheckedForm(const Call& call) {
+    return std::any_of(+kFirstSlow, +kEndOfSlow, [&](Address function) {
         return function == Address(call.kernel) || function == Address(call.run);
     });
 }
@@ -121,10 +121,12 @@ auto& allowedBytes = *new std::map<const void*, int>;  // for each kernel that a
 class Launch {
 public:
     Launch(const cudaLaunchConfig_t& config, const Call& call);
-    cudaError_t run();
+    cudaError_t run(bool together);
 
 private:
+    Checks makeChecks() const;
     void runChecked();
+    void runCooperative();
     void runUnchecked(std::uint64_t end);
     void takeBlocks(Core& core, std::uint64_t end);
 
@@ -135,6 +137,9 @@ private:
     const std::uint64_t blocks_ = volume(config_.gridDim);
     bool optimised_;
     History* history_;
+    const Region dynamicShared_{Address(dynamicShared),
+                                Address(dynamicShared) + config_.dynamicSmemBytes, true,
+                                "dynamic shared memory"};
     Progress progress_;
     alignas(64) std::atomic<std::uint64_t> next_ = 0;
 };
@@ -164,13 +169,15 @@ Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
     history_ = &histories[{call.kernel, optimised_ ? blocks_ * volume(config.blockDim) : 0}];
 }
 
-cudaError_t Launch::run() {
+cudaError_t Launch::run(bool together) {
     stoppedBy = cudaSuccess;
     needsOrder = history_->hadProblems || (dynamicSharedIsBound && config_.dynamicSmemBytes > 0);
     cores[0].scheduler.prepare(config_);
     LaunchRecord& record = lastLaunch() = {};
     record.sharedBytes = config_.dynamicSmemBytes;
-    if (settingOfChecks() == "0")
+    if (together)
+        runCooperative();
+    else if (settingOfChecks() == "0")
         runUnchecked(blocks_);
     else
         runChecked();
@@ -183,11 +190,14 @@ cudaError_t Launch::run() {
     return handInReports(stoppedBy != cudaSuccess ? stoppedBy.load() : cudaErrorLaunchFailure);
 }
 
+Checks Launch::makeChecks() const {
+    return {
+        checkedCall_, dynamicShared_,
+        std::size_t(allowedBytes.contains(call_.kernel) ? kMostSharedBytes : kUsualSharedBytes)};
+}
+
 void Launch::runChecked() {
-    const Address start = Address(dynamicShared);
-    Checks own(checkedCall_,
-               {start, start + config_.dynamicSmemBytes, true, "dynamic shared memory"},
-               allowedBytes.contains(call_.kernel) ? kMostSharedBytes : kUsualSharedBytes);
+    Checks own = makeChecks();
     const bool limited = optimised_ && settingOfChecks() != "all";
     Scheduler& scheduler = cores[0].scheduler;
     LaunchRecord& record = lastLaunch();
@@ -218,10 +228,26 @@ void Launch::runChecked() {
     history_->lastChecked.borrowed = true;
 }
 
+void Launch::runCooperative() {
+    Checks own = makeChecks();
+    const std::string_view setting = settingOfChecks();
+    const std::int64_t allowance = setting == "0" ? 0
+                                   : !optimised_ || setting == "all"
+                                       ? INT64_MAX
+                                       : 2 * kAllowance - history_->accesses;
+    runTogether(config_, checkedCall_, dynamicShared_, own, allowance);
+    if (setting != "0" && own.accesses >= allowance)
+        noteOnce(
+            "a cooperative kernel has made so many accesses that the rest are not checked; "
+            "TENSORF_CHECKS=all checks them all");
+    own.finish(lastLaunch());
+    history_->accesses += own.accesses;
+}
+
 /// Starts on one core: most launches are over before another could have been woken.
 void Launch::runUnchecked(std::uint64_t end) {
     forgetWhatIsFresh();
-    const bool fast = optimised_ && !mayUseVolatile(call_);
+    const bool fast = optimised_ && !needsCheckedForm(call_);
     const Clock::time_point start = Clock::now();
     while (next_ < end && stoppedBy == cudaSuccess) {
         progress_.show(next_);
@@ -260,8 +286,8 @@ void Launch::takeBlocks(Core& core, std::uint64_t end) {
     ownCore = nullptr;
 }
 
-cudaError_t run(const cudaLaunchConfig_t& config, const Call& call) try {
-    return Launch(config, call).run();
+cudaError_t run(const cudaLaunchConfig_t& config, const Call& call, bool together) try {
+    return Launch(config, call).run(together);
 } catch (const std::runtime_error& error) {  // the emulator's own trouble, not the kernel's
     std::fprintf(stderr, "%s\n", error.what());
     return refuse(cudaErrorLaunchFailure, error.what());
@@ -287,9 +313,18 @@ std::string whyRefused(const cudaLaunchConfig_t& config, const Call& call) {
                      allowed, ", which cudaFuncSetAttribute can raise to ", kMostSharedBytes);
     if (call.bytes > kMostArgumentBytes + sizeof call.kernel)
         return words("arguments of more than ", kMostArgumentBytes, " bytes");
-    return config.numAttrs > 0
-               ? "clusters or early starts, unless it is a Hopper; that is not emulated"
-               : "";
+    for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs))
+        if (attribute.id != cudaLaunchAttributeCooperative)
+            return "clusters or early starts, unless it is a Hopper; that is not emulated";
+    return "";
+}
+
+/// Many programs never ask how many multiprocessors there are, so this allows what an H100 does.
+bool fitsAtOnce(const cudaLaunchConfig_t& config) {
+    constexpr std::uint64_t kMultiprocessorsOfH100 = 132;
+    int fit = 0;
+    blocksThatFit(&fit, int(volume(config.blockDim)), config.dynamicSmemBytes);
+    return volume(config.gridDim) <= fit * kMultiprocessorsOfH100;
 }
 
 }  // namespace
@@ -322,11 +357,15 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call) {
         reportRefusal(reason);
         return handInReports(cudaErrorInvalidConfiguration);
     }
+    const bool together = config.numAttrs > 0 && config.attrs->val.cooperative != 0;
+    if (together && !fitsAtOnce(config))
+        return refuse(cudaErrorCooperativeLaunchTooLarge,
+                      "the blocks of a cooperative launch must all fit on the GPU at once");
     // The launch may be captured and run later, so it keeps a copy of the arguments.
     std::vector<std::max_align_t> copy(call.bytes / sizeof(std::max_align_t) + 1);
     std::memcpy(copy.data(), call.arguments, call.bytes);
     return enqueue(config.stream, cudaGraphNodeTypeKernel, [=] {
-        return run(config, {call.kernel, call.run, copy.data(), call.bytes});
+        return run(config, {call.kernel, call.run, copy.data(), call.bytes}, together);
     });
 }
 

@@ -99,12 +99,13 @@ Gpu& theGpu();
 
 void protectDevice(int rights) {
     theGpu().device.protect(rights);
-    for (const auto& [begin, bytes] : deviceVariables()) mprotect(pointerTo(begin), bytes, rights);
+    for (const auto& [begin, bytes, isConstant] : deviceVariables())
+        mprotect(pointerTo(begin), bytes, rights);
 }
 
 /// With a GPU the host would use a copy of its own, and go on.
 bool caughtAtVariable(Address address, const HostStack& stack) {
-    for (const auto& [begin, bytes] : deviceVariables()) {
+    for (const auto& [begin, bytes, isConstant] : deviceVariables()) {
         if (address - begin >= bytes) continue;
         reportAtHost("device variable",
                      "host code used a __device__ or __constant__ variable; use cudaMemcpyToSymbol "

@@ -126,7 +126,8 @@ inline bool Races::comesBefore(const Mark& earlier, const Mark& later) const {
 void Races::checkCell(Cell& cell, const Mark& mine, const Access& access) {
     const bool shared = access.region.shared;
     if (shared && cell.write.block != block_) cell.write = {};  // each block has its own
-    const bool unwritten = shared && cell.write.block == 0 && cell.atomics[0].block != block_;
+    const bool unwritten =
+        shared && !resumed_ && cell.write.block == 0 && cell.atomics[0].block != block_;
     const bool reads = access.use == Use::Read || access.use == Use::Atomic;
     if (Use(cell.write.use) == Use::StartCopy || (reads && unwritten && access.findsNewMemory()))
         suspect(cell.write, access);
@@ -226,6 +227,13 @@ void Races::startBlock(std::uint64_t number) {
 void Races::passFence(bool wholeDevice) {
     ownFence_ = ++now_;
     if (wholeDevice) lastFence_[block_] = now_;
+}
+
+/// Nothing before it races with anything after it, so all marks go. Those of shared memory also
+/// told what had been written.
+void Races::passGridBarrier() {
+    finish();
+    *this = {}, resumed_ = true;
 }
 
 /// The lanes have now met each other, and through each other, whoever any of them had met.

@@ -41,7 +41,7 @@ const std::vector<Variable>& variablesBeside(const void* code);
 /// A __device__ or __constant__ variable, with the padding that gives it pages of its own.
 struct DeviceVariable {
     Address begin;
-    std::size_t bytes;
+    std::size_t bytes, isConstant;
 };
 
 /// Those of the files that were compiled with TENSORF_OPTIMISE=1.

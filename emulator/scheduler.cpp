@@ -55,16 +55,21 @@ void Scheduler::prepare(const cudaLaunchConfig_t& config) {
     }
     blockSize = config.blockDim, gridSize = config.gridDim;
     barriers = warpSteps = 0;
-    scheduler = this;
 }
 
 void Scheduler::runBlock(std::uint64_t number, const Call& call, bool optimised) {
     for (Thread& thread : threads_) thread.state = State::Ready;
-    blockNow = indexOf(number, gridSize);
+    block_ = indexOf(number, gridSize);
     call_ = &call, optimised_ = optimised;
-    fibersInUse_ = cursor_ = warpBegin_ = 0;
+    fibersInUse_ = 0, anyWaited_ = false;
+    resumeBlock();
+}
+
+void Scheduler::resumeBlock() {
+    scheduler = this, blockNow = block_;
+    cursor_ = warpBegin_ = 0;
     warpEnd_ = min(kLanesInWarp, threads_.size());
-    anyWaited_ = anyReady_ = false, votes_ = 0;
+    anyReady_ = false, votes_ = 0, waitsForGrid.reset();
     if (Fiber& first = fiberFor(next()); &first != &caller_) caller_.switchTo(first);
     printForWarp();  // if the launch was stopped, this only forgets
 }
@@ -169,7 +174,7 @@ bool Scheduler::endRound() {
     if (!anyWaited_ || std::exchange(anyReady_, false)) return anyWaited_;
     const auto waiting = std::ranges::find_if(
         threads_, [](const Thread& thread) { return thread.state != State::Done; });
-    return waiting != threads_.end() && passBarrier(*waiting);
+    return waiting != threads_.end() && passBarrier(*waiting) && !waitsForGrid;
 }
 
 /// With no thread ready, all must be at one barrier, or the block is stuck. A GPU does not wait
@@ -205,6 +210,15 @@ bool Scheduler::passBarrier(const Thread& waiting) {
 
 int syncBlock(bool vote) { return scheduler->waitAtBarrier(vote); }
 
+void syncGrid() {
+    if (!blocksRunTogether) {
+        report("barrier", *running, "a grid's sync needs cudaLaunchCooperativeKernel");
+        stopLaunch();
+    }
+    if (!scheduler->waitsForGrid) scheduler->waitsForGrid = siteOf(*running);
+    scheduler->waitAtBarrier(false);
+}
+
 void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&)) {
     Thread& thread = *running;
     thread.mask = mask, thread.operands = operands, thread.step = step;
@@ -230,11 +244,12 @@ unsigned activeLanes() {
     return active;
 }
 
-void beforeAtomic(const void* address, std::size_t bytes, bool compares) {
+void beforeAtomic(const void* address, std::size_t bytes, Atomic kind) {
     if (running == nullptr) return;  // the functor of a Thrust algorithm, or code for both sides
-    if (checks != nullptr && compares) checks->races.beforeCompare(Address(address));
+    if (checks != nullptr && kind == Atomic::Compares)
+        checks->races.beforeCompare(Address(address));
     if (checks != nullptr)
-        checks->access(address, bytes, Use::Atomic);
+        checks->access(address, bytes, Use::Atomic, kind == Atomic::Replaces);
     else if (++running->atomics % kLongestTurn == 0)
         giveWay();
     if (!awaitEarlierBlocks()) stopLaunch();

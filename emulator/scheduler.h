@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "emulator/fiber.h"
@@ -69,6 +70,10 @@ public:
     /// `optimised` code may have several copies of what its source has once, such as a barrier.
     void runBlock(std::uint64_t number, const Call& call, bool optimised);
 
+    /// Both return when the block has ended, or when all of it is at a barrier for the whole grid.
+    void resumeBlock();
+    std::optional<Site> waitsForGrid;
+
     /// For the running thread.
     void wait(Thread::State state);
     int waitAtBarrier(bool vote);
@@ -90,6 +95,7 @@ private:
     std::size_t fibersInUse_ = 0;
     Fiber caller_;
     const Call* call_ = nullptr;
+    uint3 block_{};
     std::size_t cursor_ = 0, warpBegin_ = 0, warpEnd_ = 0;
     bool optimised_ = false, anyWaited_ = false, anyReady_ = false;
     int votes_ = 0, votesAtLastBarrier_ = 0;
@@ -100,6 +106,9 @@ extern constinit thread_local Thread* running;
 
 /// The error that has ended the launch early, as a fault does on a GPU; else cudaSuccess.
 extern std::atomic<cudaError_t> stoppedBy;
+
+/// During a cooperative launch (cooperative.cpp).
+inline bool blocksRunTogether = false;
 
 /// A thread that comes this often to one access may be waiting for another, so it gives way.
 constexpr unsigned kLongestTurn = 1024;

@@ -250,6 +250,48 @@ cudaError_t timeBetween(float* milliseconds, cudaEvent_t start, cudaEvent_t end)
     return *milliseconds = float(1000 * (end->moment.seconds - start->moment.seconds)), cudaSuccess;
 }
 
+cudaError_t waitForEvent(cudaEvent_t event) {
+    return Lock(), queues().handles.contains(event) ? waitFor(event->moment) : refuseHandle();
+}
+
+cudaError_t orderAfter(cudaStream_t handle, cudaEvent_t event) {
+    return withStream(handle, [&](CUstream_st& stream) {
+        if (!queues().handles.contains(event)) return refuseHandle();
+        if (!event->capture.expired()) stream.capture = event->capture;
+        arrive(stream).join(event->moment);
+        return advance(stream, stream.last), cudaSuccess;
+    });
+}
+
+cudaError_t destroy(cudaEvent_t event) {
+    return Lock(), queues().handles.erase(event) > 0 ? (delete event, cudaSuccess) : refuseHandle();
+}
+
+cudaError_t destroy(cudaStream_t stream) {
+    return Lock(),
+           queues().handles.erase(stream) > 0 ? (delete stream, cudaSuccess) : refuseHandle();
+}
+
+// ---- Capture ----
+
+cudaError_t beginCapture(cudaStream_t handle) {
+    return withStream(handle, [](CUstream_st& stream) {
+        if (&stream == &queues().legacy)
+            return refuse(cudaErrorStreamCaptureUnsupported, "the null stream cannot capture");
+        if (!stream.capture.expired())
+            return refuse(cudaErrorIllegalState, "the stream is capturing already");
+        return stream.capture = stream.ownCapture = std::make_shared<CUgraph_st>(), cudaSuccess;
+    });
+}
+
+cudaError_t endCapture(cudaStream_t handle, cudaGraph_t* graph) {
+    return withStream(handle, [&](CUstream_st& stream) {
+        if (!stream.ownCapture)
+            return refuse(cudaErrorIllegalState, "this stream began no capture");
+        return *graph = new CUgraph_st(*std::exchange(stream.ownCapture, nullptr)), cudaSuccess;
+    });
+}
+
 }  // namespace tensorf::inline linked::detail::emulator
 
 cudaError_t cudaDeviceSynchronize() { return Lock(), waitFor(queues().everything); }
@@ -257,23 +299,6 @@ cudaError_t cudaDeviceSynchronize() { return Lock(), waitFor(queues().everything
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
     if (ownMain && (flags & cudaEventDisableTiming) == 0) wantsTraffic = true;  // for the model
     return Lock(), queues().handles.insert(*event = new CUevent_st{flags}), cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-    return Lock(), queues().handles.erase(event) > 0 ? (delete event, cudaSuccess) : refuseHandle();
-}
-
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    return Lock(), queues().handles.contains(event) ? waitFor(event->moment) : refuseHandle();
-}
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned) {
-    return withStream(handle, [&](CUstream_st& stream) {
-        if (!queues().handles.contains(event)) return refuseHandle();
-        if (!event->capture.expired()) stream.capture = event->capture;
-        arrive(stream).join(event->moment);
-        return advance(stream, stream.last), cudaSuccess;
-    });
 }
 
 /// The function may tell the host that the stream has come this far, so it counts as a wait.
@@ -300,11 +325,6 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, i
     return queues().handles.insert(*stream), cudaSuccess;
 }
 
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-    return Lock(),
-           queues().handles.erase(stream) > 0 ? (delete stream, cudaSuccess) : refuseHandle();
-}
-
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
     if (least != nullptr) *least = 0;
     if (greatest != nullptr) *greatest = kGreatestPriority;
@@ -322,27 +342,9 @@ cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
 
 // ---- Graphs ----
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode) {
-    return withStream(handle, [](CUstream_st& stream) {
-        if (&stream == &queues().legacy)
-            return refuse(cudaErrorStreamCaptureUnsupported, "the null stream cannot capture");
-        if (!stream.capture.expired())
-            return refuse(cudaErrorIllegalState, "the stream is capturing already");
-        return stream.capture = stream.ownCapture = std::make_shared<CUgraph_st>(), cudaSuccess;
-    });
-}
-
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
     return withStream(handle, [&](CUstream_st& stream) {
         return *status = cudaStreamCaptureStatus(!stream.capture.expired()), cudaSuccess;
-    });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
-    return withStream(handle, [&](CUstream_st& stream) {
-        if (!stream.ownCapture)
-            return refuse(cudaErrorIllegalState, "this stream began no capture");
-        return *graph = new CUgraph_st(*std::exchange(stream.ownCapture, nullptr)), cudaSuccess;
     });
 }
 

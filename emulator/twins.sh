@@ -17,11 +17,16 @@ symbolsOf() {
                 print $NF, $5, "variable", $3, alignment[$(NF - 1)], home }'
 }
 
+# Where __CUDA_ARCH__ gives the host other code, the plain form is the host's alone. Its kernels
+# would be wrong, so the table `always_checked` keeps them from running.
 compilePlain() {
-    # Each core has shared variables of its own. The device's variables get pages of their own.
-    sed -E -e 's/^#define __shared__ .*/#define __shared__ static thread_local __attribute__((aligned(128)))/' \
-        -e 's/^#define TENSORF_VARIABLE.*/#define TENSORF_VARIABLE __attribute__((used, aligned(65536)))/' \
-        "$object.ii" >"$work/plain.ii"
+    cp "$object.ii" "$work/plain.ii"
+    if [ -n "${TENSORF_HOST_DIFFERS:-}" ]; then joinIncludes "$work/plain.ii" "$@" -U__CUDA_ARCH__; fi
+    # Each core has shared variables of its own. The device's variables get pages of their own,
+    # and a larger alignment tells the constant ones.
+    sed -i -E -e 's/^#define __shared__ .*/#define __shared__ static thread_local __attribute__((aligned(128)))/' \
+        -e 's/^#define TENSORF_VARIABLE.*/#define TENSORF_VARIABLE(c) __attribute__((used, aligned(65536 << c)))/' \
+        "$work/plain.ii"
     # The results must be those of the checked form, and each call must keep its line.
     set -- "$@" -O2 -w -fno-sanitize=all -fno-strict-aliasing -ffp-contract=off -fno-builtin-printf \
         -fno-semantic-interposition -fno-optimize-sibling-calls
@@ -43,22 +48,22 @@ planTwins() {
     { nm -uP "$object"; readelf -rW "$object"; } | awk '$2 == "U" { undefined[$1] }
         $3 ~ /PLT|CALL/ && $5 in undefined && $5 !~ /^(__|emulated_|_ZN?K?(S|7tensorf))/ && !seen[$5]++ {
             print $5, "GLOBAL", "call" }' >>"$work/checked"
-    awk -v work="$work" -v volatile="$(nm -u "$object" | grep -c '__tsan_.*volatile')" '
+    awk -v work="$work" -v always="${TENSORF_HOST_DIFFERS:+1}$(nm -u "$object" | grep -c '__tsan_.*volatile')" '
         function option(file, text) { print text >(work "/" file ".options") }
         function declared(name) { print "void f" ++n "(void) __asm__(\"" name "\");"; return "f" n }
         function reach(name) {
             if (plain[name] != "LOCAL") return
             option("plain", "--globalize-symbol=" name); option("whole", "--localize-symbol=" name)
         }
-        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L volatiles"); option("checked", ""); option("kept", "-G twins") }
+        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L slow"); option("checked", ""); option("kept", "-G twins") }
         FILENAME ~ /plain$/ {
             plain[$1] = $2
             if ($3 != "variable") next
             reach($1); option("kept", "-G " $1 " --weaken-symbol=" $1)
-            if ($5 != 65536 || $2 == "WEAK") next
+            if ($5 < 65536 || $2 == "WEAK") next
             option("whole", "-L " $1 ".end")  # without a symbol, ld would drop the padding
             print "__asm__(\".pushsection " $6 "; .balign 65536; .globl " $1 ".end; " $1 ".end: .popsection\");"
-            variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), "
+            variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), (void*)" ($5 > 65536) ", "
             next
         }
         $3 == "variable" || $1 ~ /\./ { next }
@@ -74,12 +79,12 @@ planTwins() {
             option("checked", "--globalize-symbol=" $1 ".checked"); option("kept", "-G " $1 ".checked")
             if (!template && $2 != "GLOBAL") option("whole", "--localize-symbol=" $1 ".checked")
             reach($1); twins = twins f ", " g ", "
-            if (volatile > 0) volatiles = volatiles f ", "
+            if (always > 0) slow = slow f ", "
         }
         END {
             print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"
             print "__attribute__((section(\"device_variables\"))) void* variables[] = {" variables "};"
-            print "__attribute__((section(\"beside_volatile\"))) void* volatiles[] = {" volatiles "};"
+            print "__attribute__((section(\"always_checked\"))) void* slow[] = {" slow "};"
         }' "$work/plain" "$work/checked" >"$work/tables.c"
 }
 

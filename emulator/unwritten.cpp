@@ -27,6 +27,10 @@ Fresh* freshAt(Address address) {
 }
 
 bool Fresh::readsUnwritten(const Access& access) {
+    if (const std::size_t whole = ragged - access.address; whole < access.bytes) {
+        if (access.use != Use::Write && access.findsNewMemory(whole)) return true;
+        ragged = 0;
+    }
     if (access.use == Use::Read && !access.findsNewMemory()) return false;
     bool none = true;
     for (auto [flag, last] = flagsOf(*this, access.address, access.bytes); flag != last; ++flag) {
@@ -51,6 +55,8 @@ void noteWritten(Address begin, std::size_t bytes) {
         return;
     }
     const auto [first, last] = flagsOf(*fresh, begin, bytes);
+    if (fresh->ragged - begin < bytes) fresh->ragged = 0;
+    if ((begin + bytes) % kWordBytes != 0 && !last[-1]) fresh->ragged = begin + bytes;
     std::fill(first, last, true);
 }
 
@@ -58,10 +64,14 @@ void noteCopied(Address to, Address from, std::size_t bytes) {
     Fresh *source = freshAt(from), *target = freshAt(to);
     if (source == nullptr || target == nullptr || (to | from | bytes) % kWordBytes != 0)
         return noteWritten(to, bytes);
+    if (target->ragged - to < bytes) target->ragged = 0;
     const auto [first, last] = flagsOf(*source, from, bytes);
     std::copy(first, last, flagsOf(*target, to, bytes).first);
 }
 
-void forgetWhatIsFresh() { allFresh.clear(); }
+void forgetWhatIsFresh() {
+    allFresh.clear();
+    heap().sizes.clear(), heap().lost = heap().used;
+}
 
 }  // namespace tensorf::inline linked::detail::emulator

@@ -132,10 +132,7 @@ struct grid_group {
     static unsigned long long thread_rank() {
         return block_rank() * detail::volume(blockDim) + detail::threadInBlock();
     }
-    template <bool kEmulated = false>
-    static void sync() {
-        static_assert(kEmulated, "the emulator has no barrier for a whole grid: launch twice");
-    }
+    static void sync() { tensorf::detail::emulator::syncGrid(); }
 };
 
 inline grid_group this_grid() { return {}; }

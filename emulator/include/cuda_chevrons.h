@@ -30,6 +30,11 @@ cudaError_t launchBody(const cudaLaunchConfig_t& config, const void* kernel, Bod
     return launch(config, {kernel, run, &bound, sizeof bound});
 }
 
+/// Chevrons give no status.
+inline void dropStatus(cudaError_t status) {
+    if (status != cudaSuccess) keepFailure(status);
+}
+
 // ---- A GPU gets the bytes of an argument, and runs no constructor or destructor for it ----
 
 template <class T>
@@ -58,16 +63,25 @@ cudaError_t launchAddress(const cudaLaunchConfig_t& config, void (*kernel)(Param
                       send<Parameters>(arguments)...);
 }
 
+template <class... Parameters>
+cudaError_t launchList(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...),
+                       void** arguments) {
+    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+        return launchAddress(config, kernel, *static_cast<Parameters*>(arguments[kIndex])...);
+    }
+    (std::index_sequence_for<Parameters...>());
+}
+
 template <class... Given, class Name>
 void launchName(const cudaLaunchConfig_t& config, const void* kernel, Name name,
                 std::remove_reference_t<Given>&... arguments) {
     if constexpr ((std::is_same_v<Sent<Given>, Given> && ...)) {
-        launchBody(config, kernel, name, arguments...);
+        dropStatus(launchBody(config, kernel, name, arguments...));
     } else {
         const auto body = [name](Sent<std::decay_t<Given>>... sent) {
             name(reinterpret_cast<std::decay_t<Given>&>(sent)...);
         };
-        launchBody(config, kernel, body, send<std::decay_t<Given>>(arguments)...);
+        dropStatus(launchBody(config, kernel, body, send<std::decay_t<Given>>(arguments)...));
     }
 }
 
@@ -82,7 +96,9 @@ struct OneKernel<Name, void(Parameters...)> {
     void (*kernel)(Parameters...);
     Name name;
 
-    void operator()(Parameters... arguments) const { launchAddress(config, kernel, arguments...); }
+    void operator()(Parameters... arguments) const {
+        dropStatus(launchAddress(config, kernel, arguments...));
+    }
 };
 
 template <class Name, class... Given, class Next, class... Rest>
@@ -213,16 +229,21 @@ auto named(Address address, Name name) {
 
 }  // namespace tensorf::inline linked::detail::emulator
 
-/// The parameters' types come from `kernel`, so emulator/rewrite removes a cast of it to void*.
+// The parameters' types come from `kernel`, so emulator/rewrite removes a cast of it to void*.
+
 template <class... Parameters>
 TENSORF_CALL cudaLaunchKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
                               void** arguments, std::size_t sharedBytes = 0,
                               cudaStream_t stream = nullptr) {
-    namespace emulator = tensorf::detail::emulator;
-    const auto launch = [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-        return emulator::launchAddress(
-            emulator::Chevrons(blocks, threads, sharedBytes, stream).config, kernel,
-            *static_cast<Parameters*>(arguments[kIndex])...);
-    };
-    return emulator::watched(launch(std::index_sequence_for<Parameters...>()));
+    return TENSORF_DO(
+        launchList({blocks, threads, sharedBytes, stream, nullptr, 0}, kernel, arguments));
+}
+
+template <class... Parameters>
+TENSORF_CALL cudaLaunchCooperativeKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
+                                         void** arguments, std::size_t sharedBytes = 0,
+                                         cudaStream_t stream = nullptr) {
+    cudaLaunchAttribute together{cudaLaunchAttributeCooperative, {1, {}, 0}};
+    return TENSORF_DO(
+        launchList({blocks, threads, sharedBytes, stream, &together, 1}, kernel, arguments));
 }

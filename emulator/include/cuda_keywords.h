@@ -6,7 +6,7 @@
 #define __host__
 #define __constant__
 #define __managed__ __attribute__((abi_tag("managed")))  // the checks let the host pass its address
-#define TENSORF_VARIABLE  // emulator/rewrite marks the device's variables so, for twins.sh
+#define TENSORF_VARIABLE(isConstant)  // emulator/rewrite marks the variables so, for twins.sh
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)  // emulator/rewrite makes the kernel call launchBounds

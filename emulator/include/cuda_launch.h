@@ -4,12 +4,14 @@
 #include "cuda_runtime_api.h"
 
 enum cudaLaunchAttributeID {
+    cudaLaunchAttributeCooperative,
     cudaLaunchAttributeClusterDimension,
     cudaLaunchAttributeProgrammaticStreamSerialization
 };
 struct cudaLaunchAttribute {
     cudaLaunchAttributeID id;
     struct {
+        int cooperative;
         uint3 clusterDim;
         int programmaticStreamSerializationAllowed;
     } val;
@@ -63,8 +65,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
 }
 
 template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int bytes) {
+TENSORF_CALL cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int bytes) {
     if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;  // a wish
-    return tensorf::detail::emulator::allowSharedBytes(reinterpret_cast<const void*>(kernel),
-                                                       bytes);
+    return TENSORF_DO(allowSharedBytes(reinterpret_cast<const void*>(kernel), bytes));
 }

@@ -26,12 +26,27 @@ TENSORF_CALL watched(cudaError_t status) {
     return status == cudaSuccess ? status : redeem(keepFailure(status));
 }
 
+/// 0 if nothing has failed. Redeeming this ticket counts as a look at all that has failed before.
+long ticketForLastError(bool reset);
+TENSORF_CALL lastError(bool reset) {
+    const long ticket = ticketForLastError(reset);
+    return ticket == 0 ? cudaSuccess : redeem(ticket);
+}
+
 cudaError_t findDevice(int device);
+cudaError_t readProperties(cudaDeviceProp* found, int device);
+cudaError_t readAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t blocksThatFit(int* blocks, int threads, std::size_t sharedBytes);
 cudaError_t bestBlockSize(int* blocks, int* threads, std::size_t sharedBytes, int mostThreads);
 
 cudaError_t waitForStream(cudaStream_t stream);
+cudaError_t waitForEvent(cudaEvent_t event);
+cudaError_t orderAfter(cudaStream_t stream, cudaEvent_t event);
 cudaError_t record(cudaEvent_t event, cudaStream_t stream);
+cudaError_t destroy(cudaStream_t stream);
+cudaError_t destroy(cudaEvent_t event);
+cudaError_t beginCapture(cudaStream_t stream);
+cudaError_t endCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t timeBetween(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 inline bool nullStreamIsPerThread = false;
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
@@ -74,14 +89,18 @@ cudaError_t copySymbol(const Symbol& symbol, bool toSymbol, const void* other, s
 
 const char* cudaGetErrorName(cudaError_t error);
 const char* cudaGetErrorString(cudaError_t error);
-cudaError_t cudaGetLastError();
-cudaError_t cudaPeekAtLastError();
+TENSORF_CALL cudaGetLastError() { return tensorf::detail::emulator::lastError(true); }
+TENSORF_CALL cudaPeekAtLastError() { return tensorf::detail::emulator::lastError(false); }
 
 // ---- The one device (device.cpp) ----
 
 cudaError_t cudaGetDeviceCount(int* count);
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+TENSORF_CALL cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+    return TENSORF_DO(readProperties(properties, device));
+}
+TENSORF_CALL cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+    return TENSORF_DO(readAttribute(value, attribute, device));
+}
 cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit);
 cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value);
 cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache* preference);
@@ -128,11 +147,13 @@ inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flag
     return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 inline cudaError_t cudaStreamCreate(cudaStream_t* s) { return cudaStreamCreateWithFlags(s, 0); }
-cudaError_t cudaStreamDestroy(cudaStream_t stream);
+TENSORF_CALL cudaStreamDestroy(cudaStream_t stream) { return TENSORF_DO(destroy(stream)); }
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest);
 cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority);
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags);
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags = 0);
+TENSORF_CALL cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned = 0) {
+    return TENSORF_DO(orderAfter(stream, event));
+}
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data);
 cudaError_t cudaStreamAddCallback(cudaStream_t, cudaStreamCallback_t, void* data, unsigned flags);
 TENSORF_CALL cudaStreamSynchronize(cudaStream_t s) { return TENSORF_DO(waitForStream(s)); }
@@ -141,8 +162,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 inline cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned flags = 0) {
     return cudaEventCreateWithFlags(event, flags);
 }
-cudaError_t cudaEventDestroy(cudaEvent_t event);
-cudaError_t cudaEventSynchronize(cudaEvent_t event);
+TENSORF_CALL cudaEventDestroy(cudaEvent_t event) { return TENSORF_DO(destroy(event)); }
+TENSORF_CALL cudaEventSynchronize(cudaEvent_t event) { return TENSORF_DO(waitForEvent(event)); }
 TENSORF_CALL cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr) {
     return TENSORF_DO(record(event, stream));
 }
@@ -151,12 +172,16 @@ TENSORF_CALL cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEv
 }
 
 // The answer is always "done", and a host that has been told so has waited.
-inline cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
-inline cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
+TENSORF_CALL cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+TENSORF_CALL cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
+TENSORF_CALL cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+    return TENSORF_DO(beginCapture(stream));
+}
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+TENSORF_CALL cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+    return TENSORF_DO(endCapture(stream, graph));
+}
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count);
 cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type);
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph, unsigned long long = 0);

@@ -19,6 +19,7 @@ namespace tensorf::inline linked::detail::emulator {
 
 /// Waits for the whole block, and returns how many of its threads voted true.
 int syncBlock(bool vote);
+void syncGrid();
 
 /// The kernel means the host to see its memory while it runs, so the host need not wait for it.
 void speakToHost();
@@ -33,7 +34,8 @@ void acrossWarp(unsigned mask, void* operands, void (*step)(const Lanes&));
 unsigned activeLanes();
 
 /// Tells the checks of an atomic operation, and lets a thread that spins on one give way.
-void beforeAtomic(const void* address, std::size_t bytes, bool compares);
+enum class Atomic { Changes, Compares, Replaces };
+void beforeAtomic(const void* address, std::size_t bytes, Atomic kind);
 
 /// `extern __shared__ T x[];` becomes `T (&x)[] = DynamicShared();`.
 struct DynamicShared {
@@ -111,8 +113,8 @@ concept OneOf = (std::is_same_v<T, Types> || ...);
 /// Stores change(old) and returns old. No other thread runs in between.
 template <class T, class Change>
 __attribute__((no_sanitize("thread"))) T atomically(T* address, Change change,
-                                                    bool compares = false) {
-    beforeAtomic(address, sizeof(T), compares);
+                                                    Atomic kind = Atomic::Changes) {
+    beforeAtomic(address, sizeof(T), kind);
     const T old = *address;
     *address = change(old);
     return old;
@@ -165,27 +167,29 @@ REMOVED(__all)
 // ---- Atomics. They are templates, so that a program's own atomicAdd for double comes first ----
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ATOMIC_IN_SCOPE(name, system, result, ...)                                        \
-    template <tensorf::detail::emulator::OneOf<__VA_ARGS__> T>                            \
-    T name(T* address, std::type_identity_t<T> value) {                                   \
-        if constexpr (system) tensorf::detail::emulator::speakToHost();                   \
-        return tensorf::detail::emulator::atomically(                                     \
-            address, [value]([[maybe_unused]] T old) { return static_cast<T>(result); }); \
+#define ATOMIC_IN_SCOPE(name, system, kind, result, ...)                                 \
+    template <tensorf::detail::emulator::OneOf<__VA_ARGS__> T>                           \
+    T name(T* address, std::type_identity_t<T> value) {                                  \
+        namespace emulator = tensorf::detail::emulator;                                  \
+        if constexpr (system) emulator::speakToHost();                                   \
+        return emulator::atomically(                                                     \
+            address, [value]([[maybe_unused]] T old) { return static_cast<T>(result); }, \
+            emulator::Atomic::kind);                                                     \
     }
 #define ATOMIC(name, ...)                             \
     ATOMIC_IN_SCOPE(name, false, __VA_ARGS__)         \
     ATOMIC_IN_SCOPE(name##_block, false, __VA_ARGS__) \
     ATOMIC_IN_SCOPE(name##_system, true, __VA_ARGS__)
-ATOMIC(atomicAdd, old + value, int, unsigned, unsigned long long, float, double)
-ATOMIC(atomicSub, old - value, int, unsigned)
-ATOMIC(atomicExch, value, int, unsigned, unsigned long long, float)
-ATOMIC(atomicMin, value < old ? value : old, int, unsigned, long long, unsigned long long)
-ATOMIC(atomicMax, value > old ? value : old, int, unsigned, long long, unsigned long long)
-ATOMIC(atomicInc, old >= value ? 0 : old + 1, unsigned)
-ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1, unsigned)
-ATOMIC(atomicAnd, (old & value), int, unsigned, long long, unsigned long long)
-ATOMIC(atomicOr, old | value, int, unsigned, long long, unsigned long long)
-ATOMIC(atomicXor, old ^ value, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicAdd, Changes, old + value, int, unsigned, unsigned long long, float, double)
+ATOMIC(atomicSub, Changes, old - value, int, unsigned)
+ATOMIC(atomicExch, Replaces, value, int, unsigned, unsigned long long, float)
+ATOMIC(atomicMin, Changes, value < old ? value : old, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicMax, Changes, value > old ? value : old, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicInc, Changes, old >= value ? 0 : old + 1, unsigned)
+ATOMIC(atomicDec, Changes, old == 0 || old > value ? value : old - 1, unsigned)
+ATOMIC(atomicAnd, Changes, (old & value), int, unsigned, long long, unsigned long long)
+ATOMIC(atomicOr, Changes, old | value, int, unsigned, long long, unsigned long long)
+ATOMIC(atomicXor, Changes, old ^ value, int, unsigned, long long, unsigned long long)
 #undef ATOMIC
 #undef ATOMIC_IN_SCOPE
 // NOLINTEND(bugprone-macro-parentheses)
@@ -193,7 +197,8 @@ ATOMIC(atomicXor, old ^ value, int, unsigned, long long, unsigned long long)
 template <tensorf::detail::emulator::OneOf<int, unsigned, unsigned long long, unsigned short> T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
     return tensorf::detail::emulator::atomically(
-        address, [=](T old) { return old == expected ? value : old; }, true);
+        address, [=](T old) { return old == expected ? value : old; },
+        tensorf::detail::emulator::Atomic::Compares);
 }
 #define atomicCAS_block atomicCAS
 #define atomicCAS_system atomicCAS

@@ -1,26 +1,36 @@
-// The emulator has no heap on the device. A kernel's checked form calls f.checked in place of f
-// (twins.sh), and so comes here for malloc and new, whose memory would count as the host's.
+// malloc and new in a kernel. Its checked form calls f.checked in place of f (twins.sh), and so
+// comes here, where the checks are told that this memory is not the host's.
 #include "emulator/checks.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
 void* checkedMalloc(std::size_t bytes) asm("malloc.checked");
-void* checkedNew(std::size_t bytes) asm("_Znwm.checked");
-void* checkedNewArray(std::size_t bytes) asm("_Znam.checked");
+void checkedFree(void* memory) asm("free.checked");
 
-namespace {
-
-void refuseInKernel(const char* name) {
-    if (running == nullptr || checks == nullptr) return;
-    report("unsupported", *running,
-           words("the checks cannot follow ", name, " in a kernel; TENSORF_CHECKS=0 runs it"));
-    stopLaunch();
+void* checkedMalloc(std::size_t bytes) {
+    if (bytes > kDeviceBytes) return nullptr;
+    void* const memory = std::malloc(Heap::withGap(bytes));
+    if (memory != nullptr && checks != nullptr)
+        heap().sizes[Address(memory)] = bytes, heap().used = true;
+    return memory;
 }
 
-}  // namespace
+void checkedFree(void* memory) {
+    if (memory != nullptr && checks != nullptr && heap().sizes.erase(Address(memory)) == 0 &&
+        !heap().lost) {
+        report("out of bounds", *running,
+               "it frees memory that no kernel has allocated, or that is free already");
+        stopLaunch();
+    }
+    std::free(memory);
+}
 
-void* checkedMalloc(std::size_t bytes) { return refuseInKernel("malloc"), std::malloc(bytes); }
-void* checkedNew(std::size_t bytes) { return refuseInKernel("new"), operator new(bytes); }
-void* checkedNewArray(std::size_t bytes) { return refuseInKernel("new"), operator new[](bytes); }
+// new, new[], and delete and delete[] with and without a size.
+[[gnu::alias("malloc.checked")]] void* checkedNew(std::size_t) asm("_Znwm.checked");
+[[gnu::alias("malloc.checked")]] void* checkedNewArray(std::size_t) asm("_Znam.checked");
+[[gnu::alias("free.checked")]] void checkedDelete(void*) asm("_ZdlPv.checked");
+[[gnu::alias("free.checked")]] void checkedSizedDelete(void*) asm("_ZdlPvm.checked");
+[[gnu::alias("free.checked")]] void checkedDeleteArray(void*) asm("_ZdaPv.checked");
+[[gnu::alias("free.checked")]] void checkedSizedDeleteArray(void*) asm("_ZdaPvm.checked");
 
 }  // namespace tensorf::inline linked::detail::emulator

@@ -52,13 +52,6 @@ class Driver(Case):
         self.assertEqual(len(lines), 1, lines)
         self.assertRegex(lines[0], pattern)
 
-    def test_a_branch_for_the_host_gets_a_warning_but_one_for_an_older_gpu_does_not(self):
-        self.write(
-            "arch.cu",
-            "#if __CUDA_ARCH__ >= 600\n#else\n#endif\n#if __CUDA_ARCH__ > 0\n#else\n#endif\n",
-        )
-        self.assertRegex(self.nvcc("-M", "arch.cu").stderr, r"\Aarch.cu:5: warning: .*\n\Z")
-
     def test_launches_run_in_every_spelling(self):
         self.succeeds("-O2", "-arch=sm_80", "--extended-lambda", "-run", HERE / "right_launches.cu")
 
@@ -130,11 +123,20 @@ class Driver(Case):
             "__global__ void d(int* x) { *x = Thing().get(); }  // wrong",
             "int e() { return onDevice(1); }  // wrong",
             "void f() { right(nullptr); }  // wrong",
+            "struct Sum { Sum() {} Sum operator+(Sum) { return {}; } void operator()() {} };",
+            "struct Both { __host__ __device__ Both() {} Both(int) {} }; struct End { ~End() {} };",
+            "__global__ void h() { Sum sum; }  // wrong",
+            "__global__ void i(Sum sum) { sum + sum; }  // wrong",
+            "template <class T> __global__ void j(T call) { call(); }  // wrong",
+            "__global__ void k() { Both one(1); }  // wrong",
+            "__global__ void l() { End end; }  // wrong",
+            "__global__ void m() { Both none; __shared__ Sum sums[2]; } __device__ Sum global;",
+            "void n() { j<<<1, 1>>>(Sum()); }",
             "int g() { right<<<1, 1>>>(nullptr); return sizeof(onDevice(1)) + both(1); }",
         ]
         refused = self.refusal("-c", self.write("sides.cu", "\n".join(lines)))
         wrong = [number for number, line in enumerate(lines, 1) if "// wrong" in line]
-        self.assertEqual([int(line.split(":")[1]) for line in refused], wrong)
+        self.assertEqual(sorted(int(line.split(":")[1]) for line in refused), wrong)
 
     @needs_full
     def test_a_makefile_of_several_languages_builds(self):

@@ -16,9 +16,6 @@ __global__ void twice(const int* in, int* out) { out[threadIdx.x] = 2 * in[threa
 __global__ void columns(int* v) {
     for (int row = 0; row < 256; ++row) v[row * 1024 + blockIdx.x * 32 + threadIdx.x] = row;
 }
-__global__ void allocate(int** v) {
-    *v = new int(1);  // heap: unsupported
-}
 __global__ void sumInStep(int* sum) {
     volatile __shared__ int part[64];
     const int lane = threadIdx.x;
@@ -132,7 +129,16 @@ int main(int, char** argv) {
     CASE("variable") total = 3;  // variable: device variable
     CASE("brackets") weights[0] = 3;  // brackets: device variable
     CASE("braces") origin.x = 3;  // braces: device variable
-    CASE("heap") allocate<<<1, 1>>>((int**)d);
+    CASE("thrown-away") {
+        cudaMemset(h, 0, 4);  // thrown-away: failed call
+        cudaGetLastError();
+    }
+    CASE("no-stream") cudaStreamDestroy(a), number<<<1, 32, 0, a>>>(d);  // no-stream: failed call
+    CASE("no-event") cudaEventSynchronize(nullptr);  // no-event: failed call
+    CASE("twice") cudaEventDestroy(early), cudaEventDestroy(early);  // twice: failed call
+    CASE("no-device") cudaDeviceGetAttribute(h, cudaDevAttrWarpSize, 1);  // no-device: failed call
+    CASE("swapped") cudaMemcpyToSymbol(h, weights, sizeof weights);  // swapped: failed call
+    CASE("as-pointer") cudaMemcpy(h, weights, 4, cudaMemcpyDefault);  // as-pointer: failed call
     CASE("strided") {
         columns<<<32, 32, 0, a>>>(d);
         cudaMemcpyAsync(pinned, d + 200 * 1024, 4, cudaMemcpyDeviceToHost, b);  // strided: missing wait

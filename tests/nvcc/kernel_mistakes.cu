@@ -1,5 +1,7 @@
 // Mistakes that only the checks inside a kernel can find, and launches that are too large for them.
 // The argument picks one. A comment "NAME: kind" marks the line that must be reported.
+#include <cooperative_groups.h>
+
 #include <cassert>
 #include <cstdio>
 #include <cstring>
@@ -30,12 +32,28 @@ __global__ void constantPointer(int* x) {
     x[threadIdx.x] = weight[threadIdx.x];  // constant-pointer: out of bounds
 }
 
+__global__ void setsConstant() {
+    weights[threadIdx.x] = 1;  // sets-constant: device variable
+}
+
+__global__ void onHeap(int count, int frees) {
+    int* own = new int[4];
+    for (int i = 0; i < count; ++i) own[i] = i;    // heap: out of bounds
+    for (int i = 0; i < frees; ++i) delete[] own;  // heap-twice: out of bounds
+}
+
+__global__ void together(int* x, unsigned blocks) {
+    if (blockIdx.x >= blocks) return;
+    cooperative_groups::this_grid().sync();  // left-early: barrier, chevrons: barrier
+    *x = 1;                                  // after-sync: race
+}
+
 __global__ void twice(int* x) {
     x[threadIdx.x] *= 2;  // short-copy: unwritten, copied-on: unwritten, far-in: unwritten
 }
 
 __global__ void tally(int* total) {
-    atomicAdd(total, 1);  // uncleared: unwritten
+    atomicAdd(total, 1);  // uncleared: unwritten, one-byte: unwritten
 }
 
 template <int kThreads>
@@ -88,6 +106,16 @@ int main(int, char** argv) {
     if (is("copied-on")) cudaMemcpy(y, x, 256, cudaMemcpyDeviceToDevice), twice<<<1, 64>>>(y);
     if (is("far-in")) twice<<<1, 64>>>(fresh(4 << 20) + (3 << 20));
     if (is("uncleared")) tally<<<2, 32>>>(y);
+    if (is("one-byte")) cudaMemset(y, 0, 1), tally<<<2, 32>>>(y);
+    if (is("sets-constant")) setsConstant<<<1, 4>>>();
+    if (is("heap")) onHeap<<<1, 2>>>(5, 1);
+    if (is("heap-twice")) onHeap<<<1, 2>>>(4, 2);
+    if (is("chevrons")) together<<<2, 1>>>(x, 2);
+    if (is("left-early") || is("after-sync")) {
+        unsigned blocks = is("left-early") ? 1 : 2;
+        void* arguments[] = {&x, &blocks};
+        cudaLaunchCooperativeKernel(together, 2, 1, arguments);
+    }
     if (is("launch-bounds")) bounded<64><<<1, 64>>>(x), bounded<64><<<1, dim3(13, 5)>>>(x);
     if (is("assert")) asserts<<<100000, 32>>>(90000);
     if (is("lost-updates")) count<<<4, 250>>>(x);

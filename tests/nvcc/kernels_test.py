@@ -1,5 +1,6 @@
 """The checks inside kernels, and launches that are large."""
 
+import itertools
 import re
 import subprocess
 
@@ -17,7 +18,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 12)
+        self.assertEqual(len(dict(planted())), 19)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
@@ -63,9 +64,10 @@ class Kernels(Case):
         self.assertEqual(ran.stderr.count("more memory than the checks have room for"), 1)
 
     def test_right_kernels_get_no_report_with_or_without_the_checks(self):
-        for checks in "01":
-            ran = self.run_program("right_blocks.cu", TENSORF_CHECKS=checks)
-            self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+        for name, checks in itertools.product(("right_blocks.cu", "whole_grid.cu"), "01"):
+            with self.subTest(name, checks=checks):
+                ran = self.run_program(name, TENSORF_CHECKS=checks)
+                self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
 
     @needs_full
     def test_a_kernel_and_a_function_of_another_file_are_checked(self):

@@ -1,0 +1,87 @@
+// Right code that reaches beyond a block: the grid's barrier, the device's heap, a function that
+// differs on the host, and names that the standard library has too.
+#include <iostream>
+
+using namespace std;
+__device__ int count, array[2];
+__global__ void usesOwnNames() { count = array[0] = 1; }
+
+#include <cooperative_groups.h>
+
+#include "expect.cuh"
+
+constexpr int kBlocks = 5, kThreads = 40, kRounds = 3;
+
+/// In each round a block hands its values to the one before it. What it first had stays in shared
+/// memory.
+__global__ void handOn(int* x) {
+    __shared__ int first[kThreads];
+    extern __shared__ int negated[];
+    const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+    const int i = int(grid.thread_rank());
+    first[threadIdx.x] = x[i] = i, negated[threadIdx.x] = -i;
+    for (int round = 0; round < kRounds; ++round) {
+        grid.sync();
+        const int taken = x[(i + kThreads) % grid.size()];
+        cooperative_groups::sync(grid);
+        x[i] = taken;
+    }
+    EXPECT_IN_KERNEL(first[threadIdx.x ^ 1] == (i ^ 1) && negated[threadIdx.x ^ 1] == -(i ^ 1));
+}
+
+struct Shape {
+    __device__ virtual ~Shape() {}  // NOLINT(*equals-default): nvcc warns of __device__ there
+    __device__ virtual int area() const = 0;
+};
+
+struct Square : Shape {
+    int side;
+    __device__ explicit Square(int length) : side(length) {}
+    __device__ int area() const override { return side * side; }
+};
+
+__global__ void make(Shape** shapes) { shapes[threadIdx.x] = new Square(int(threadIdx.x)); }
+
+__global__ void measure(Shape** shapes, int* x) {
+    auto* own = static_cast<int*>(malloc(sizeof(int)));
+    *own = shapes[threadIdx.x]->area();
+    x[threadIdx.x] = *own;
+    free(own);
+    delete shapes[threadIdx.x];
+}
+
+__host__ __device__ int side() {
+#ifdef __CUDA_ARCH__
+    return 1;
+#else
+    return 2;
+#endif
+}
+
+__global__ void tellsSide(int* x) { atomicExch(x, side()); }
+
+int main() {
+    int* x = nullptr;
+    cudaMallocManaged(&x, sizeof(int) * kBlocks * kThreads);
+    void* arguments[] = {&x};
+    cudaLaunchCooperativeKernel(handOn, kBlocks, kThreads, arguments, sizeof(int) * kThreads);
+    cudaDeviceSynchronize();
+    for (int i = 0; i < kBlocks * kThreads; ++i)
+        EXPECT(x[i] == (i + kRounds * kThreads) % (kBlocks * kThreads));
+    EXPECT(cudaLaunchCooperativeKernel(handOn, 100000, 1024, arguments) ==
+           cudaErrorCooperativeLaunchTooLarge);
+    cudaGetLastError();
+
+    Shape** shapes = nullptr;
+    cudaMalloc(&shapes, sizeof(void*) * kThreads);
+    make<<<1, kThreads>>>(shapes), measure<<<1, kThreads>>>(shapes, x);
+    cudaDeviceSynchronize();
+    EXPECT(x[7] == 49);
+
+    int *fresh = nullptr, told = 0;
+    cudaMalloc(&fresh, sizeof told);
+    tellsSide<<<2, 2>>>(fresh), usesOwnNames<<<1, 1>>>();
+    cudaMemcpy(&told, fresh, sizeof told, cudaMemcpyDeviceToHost);
+    EXPECT(told == 1 && side() == 2);
+    return verdict();
+}
