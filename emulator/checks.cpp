@@ -96,7 +96,7 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
     }
     if (known.constant) return;
 
-    ++accesses;
+    ++accesses_;
     const Access access{address, bytes, use, known.site, number, known.region, replaces};
     if (known.fresh != nullptr && known.fresh->readsUnwritten(access))
         races.suspectUnwritten(access);
@@ -349,6 +349,7 @@ void __ubsan_handle_out_of_bounds(const BadIndex* bad, std::uint64_t bits) {
           " of an array of type ", +bad->array->name);
 }
 
+void __sanitizer_cov_trace_pc() { ++Checks::steps; }
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}

@@ -218,7 +218,11 @@ public:
 
     Races races;
     TrafficCounter traffic{wantsTraffic || inspecting()};
-    std::int64_t accesses = 0;
+
+    /// The accesses so far, and as many as would have taken as long as the code between them.
+    std::int64_t work() const { return accesses_ + (steps - firstStep_) / 8; }
+    static inline constinit thread_local std::int64_t steps =
+        0;  // stretches of code with no branch
 
 private:
     /// What is known of a site.
@@ -237,6 +241,7 @@ private:
     const Variable* variableAt(Address address) const;
     void useShared(const Region& region);
 
+    std::int64_t accesses_ = 0, firstStep_ = steps;
     std::span<const std::byte> arguments_;
     Region builtIns_;
     const std::vector<Variable>& variables_;
@@ -248,7 +253,7 @@ private:
     std::size_t pagesLeft_ = 1 << 15;                              // for UsedBytes: 16 MB of bits
 };
 
-/// Runs a launch whose blocks wait for each other, with `own` while it has made fewer accesses than
+/// Runs a launch whose blocks wait for each other, with `own` while it has done less work than
 /// its allowance (cooperative.cpp).
 void runTogether(const cudaLaunchConfig_t& config, const Call& call, const Region& dynamicShared,
                  Checks& own, std::int64_t allowance);

@@ -71,7 +71,7 @@ void runTogether(const cudaLaunchConfig_t& config, const Call& call, const Regio
             own.races.passGridBarrier();
         }
         Block& block = blocks[number];
-        checks = own.accesses < allowance ? &own : nullptr;
+        checks = own.work() < allowance ? &own : nullptr;
         checks != nullptr ? own.startBlock(number) : forgetWhatIsFresh();
         block.scheduler.barriers = block.scheduler.warpSteps = 0;
         if (turn < count)

@@ -85,7 +85,15 @@ bool hostWaits(const Side& to, const Side& from, bool async) {
 
 }  // namespace
 
-cudaError_t copyBytes(const cudaMemcpy3DParms& copy, Queue queue) {
+cudaError_t copyBytes(cudaMemcpy3DParms copy, Queue queue) {
+    // With an array, its place and the width are in texels.
+    if (const cudaArray* from = copy.srcArray)
+        copy.srcPtr = from->memory, copy.srcPos.x *= from->texelBytes();
+    if (const cudaArray* to = copy.dstArray)
+        copy.dstPtr = to->memory, copy.dstPos.x *= to->texelBytes();
+    if (const cudaArray* either = copy.srcArray != nullptr ? copy.srcArray : copy.dstArray)
+        copy.extent.width *= either->texelBytes();
+
     return enqueue(queue.stream, cudaGraphNodeTypeMemcpy, [=] {
         if (copy.kind > cudaMemcpyDefault)
             return refuse(cudaErrorInvalidMemcpyDirection, "there is no such direction");

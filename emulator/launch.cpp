@@ -81,12 +81,12 @@ private:
 
 // ---- How much is checked ----
 
-/// Accesses, for all launches of one kernel with one size: a few seconds' worth. When they are
-/// spent, a launch's first and last blocks are still checked, until as many are spent again.
+/// Of Checks::work, for all launches of one kernel with one size: a few seconds' worth. When they
+/// are spent, a launch's first and last blocks are still checked, until as many are spent again.
 constexpr std::int64_t kAllowance = 64 << 20;
 
 struct History {
-    std::int64_t accesses = 0;
+    std::int64_t work = 0;
     bool hadProblems = false;
     LaunchRecord lastChecked;
 };
@@ -203,11 +203,10 @@ void Launch::runChecked() {
     LaunchRecord& record = lastLaunch();
     while (next_ < blocks_ && stoppedBy == cudaSuccess) {
         const bool atEdge = next_ == 0 || next_ == blocks_ - 1;
-        if (limited && history_->accesses + own.accesses >= (atEdge ? 2 : 1) * kAllowance) {
+        if (limited && history_->work + own.work() >= (atEdge ? 2 : 1) * kAllowance) {
             noteOnce(
-                words("a kernel has made over ", kAllowance >> 20,
-                      " million accesses, so from here on at most the first and the last "
-                      "block of its launches are checked; TENSORF_CHECKS=all checks them all"));
+                "a kernel has run so long that from here on at most the first and the last block "
+                "of its launches are checked; TENSORF_CHECKS=all checks them all");
             needsOrder = needsOrder || !problemsOfLaunch().empty();
             runUnchecked(std::max(next_ + 1, blocks_ - 1));
             continue;
@@ -222,7 +221,7 @@ void Launch::runChecked() {
         record.barriers += scheduler.barriers, record.warpSteps += scheduler.warpSteps;
     }
     own.finish(record);
-    history_->accesses += own.accesses;
+    history_->work += own.work();
     if (record.checkedBlocks == 0) record = history_->lastChecked;  // its counts are the best guess
     if (limited) (history_->lastChecked = record).footprints.clear();
     history_->lastChecked.borrowed = true;
@@ -234,14 +233,14 @@ void Launch::runCooperative() {
     const std::int64_t allowance = setting == "0" ? 0
                                    : !optimised_ || setting == "all"
                                        ? INT64_MAX
-                                       : 2 * kAllowance - history_->accesses;
+                                       : 2 * kAllowance - history_->work;
     runTogether(config_, checkedCall_, dynamicShared_, own, allowance);
-    if (setting != "0" && own.accesses >= allowance)
+    if (setting != "0" && own.work() >= allowance)
         noteOnce(
-            "a cooperative kernel has made so many accesses that the rest are not checked; "
-            "TENSORF_CHECKS=all checks them all");
+            "a cooperative kernel has run so long that the rest is not checked; TENSORF_CHECKS=all "
+            "checks it all");
     own.finish(lastLaunch());
-    history_->accesses += own.accesses;
+    history_->work += own.work();
 }
 
 /// Starts on one core: most launches are over before another could have been woken.

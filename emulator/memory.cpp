@@ -214,7 +214,12 @@ std::string historyOf(Address address) {
 
 bool hasOwnPages(Address address) { return theGpu().arenaOf(address) != nullptr; }
 
-Lock::Lock() : scoped_lock(theGpu().mutex) {}
+Lock::Lock() : unique_lock(theGpu().mutex, std::defer_lock) {
+    if (running == nullptr)
+        lock();
+    else
+        awaitEarlierBlocks();
+}
 
 OnDevice::OnDevice() {
     if (theGpu().users++ > 0) return;

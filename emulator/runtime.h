@@ -66,8 +66,8 @@ void findManagedVariable(const void* address);
 
 void releaseAll();
 
-/// While one of these exists, this thread has the runtime to itself.
-struct Lock : std::scoped_lock<std::recursive_mutex> {
+/// While one of these exists, this thread has the runtime to itself. A kernel has it already.
+struct Lock : std::unique_lock<std::recursive_mutex> {
     Lock();
 };
 
@@ -83,7 +83,8 @@ private:
 
 // ---- Work and errors ----
 
-/// Does the work now, or adds it to the graph that the stream is capturing.
+/// Does the work now, or adds it to the graph that the stream is capturing. A kernel's own is done
+/// when that kernel has ended.
 cudaError_t enqueue(cudaStream_t stream, cudaGraphNodeType type,
                     const std::function<cudaError_t()>& work);
 

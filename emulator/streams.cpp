@@ -81,6 +81,7 @@ Queues& queues() {
 
 struct Running : Job {
     bool hostWaits = false;
+    std::vector<CUgraphNode_st> children, tails;  // what its kernel has launched
 };
 Running* runningJob = nullptr;
 
@@ -121,6 +122,12 @@ void advance(CUstream_st& stream, const Moment& to) {
 }
 
 cudaError_t waitFor(const Moment& moment) {
+    if (running != nullptr) {
+        report("unsupported", *running,
+               "since CUDA 12 a kernel cannot wait for its launches; launch what follows into "
+               "cudaStreamTailLaunch");
+        stopLaunch();
+    }
     queues().host.join(moment);
     if (watcher != nullptr) watcher->hostReached(queues().host);
     return stickyError();  // this is where a program learns that a kernel has failed
@@ -152,6 +159,8 @@ cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
     advance(stream, job.end);
     if (watcher != nullptr) watcher->add(job);
     if (job.hostWaits) waitFor(job.end);
+    for (const CUgraphNode_st& child : job.children) run(stream, child);
+    for (const CUgraphNode_st& tail : job.tails) run(stream, tail);
     return status;
 }
 
@@ -166,6 +175,12 @@ cudaError_t submit(CUstream_st& stream, const CUgraphNode_st& node) {
 
 cudaError_t enqueue(cudaStream_t handle, cudaGraphNodeType type,
                     const std::function<cudaError_t()>& work) {
+    if (running != nullptr) {
+        const Lock lock;
+        (handle == cudaStreamTailLaunch ? runningJob->tails : runningJob->children)
+            .push_back({type, work});
+        return cudaSuccess;
+    }
     return withStream(handle, [&](CUstream_st& stream) {
         if (stream.capture.expired() && type == cudaGraphNodeTypeKernel) countLaunch();
         return submit(stream, {type, work});

@@ -5,6 +5,8 @@
 #include "cuda_fp16.h"
 
 using cublasHandle_t = struct cublasContext*;
+#define CUBLAS_API_H_  // programs such as NVIDIA's samples test for it
+
 enum cublasStatus_t {
     CUBLAS_STATUS_SUCCESS = 0,
     CUBLAS_STATUS_NOT_INITIALIZED = 1,

@@ -19,3 +19,4 @@
 
 #include "cuda_chevrons.h"
 #include "cuda_keywords.h"
+#include "cuda_textures.h"

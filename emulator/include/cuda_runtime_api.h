@@ -75,7 +75,7 @@ struct Symbol {
     Symbol(const void* variable) : address(variable) {}
     Symbol(const auto& variable) : address((const void*)&variable), bytes(sizeof variable) {}
 };
-cudaError_t copyBytes(const cudaMemcpy3DParms& copy, Queue queue);
+cudaError_t copyBytes(cudaMemcpy3DParms copy, Queue queue);
 cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_t fromPitch,
                      std::size_t width, std::size_t rows, cudaMemcpyKind kind, Queue queue);
 cudaError_t setBytes(cudaPitchedPtr to, int value, cudaExtent extent, Queue queue);

@@ -19,7 +19,10 @@
     X(cudaErrorInvalidPitchValue, 12, "invalid pitch argument") \
     X(cudaErrorInvalidSymbol, 13, "invalid device symbol") \
     X(cudaErrorInvalidDevicePointer, 17, "invalid device pointer") \
+    X(cudaErrorInvalidChannelDescriptor, 20, "invalid channel descriptor") \
     X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy") \
+    X(cudaErrorInvalidFilterSetting, 26, "linear filtering not supported for non-float type") \
+    X(cudaErrorInvalidNormSetting, 27, "read as normalized float not supported for data type") \
     X(cudaErrorInsufficientDriver, 35, "CUDA driver version is insufficient for CUDA runtime version") \
     X(cudaErrorInvalidDeviceFunction, 98, "invalid device function") \
     X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected") \
@@ -129,6 +132,8 @@ using cudaStreamCallback_t = void (*)(cudaStream_t stream, cudaError_t status, v
 #define CUDART_CB
 #define cudaStreamLegacy ((cudaStream_t)1)     // NOLINT(performance-no-int-to-ptr)
 #define cudaStreamPerThread ((cudaStream_t)2)  // NOLINT(performance-no-int-to-ptr)
+#define cudaStreamTailLaunch ((cudaStream_t)3)     // NOLINT(performance-no-int-to-ptr)
+#define cudaStreamFireAndForget ((cudaStream_t)4)  // NOLINT(performance-no-int-to-ptr)
 constexpr unsigned cudaStreamDefault = 0, cudaStreamNonBlocking = 1;
 constexpr unsigned cudaEventDefault = 0, cudaEventBlockingSync = 1, cudaEventDisableTiming = 2;
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal,

@@ -95,10 +95,11 @@ private:
     size_type size_ = 0, capacity_ = 0;
 };
 
-template <class T>
-struct host_vector : std::vector<T> {
-    using std::vector<T>::vector;
-    host_vector(const std::vector<T>& other) : std::vector<T>(other) {}
+template <class T, class Allocator = std::allocator<T>>
+struct host_vector : std::vector<T, Allocator> {
+    using std::vector<T, Allocator>::vector;
+    template <class Other, class Its>
+    host_vector(const std::vector<Other, Its>& other) : host_vector(other.begin(), other.end()) {}
     template <class Other>
     host_vector(const device_vector<Other>& other) {
         *this = other;
