@@ -1,5 +1,7 @@
 // Rounding to the 16-bit floats. The labs leave this file out: it would answer one of their
 // exercises.
+#include <bit>
+
 #include "emulator/include/cuda_fp16.h"
 #include "emulator/include/fast/instructions.cuh"
 

@@ -111,7 +111,7 @@ private:
 
 template <unsigned kSize, class Parent = void>
 struct thread_block_tile : coalesced_group {
-    static_assert(kSize <= 32 && std::has_single_bit(kSize),
+    static_assert(kSize <= 32 && __builtin_popcount(kSize) == 1,
                   "the emulator's tiles have 1, 2, 4, 8, 16 or 32 threads");
     explicit thread_block_tile(const thread_group& parent) : coalesced_group(parent, kSize) {}
     template <class Other>

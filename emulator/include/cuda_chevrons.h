@@ -164,8 +164,7 @@ struct SomeKernel {
                                        std::decay_t<T>, T&>;
 
     template <class... Parameters>
-    void exactly(void (*kernel)(Parameters...),
-                 std::type_identity_t<Parameters>... arguments) const {
+    void exactly(void (*kernel)(Parameters...), Just<Parameters>... arguments) const {
         OneKernel<Name, void(Parameters...)>{config, kernel, name}(std::move(arguments)...);
     }
 

@@ -17,12 +17,13 @@ struct Half {
     Half(double x) : bits(halfBits(x, kMantissa)) {}
 
     operator float() const {
-        const unsigned all = bits;                                             // one load
-        if constexpr (kMantissa == 7) return std::bit_cast<float>(all << 16);  // a float's top half
+        const unsigned all = bits;  // one load
+        if constexpr (kMantissa == 7)
+            return __builtin_bit_cast(float, all << 16);  // a float's top half
         const unsigned size = all & 0x7fff, sign = (all & 0x8000) << 16;
         if (size < 0x400) return float(size) * (sign == 0 ? 0x1p-24f : -0x1p-24f);  // subnormal
         const unsigned rebias = size >= 0x7c00 ? 255 - 31 : 127 - 15;  // infinity and NaN stay so
-        return std::bit_cast<float>(sign | ((size << 13) + (rebias << 23)));
+        return __builtin_bit_cast(float, sign | ((size << 13) + (rebias << 23)));
     }
 
     friend Half operator+(Half a, Half b) { return double{a} + double{b}; }
@@ -110,10 +111,12 @@ HALF_FUNCTION(htrunc, h2trunc, trunc(x))
 
 template <class T>
 requires OneOf<T, Half<10>, Half<7>, Halves<10>, Halves<7>> T
-atomicAdd(T* address, std::type_identity_t<T> value) {
+atomicAdd(T* address, tensorf::detail::emulator::Just<T> value) {
     using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
-    const auto add = [=](Bits old) { return std::bit_cast<Bits>(std::bit_cast<T>(old) + value); };
-    return std::bit_cast<T>(atomically(reinterpret_cast<Bits*>(address), add));
+    const auto add = [=](Bits old) {
+        return __builtin_bit_cast(Bits, __builtin_bit_cast(T, old) + value);
+    };
+    return __builtin_bit_cast(T, atomically(reinterpret_cast<Bits*>(address), add));
 }
 
 }  // namespace tensorf::inline linked::detail::emulator
@@ -127,26 +130,26 @@ using half2 = __half2;
 using nv_bfloat16 = __nv_bfloat16;
 using nv_bfloat162 = __nv_bfloat162;
 
-#define HALF_CONVERSIONS(name, One, Two)                                                    \
-    inline One __float2##name(float x) { return x; }                                        \
-    inline One __float2##name##_rn(float x) { return x; }                                   \
-    inline One __double2##name(double x) { return x; }                                      \
-    inline One __int2##name##_rn(int x) { return x; }                                       \
-    inline float __##name##2float(One x) { return x; }                                      \
-    inline int __##name##2int_rn(One x) { return __float2int_rn(x); }                       \
-    inline int __##name##2int_rz(One x) { return __float2int_rz(x); }                       \
-    inline unsigned short __##name##_as_ushort(One x) { return x.bits; }                    \
-    inline short __##name##_as_short(One x) { return short(x.bits); }                       \
-    inline One __ushort_as_##name(unsigned short bits) { return std::bit_cast<One>(bits); } \
-    inline One __short_as_##name(short bits) { return std::bit_cast<One>(bits); }           \
-    inline Two make_##name##2(One low, One high) { return {low, high}; }                    \
-    inline Two __halves2##name##2(One low, One high) { return {low, high}; }                \
-    inline Two __##name##2##name##2(One both) { return {both, both}; }                      \
-    inline Two __float2##name##2_rn(float both) { return {both, both}; }                    \
-    inline Two __floats2##name##2_rn(float low, float high) { return {low, high}; }         \
-    inline Two __float22##name##2_rn(float2 pair) { return {pair.x, pair.y}; }              \
-    inline float2 __##name##22float2(Two pair) { return {pair.x, pair.y}; }                 \
-    inline One __low2##name(Two pair) { return pair.x; }                                    \
+#define HALF_CONVERSIONS(name, One, Two)                                                         \
+    inline One __float2##name(float x) { return x; }                                             \
+    inline One __float2##name##_rn(float x) { return x; }                                        \
+    inline One __double2##name(double x) { return x; }                                           \
+    inline One __int2##name##_rn(int x) { return x; }                                            \
+    inline float __##name##2float(One x) { return x; }                                           \
+    inline int __##name##2int_rn(One x) { return __float2int_rn(x); }                            \
+    inline int __##name##2int_rz(One x) { return __float2int_rz(x); }                            \
+    inline unsigned short __##name##_as_ushort(One x) { return x.bits; }                         \
+    inline short __##name##_as_short(One x) { return short(x.bits); }                            \
+    inline One __ushort_as_##name(unsigned short bits) { return __builtin_bit_cast(One, bits); } \
+    inline One __short_as_##name(short bits) { return __builtin_bit_cast(One, bits); }           \
+    inline Two make_##name##2(One low, One high) { return {low, high}; }                         \
+    inline Two __halves2##name##2(One low, One high) { return {low, high}; }                     \
+    inline Two __##name##2##name##2(One both) { return {both, both}; }                           \
+    inline Two __float2##name##2_rn(float both) { return {both, both}; }                         \
+    inline Two __floats2##name##2_rn(float low, float high) { return {low, high}; }              \
+    inline Two __float22##name##2_rn(float2 pair) { return {pair.x, pair.y}; }                   \
+    inline float2 __##name##22float2(Two pair) { return {pair.x, pair.y}; }                      \
+    inline One __low2##name(Two pair) { return pair.x; }                                         \
     inline One __high2##name(Two pair) { return pair.y; }
 HALF_CONVERSIONS(half, __half, __half2)
 HALF_CONVERSIONS(bfloat16, __nv_bfloat16, __nv_bfloat162)

@@ -45,7 +45,7 @@ void launchBounds(int mostThreads, int leastBlocks = 0, int mostBlocksInCluster 
 
 template <class... Parameters>
 TENSORF_CALL cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                                std::type_identity_t<Parameters>... arguments) {
+                                tensorf::detail::emulator::Just<Parameters>... arguments) {
     const auto bound = [=] { kernel(arguments...); };
     const auto run = [](const void* copy) { (*static_cast<decltype(&bound)>(copy))(); };
     return TENSORF_DO(

@@ -1,5 +1,6 @@
 // All that nvcc gives a .cu file without being asked. It must not bring <algorithm> or <array>:
 // beside `using namespace std`, a program's own global `count` or `array` would be ambiguous.
+// Of C++20, these headers may use only concepts, which g++ also has for C++17.
 #pragma once
 
 // C++20's <math.h> has `using std::lerp`, and older programs define a lerp of their own.

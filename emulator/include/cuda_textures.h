@@ -80,9 +80,9 @@ constexpr auto channelOf(T value) {
 template <class T>
 T narrowed(const Texel& texel) {
     decltype(channelOf(T())) channels[sizeof(T) / sizeof(channelOf(T()))];
-    for (int i = 0; auto& channel : channels)
-        std::memcpy(&channel, &texel.bits[i++], sizeof channel);
-    return std::bit_cast<T>(channels);
+    int i = 0;
+    for (auto& channel : channels) std::memcpy(&channel, &texel.bits[i++], sizeof channel);
+    return __builtin_bit_cast(T, channels);
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <time.h>
 
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -49,8 +48,8 @@ struct DynamicShared {
 }  // namespace tensorf::inline linked::detail::emulator
 
 // Each core has its own, which scheduler.cpp sets for the thread that it runs.
-extern constinit thread_local const uint3 threadIdx, blockIdx;
-extern constinit thread_local const dim3 blockDim, gridDim;
+extern __thread const uint3 threadIdx, blockIdx;
+extern __thread const dim3 blockDim, gridDim;
 inline constexpr int warpSize = 32;
 
 // ---- Barriers ----
@@ -106,9 +105,6 @@ T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
 
 /// The lanes whose bits are the same as this one's.
 unsigned matchBits(unsigned mask, std::uint64_t bits);
-
-template <class T, class... Types>
-concept OneOf = (std::is_same_v<T, Types> || ...);
 
 /// Stores change(old) and returns old. No other thread runs in between.
 template <class T, class Change>
@@ -169,7 +165,7 @@ REMOVED(__all)
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ATOMIC_IN_SCOPE(name, system, kind, result, ...)                                 \
     template <tensorf::detail::emulator::OneOf<__VA_ARGS__> T>                           \
-    T name(T* address, std::type_identity_t<T> value) {                                  \
+    T name(T* address, tensorf::detail::emulator::Just<T> value) {                       \
         namespace emulator = tensorf::detail::emulator;                                  \
         if constexpr (system) emulator::speakToHost();                                   \
         return emulator::atomically(                                                     \
@@ -195,7 +191,8 @@ ATOMIC(atomicXor, Changes, old ^ value, int, unsigned, long long, unsigned long 
 // NOLINTEND(bugprone-macro-parentheses)
 
 template <tensorf::detail::emulator::OneOf<int, unsigned, unsigned long long, unsigned short> T>
-T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
+T atomicCAS(T* address, tensorf::detail::emulator::Just<T> expected,
+            tensorf::detail::emulator::Just<T> value) {
     return tensorf::detail::emulator::atomically(
         address, [=](T old) { return old == expected ? value : old; },
         tensorf::detail::emulator::Atomic::Compares);

@@ -5,8 +5,6 @@
 #include <fenv.h>
 #include <math.h>
 
-#include <bit>
-#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -15,6 +13,13 @@
 #define CUDA_FUNCTION template <class = void>
 
 namespace tensorf::inline linked::detail::emulator {
+
+template <class T, class... Types>
+concept OneOf = (std::is_same_v<T, Types> || ...);
+
+/// T, for a parameter that takes no part in deducing it.
+template <class T>
+using Just = std::enable_if_t<true, T>;
 
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
@@ -107,12 +112,12 @@ unsigned __dp4a(unsigned a, unsigned b, unsigned sum);
 /// Each of the four lowest hex digits of `choice` picks one of the eight bytes of `high:low`.
 unsigned __byte_perm(unsigned low, unsigned high, unsigned choice);
 
-inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
-inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
-inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
-inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
-inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
-inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline int __double2hiint(double x) { return int(__double_as_longlong(x) >> 32); }
 inline int __double2loint(double x) { return int(__double_as_longlong(x)); }
 inline double __hiloint2double(int high, int low) {
@@ -149,7 +154,7 @@ CUDA_FUNCTION void sinAndCos(double x, double* s, double* c) { *s = sin(x), *c =
 #define CUDA_REAL(name, result)                                               \
     CUDA_FUNCTION double name(double x) { return result; }                    \
     CUDA_FUNCTION float name##f(float x) { return float(name<>(double{x})); } \
-    template <std::same_as<float> T>                                          \
+    template <tensorf::detail::emulator::OneOf<float> T>                      \
     float name(T x) {                                                         \
         return name##f(x);                                                    \
     }

@@ -52,6 +52,25 @@ class Driver(Case):
         self.assertEqual(len(lines), 1, lines)
         self.assertRegex(lines[0], pattern)
 
+    def test_the_host_and_a_kernel_each_take_their_own_branch(self):
+        text = """__host__ __device__ int side() {
+        #ifdef __CUDA_ARCH__
+            return 1;
+        #else
+            return 2;
+        #endif
+        }"""
+        main = 'int main() { printf("%d %d", filled(), side()); }'
+        self.succeeds(self.write("side.cu", text + KERNEL + CALLER + main), "-DVALUE=side()")
+        for checks in "01":
+            with mock.patch.dict(os.environ, TENSORF_CHECKS=checks):
+                self.assertEqual(subprocess.check_output(self.folder / "a.out"), b"1 2")
+
+    def test_the_language_is_cpp17_unless_a_later_one_is_asked_for(self):
+        source = self.write("version.cpp", "__cplusplus")
+        self.assertIn("201703L", self.succeeds("-E", source, "-std=c++11"))
+        self.assertIn("202002L", self.succeeds("-E", source, "-std=c++20"))
+
     def test_launches_run_in_every_spelling(self):
         self.succeeds("-O2", "-arch=sm_80", "--extended-lambda", "-run", HERE / "right_launches.cu")
 
@@ -98,6 +117,7 @@ class Driver(Case):
     def test_what_is_missing_gets_one_line(self):
         for text, words in {
             "#include <cuda_absent.h>": "<cuda_absent.h> is not found",
+            "texture<float, 1, cudaReadModeElementType> old;": "no texture references",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
             '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
             '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",

@@ -82,6 +82,16 @@ __global__ void rereads(const int* x, int* y, int last) {
     if (i <= last) y[i] = sum;  // long: out of bounds
 }
 
+__global__ void counts(int* x) {
+    int sum = 0;
+    for (int k = 0; k < 10000; ++k) sum += k;
+    x[blockIdx.x] = sum;
+}
+
+__global__ void waits() {
+    cudaDeviceSynchronize();  // waits: unsupported
+}
+
 __global__ void fill(int* x) {
     __syncthreads();
     x[blockIdx.x * blockDim.x + threadIdx.x] = 1;
@@ -122,6 +132,8 @@ int main(int, char** argv) {
     for (int i = 0; is("repeats") && i < 3; ++i) count<<<1, 2>>>(x), tally<<<1, 1>>>(fresh(1));
     if (is("prints")) prints<<<2, 2>>>();
     if (is("long")) rereads<<<1000, 100>>>(x, fresh(99999), 99999);
+    if (is("arithmetic")) counts<<<50000, 1>>>(fresh(50000));
+    if (is("waits")) waits<<<1, 1>>>();
     if (is("wide")) fill<<<20 << 10, 1024>>>(fresh(20 << 20));
     const cudaError_t status = cudaDeviceSynchronize();
     if (is("assert")) printf("%s", cudaGetErrorName(status));

@@ -18,7 +18,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 19)
+        self.assertEqual(len(dict(planted())), 20)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
@@ -64,10 +64,21 @@ class Kernels(Case):
         self.assertEqual(ran.stderr.count("more memory than the checks have room for"), 1)
 
     def test_right_kernels_get_no_report_with_or_without_the_checks(self):
-        for name, checks in itertools.product(("right_blocks.cu", "whole_grid.cu"), "01"):
+        for name, checks in itertools.product(("right_blocks.cu", "beyond_blocks.cu"), "01"):
             with self.subTest(name, checks=checks):
                 ran = self.run_program(name, TENSORF_CHECKS=checks)
                 self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+
+    @needs_full
+    def test_textures_give_the_values_of_the_programming_guide(self):
+        ran = self.run_program("textures.cu")
+        self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+        ran = self.run_program("textures.cu", "beyond")
+        self.assertRegex(ran.stderr, r"textures.cu:\d+: out of bounds: .* outside the surface")
+
+    @needs_full
+    def test_a_kernel_with_few_accesses_and_much_arithmetic_is_not_checked_for_ever(self):
+        self.assertIn("TENSORF_CHECKS=all", self.run_program(MISTAKES, "arithmetic").stderr)
 
     @needs_full
     def test_a_kernel_and_a_function_of_another_file_are_checked(self):

@@ -43,7 +43,7 @@ std::vector<ValueOf<It>> read(It first, It last) {
     const Count n = std::distance(first, last);
     std::vector<ValueOf<It>> values;
     values.reserve(n);
-    for (auto from = reach(first, n); std::ssize(values) < n; ++from) values.push_back(*from);
+    for (auto from = reach(first, n); Count(values.size()) < n; ++from) values.push_back(*from);
     return values;
 }
 
@@ -59,7 +59,7 @@ It emit(It out, Count n, auto valueAt) {
 }
 
 auto write(const auto& values, auto out) {
-    return emit(out, std::ssize(values), [&](Count i) { return values[i]; });
+    return emit(out, Count(values.size()), [&](Count i) { return values[i]; });
 }
 
 /// Copies the elements for whose index `keeps` is true.
@@ -143,7 +143,7 @@ T transform_reduce(auto first, auto last, auto function, T start, auto combine) 
 }
 template <class It, class T = ValueOf<It>, class Combine = Plus>
 T reduce(It first, It last, T start = {}, Combine combine = {}) {
-    return algorithms::transform_reduce(first, last, std::identity(), start, combine);
+    return algorithms::transform_reduce(first, last, [](auto x) { return x; }, start, combine);
 }
 template <class T, class Add = Plus, class Multiply = std::multiplies<>>
 T inner_product(auto first, auto last, auto second, T start, Add add = {}, Multiply multiply = {}) {

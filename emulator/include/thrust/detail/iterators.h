@@ -2,6 +2,7 @@
 // headers with Thrust's own names only lead to these three.
 #pragma once
 
+#include <array>
 #include <iterator>
 #include <ostream>
 #include <stdexcept>
@@ -23,13 +24,16 @@ namespace detail {
 using Count = std::ptrdiff_t;
 template <class It>
 using ValueOf = typename std::iterator_traits<It>::value_type;
+template <class It>
+using ReferenceOf = decltype(*std::declval<It&>());
 
 /// Where an iterator's elements lie. One that only counts can serve both sides.
 constexpr int kAnywhere = 0, kHost = 1, kDevice = 2;
 template <class It>
 constexpr int kPlaceOf = [] {
     if constexpr (requires { It::kPlace; }) return It::kPlace;
-    return std::input_or_output_iterator<It> ? kHost : kAnywhere;
+    return requires(It it) { *++it; }
+    ? kHost : kAnywhere;
 }();
 template <class It>
 constexpr int kPlaceOf<reverse_iterator<It>> = kPlaceOf<It>;
@@ -89,7 +93,11 @@ struct Iterator {  // NOLINT(bugprone-crtp-constructor-accessibility): it is an 
     friend Self operator-(Self it, Count n) { return it += -n; }
     friend Count operator-(const Self& a, const Self& b) { return Count(a.position - b.position); }
     friend bool operator==(const Self& a, const Self& b) { return a - b == 0; }
-    friend auto operator<=>(const Self& a, const Self& b) { return a - b <=> 0; }
+    friend bool operator!=(const Self& a, const Self& b) { return a - b != 0; }
+    friend bool operator<(const Self& a, const Self& b) { return a - b < 0; }
+    friend bool operator>(const Self& a, const Self& b) { return a - b > 0; }
+    friend bool operator<=(const Self& a, const Self& b) { return a - b <= 0; }
+    friend bool operator>=(const Self& a, const Self& b) { return a - b >= 0; }
 };
 
 }  // namespace detail
@@ -198,14 +206,14 @@ struct transform_iterator : detail::Iterator<transform_iterator<Function, It, Re
 
 /// Its i-th element is elements[indices[i]].
 template <class It, class Indices>
-struct permutation_iterator : detail::Iterator<permutation_iterator<It, Indices>, Indices,
-                                               detail::ValueOf<It>, std::iter_reference_t<It>,
-                                               detail::kPlaceOf<It> | detail::kPlaceOf<Indices>> {
+struct permutation_iterator
+    : detail::Iterator<permutation_iterator<It, Indices>, Indices, detail::ValueOf<It>,
+                       detail::ReferenceOf<It>, detail::kPlaceOf<It> | detail::kPlaceOf<Indices>> {
     It elements;
     permutation_iterator(It first, Indices indices)
         : permutation_iterator::Iterator{indices}, elements(first) {}
 
-    std::iter_reference_t<It> operator*() const {
+    detail::ReferenceOf<It> operator*() const {
         return elements[detail::ValueOf<Indices>(*this->position)];
     }
     auto reached(detail::Count n, detail::Access access) const {
@@ -247,15 +255,14 @@ auto make_zip_iterator(auto first, auto second, auto... rest) {
 template <class... Its>
 struct zip_iterator<tuple<Its...>>
     : detail::Iterator<zip_iterator<tuple<Its...>>, detail::InStep<Its...>,
-                       tuple<detail::ValueOf<Its>...>, tuple<std::iter_reference_t<Its>...>,
+                       tuple<detail::ValueOf<Its>...>, tuple<detail::ReferenceOf<Its>...>,
                        (detail::kPlaceOf<Its> | ...)> {
     zip_iterator(tuple<Its...> all) : zip_iterator::Iterator{{all}} {}
 
     tuple<Its...> get_iterator_tuple() const { return this->position.all; }
     auto operator*() const {
-        return std::apply(
-            [](auto... each) { return tuple<std::iter_reference_t<Its>...>(*each...); },
-            this->position.all);
+        return std::apply([](auto... each) { return tuple<detail::ReferenceOf<Its>...>(*each...); },
+                          this->position.all);
     }
     auto reached(detail::Count n, detail::Access access) const {
         const auto zip = [&](auto... each) {

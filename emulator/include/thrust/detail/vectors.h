@@ -86,6 +86,7 @@ public:
         std::swap(memory_, other.memory_), std::swap(size_, other.size_),
             std::swap(capacity_, other.capacity_);
     }
+    bool operator!=(const device_vector& other) const { return !(*this == other); }
     bool operator==(const device_vector& other) const {
         return size_ == other.size_ && thrust::equal(begin(), end(), other.begin());
     }

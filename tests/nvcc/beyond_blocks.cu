@@ -1,5 +1,5 @@
-// Right code that reaches beyond a block: the grid's barrier, the device's heap, a function that
-// differs on the host, and names that the standard library has too.
+// Right code that reaches beyond a block: the grid's barrier, the device's heap, and launches from
+// a kernel. First come names that the standard library has too.
 #include <iostream>
 
 using namespace std;
@@ -50,15 +50,20 @@ __global__ void measure(Shape** shapes, int* x) {
     delete shapes[threadIdx.x];
 }
 
-__host__ __device__ int side() {
-#ifdef __CUDA_ARCH__
-    return 1;
-#else
-    return 2;
-#endif
-}
+__global__ void stores(int* x) { atomicExch(x, 1); }
 
-__global__ void tellsSide(int* x) { atomicExch(x, side()); }
+__global__ void append(int* x, int digit) { *x = 10 * *x + digit; }
+
+/// The last blocks are those that another core may run.
+__global__ void launches(int* x, int depth) {
+    if (blockIdx.x + 1 < gridDim.x || threadIdx.x > 0) return;
+    append<<<1, 1, 0, cudaStreamTailLaunch>>>(x, 9);
+    cudaStream_t stream;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    append<<<1, 1, 0, stream>>>(x, depth);
+    if (depth < 3) launches<<<1, 1, 0, stream>>>(x, depth + 1);
+    cudaStreamDestroy(stream);
+}
 
 int main() {
     int* x = nullptr;
@@ -80,8 +85,8 @@ int main() {
 
     int *fresh = nullptr, told = 0;
     cudaMalloc(&fresh, sizeof told);
-    tellsSide<<<2, 2>>>(fresh), usesOwnNames<<<1, 1>>>();
+    stores<<<2, 2>>>(fresh), launches<<<5000, 32>>>(fresh, 2), usesOwnNames<<<1, 1>>>();
     cudaMemcpy(&told, fresh, sizeof told, cudaMemcpyDeviceToHost);
-    EXPECT(told == 1 && side() == 2);
+    EXPECT(told == 12399);
     return verdict();
 }
