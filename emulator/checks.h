@@ -221,6 +221,7 @@ public:
 
     /// The accesses so far, and as many as would have taken as long as the code between them.
     std::int64_t work() const { return accesses_ + (steps - firstStep_) / 8; }
+    std::int64_t mostWork = INT64_MAX;  // after that, the rest of the block goes unchecked
     static inline constinit thread_local std::int64_t steps =
         0;  // stretches of code with no branch
 

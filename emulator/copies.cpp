@@ -127,13 +127,18 @@ cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_
     return copyBytes(copy, queue);
 }
 
-cudaError_t setBytes(cudaPitchedPtr memory, int value, cudaExtent extent, Queue queue) {
+cudaError_t setBytes(cudaPitchedPtr memory, int value, cudaExtent extent, Queue queue,
+                     unsigned valueBytes) {
+    if (valueBytes != 1 && valueBytes != 2 && valueBytes != 4)
+        return refuse(cudaErrorInvalidValue, "an element has 1, 2 or 4 bytes");
     return enqueue(queue.stream, cudaGraphNodeTypeMemset, [=] {
         if (isEmpty(extent)) return cudaSuccess;
         Side to("cudaMemset", "target", memory, {}, extent);
         if (const cudaError_t error = to.check(false)) return error;
         for (std::size_t i = 0; i < to.rows(); ++i) {
             std::memset(to.row(i), value, extent.width);
+            for (std::size_t at = 0; valueBytes > 1 && at < extent.width; at += valueBytes)
+                std::memcpy(to.row(i) + at, &value, valueBytes);
             noteWritten(Address(to.row(i)), extent.width);
             hostAccess(queue.stream, to.row(i), extent.width, true, to.deed);
         }

@@ -21,7 +21,7 @@ struct Twins {
 [[gnu::weak]] extern const Twins kFirstTwins[] asm("__start_kernel_twins");
 [[gnu::weak]] extern const Twins kEndOfTwins[] asm("__stop_kernel_twins");
 
-/// Functions whose optimised form may not run in a kernel. Their files have volatile accesses, at
+/// Functions whose optimised form may not run in a kernel. They make volatile accesses, at
 /// which only the checked form keeps a warp in step, or the optimised form is the host's alone.
 [[gnu::weak]] extern const Address kFirstSlow[] asm("__start_always_checked");
 [[gnu::weak]] extern const Address kEndOfSlow[] asm("__stop_always_checked");
@@ -81,12 +81,21 @@ private:
 
 // ---- How much is checked ----
 
-/// Of Checks::work, for all launches of one kernel with one size: a few seconds' worth. When they
-/// are spent, a launch's first and last blocks are still checked, until as many are spent again.
-constexpr std::int64_t kAllowance = 64 << 20;
+/// How much Checks::work all launches of one kernel with one size may do: at first a few seconds'
+/// worth. Then only a launch's first and last blocks are checked, until as much is spent again. A
+/// program may have dozens of kernels, so the more it has spent, the less each one gets.
+std::int64_t allowanceAfter(std::int64_t spentByProgram) {
+    constexpr std::int64_t kFirst = 64 << 20, kMostHalvings = 4;
+    return kFirst >> std::min(spentByProgram / (kFirst / 2), kMostHalvings);
+}
+std::int64_t workOfProgram = 0;
+
+constexpr const char* kLeftOut =
+    "a kernel has run so long that from here on at most the first and the last block of its "
+    "launches are checked, or their start; TENSORF_CHECKS=all checks them all";
 
 struct History {
-    std::int64_t work = 0;
+    std::int64_t work = 0, workAtEdges = 0;  // within the allowance; after it
     bool hadProblems = false;
     LaunchRecord lastChecked;
 };
@@ -137,6 +146,7 @@ private:
     const std::uint64_t blocks_ = volume(config_.gridDim);
     bool optimised_;
     History* history_;
+    const std::int64_t allowance_ = allowanceAfter(workOfProgram);
     const Region dynamicShared_{Address(dynamicShared),
                                 Address(dynamicShared) + config_.dynamicSmemBytes, true,
                                 "dynamic shared memory"};
@@ -166,7 +176,7 @@ Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
     }
 
     static auto& histories = *new std::map<std::pair<const void*, std::uint64_t>, History>;
-    history_ = &histories[{call.kernel, optimised_ ? blocks_ * volume(config.blockDim) : 0}];
+    history_ = &histories[{call.kernel, ownMain ? blocks_ * volume(config.blockDim) : 0}];
 }
 
 cudaError_t Launch::run(bool together) {
@@ -198,15 +208,15 @@ Checks Launch::makeChecks() const {
 
 void Launch::runChecked() {
     Checks own = makeChecks();
-    const bool limited = optimised_ && settingOfChecks() != "all";
+    const bool limited = ownMain && settingOfChecks() != "all";
     Scheduler& scheduler = cores[0].scheduler;
     LaunchRecord& record = lastLaunch();
     while (next_ < blocks_ && stoppedBy == cudaSuccess) {
         const bool atEdge = next_ == 0 || next_ == blocks_ - 1;
-        if (limited && history_->work + own.work() >= (atEdge ? 2 : 1) * kAllowance) {
-            noteOnce(
-                "a kernel has run so long that from here on at most the first and the last block "
-                "of its launches are checked; TENSORF_CHECKS=all checks them all");
+        std::int64_t& spent =
+            atEdge && history_->work >= allowance_ ? history_->workAtEdges : history_->work;
+        if (limited && spent >= allowance_) {
+            noteOnce(kLeftOut);
             needsOrder = needsOrder || !problemsOfLaunch().empty();
             runUnchecked(std::max(next_ + 1, blocks_ - 1));
             continue;
@@ -214,14 +224,16 @@ void Launch::runChecked() {
         progress_.show(next_);
         own.startBlock(next_);
         scheduler.barriers = scheduler.warpSteps = 0;
+        const std::int64_t before = own.work();
+        if (limited) own.mostWork = before + allowance_;
         checks = &own;
         scheduler.runBlock(next_++, checkedCall_, false);
-        checks = nullptr;
-        ++record.checkedBlocks;
+        if (std::exchange(checks, nullptr) == nullptr) noteOnce(kLeftOut), forgetWhatIsFresh();
+        ++record.checkedBlocks, spent += own.work() - before;
         record.barriers += scheduler.barriers, record.warpSteps += scheduler.warpSteps;
     }
     own.finish(record);
-    history_->work += own.work();
+    workOfProgram += own.work();
     if (record.checkedBlocks == 0) record = history_->lastChecked;  // its counts are the best guess
     if (limited) (history_->lastChecked = record).footprints.clear();
     history_->lastChecked.borrowed = true;
@@ -230,17 +242,16 @@ void Launch::runChecked() {
 void Launch::runCooperative() {
     Checks own = makeChecks();
     const std::string_view setting = settingOfChecks();
-    const std::int64_t allowance = setting == "0" ? 0
-                                   : !optimised_ || setting == "all"
-                                       ? INT64_MAX
-                                       : 2 * kAllowance - history_->work;
+    const std::int64_t allowance = setting == "0"                 ? 0
+                                   : !ownMain || setting == "all" ? INT64_MAX
+                                                                  : allowance_ - history_->work;
     runTogether(config_, checkedCall_, dynamicShared_, own, allowance);
     if (setting != "0" && own.work() >= allowance)
         noteOnce(
             "a cooperative kernel has run so long that the rest is not checked; TENSORF_CHECKS=all "
             "checks it all");
     own.finish(lastLaunch());
-    history_->work += own.work();
+    history_->work += own.work(), workOfProgram += own.work();
 }
 
 /// Starts on one core: most launches are over before another could have been woken.
@@ -290,6 +301,11 @@ cudaError_t run(const cudaLaunchConfig_t& config, const Call& call, bool togethe
 } catch (const std::runtime_error& error) {  // the emulator's own trouble, not the kernel's
     std::fprintf(stderr, "%s\n", error.what());
     return refuse(cudaErrorLaunchFailure, error.what());
+}
+
+auto& launchers() {
+    static auto& all = *new std::map<const void*, ListLauncher>;
+    return all;
 }
 
 constexpr std::size_t kMostArgumentBytes = 4096;
@@ -350,7 +366,23 @@ cudaError_t allowSharedBytes(const void* kernel, int bytes) {
     return cudaSuccess;
 }
 
+void remember(const void* kernel, ListLauncher launcher) { Lock(), launchers()[kernel] = launcher; }
+
+cudaError_t launchList(const cudaLaunchConfig_t& config, const void* kernel, void** arguments) {
+    const Lock lock;
+    const auto found = launchers().find(kernel);
+    if (found != launchers().end()) return found->second(config, kernel, arguments);
+    return refuse(cudaErrorInvalidDeviceFunction,
+                  "the emulator knows a kernel's void* only if it was cast from the kernel's name");
+}
+
 cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call) {
+    if (running != nullptr && !kernelsMayLaunch) {
+        report("unsupported", *running,
+               "a launch from a kernel needs -rdc=true; or was a function of the host launched as "
+               "a kernel?");
+        stopLaunch(cudaErrorInvalidDeviceFunction);
+    }
     const OnDevice lock;
     if (const std::string reason = whyRefused(config, call); !reason.empty()) {
         reportRefusal(reason);

@@ -151,6 +151,7 @@ inline int Scheduler::waitAtBarrier(bool vote) {
 /// Each lane has had a turn: does the steps that they meet at. Returns whether any can go on.
 bool Scheduler::endTurn(std::span<Thread> warp) {
     if (checks != nullptr) checks->traffic.endTurn();
+    if (checks != nullptr && checks->work() > checks->mostWork) checks = nullptr;
     printForWarp();
     if (!anyWaited_) return false;
     bool ready = false;

@@ -19,7 +19,7 @@ struct CUgraphNode_st {
 };
 
 struct CUgraph_st {
-    std::vector<CUgraphNode_st> nodes;  // in the order of their calls, which suits every branch
+    std::deque<CUgraphNode_st> nodes;  // in the order of their calls, which suits every branch
 };
 
 struct CUstream_st {
@@ -289,6 +289,18 @@ cudaError_t destroy(cudaStream_t stream) {
 
 // ---- Capture ----
 
+cudaStream_t beginNode() {
+    cudaStream_t stream = nullptr;
+    return cudaStreamCreate(&stream), beginCapture(stream), stream;
+}
+
+void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream) {
+    *node = nullptr;
+    for (const CUgraphNode_st& made : stream->ownCapture->nodes)
+        *node = &graph->nodes.emplace_back(made);
+    destroy(stream);
+}
+
 cudaError_t beginCapture(cudaStream_t handle) {
     return withStream(handle, [](CUstream_st& stream) {
         if (&stream == &queues().legacy)
@@ -361,6 +373,10 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
     return withStream(handle, [&](CUstream_st& stream) {
         return *status = cudaStreamCaptureStatus(!stream.capture.expired()), cudaSuccess;
     });
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned) {
+    return *graph = new CUgraph_st, cudaSuccess;
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {

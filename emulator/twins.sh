@@ -42,13 +42,28 @@ compilePlain() {
     awk '$2 == "LOCAL" && $3 == "variable" { print "asm(\".weak " $1 "\");" }' "$work/plain" >>"$object.ii"
 }
 
+# The checked functions that make a volatile access, or call one that does, as lines of symbolsOf.
+functionsWithVolatile() {
+    nm -u "$object" | grep -q '__tsan_.*volatile' || return 0
+    objdump -dr "$object" | awk '
+        function mark(name,    all, i) {
+            if (marked[name]++) return
+            print name, "-", "volatile"
+            for (i = split(callers[name], all); i > 0; --i) mark(all[i])
+        }
+        /^[0-9a-f]+ <.*>:$/ { own = substr($2, 2, length($2) - 3); next }
+        match($NF, /[A-Za-z_][A-Za-z_0-9]*/) && / R_|\tR_|>$/ {
+            callers[substr($NF, RSTART, RLENGTH)] = callers[substr($NF, RSTART, RLENGTH)] " " own }
+        END { for (name in callers) if (name ~ /^__tsan_.*volatile/) first[name]; for (name in first) mark(name) }'
+}
+
 # Writes the options for objcopy, and the tables as a C file.
 planTwins() {
-    symbolsOf "$object.tmp" >"$work/checked"
+    { functionsWithVolatile; symbolsOf "$object.tmp"; } >"$work/checked"
     { nm -uP "$object"; readelf -rW "$object"; } | awk '$2 == "U" { undefined[$1] }
         $3 ~ /PLT|CALL/ && $5 in undefined && $5 !~ /^(__|emulated_|_ZN?K?(S|7tensorf))/ && !seen[$5]++ {
             print $5, "GLOBAL", "call" }' >>"$work/checked"
-    awk -v work="$work" -v always="${TENSORF_HOST_DIFFERS:+1}$(nm -u "$object" | grep -c '__tsan_.*volatile')" '
+    awk -v work="$work" -v always="${TENSORF_HOST_DIFFERS:+1}" '
         function option(file, text) { print text >(work "/" file ".options") }
         function declared(name) { print "void f" ++n "(void) __asm__(\"" name "\");"; return "f" n }
         function reach(name) {
@@ -66,6 +81,7 @@ planTwins() {
             variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), (void*)" ($5 > 65536) ", "
             next
         }
+        $3 == "volatile" { volatile[$1]; next }
         $3 == "variable" || $1 ~ /\./ { next }
         $3 == "call" || $2 == "GLOBAL" || ($1 in plain && $1 ~ /^_Z/) {
             option("checked", "--redefine-sym " $1 "=" $1 ".checked")
@@ -79,7 +95,7 @@ planTwins() {
             option("checked", "--globalize-symbol=" $1 ".checked"); option("kept", "-G " $1 ".checked")
             if (!template && $2 != "GLOBAL") option("whole", "--localize-symbol=" $1 ".checked")
             reach($1); twins = twins f ", " g ", "
-            if (always > 0) slow = slow f ", "
+            if (always || $1 in volatile) slow = slow f ", "
         }
         END {
             print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"

@@ -63,15 +63,6 @@ cudaError_t launchAddress(const cudaLaunchConfig_t& config, void (*kernel)(Param
                       send<Parameters>(arguments)...);
 }
 
-template <class... Parameters>
-cudaError_t launchList(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...),
-                       void** arguments) {
-    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-        return launchAddress(config, kernel, *static_cast<Parameters*>(arguments[kIndex])...);
-    }
-    (std::index_sequence_for<Parameters...>());
-}
-
 template <class... Given, class Name>
 void launchName(const cudaLaunchConfig_t& config, const void* kernel, Name name,
                 std::remove_reference_t<Given>&... arguments) {
@@ -226,21 +217,46 @@ auto named(Address address, Name name) {
     };
 }
 
+// ---- A kernel as a void*, with its arguments as a list of addresses ----
+
+using ListLauncher = cudaError_t (*)(const cudaLaunchConfig_t&, const void* kernel,
+                                     void** arguments);
+void remember(const void* kernel, ListLauncher launcher);
+cudaError_t launchList(const cudaLaunchConfig_t& config, const void* kernel, void** arguments);
+
+template <class... Parameters, std::size_t... kIndex>
+ListLauncher launcherOf(std::index_sequence<kIndex...>) {
+    return [](const cudaLaunchConfig_t& config, const void* kernel,
+              [[maybe_unused]] void** arguments) {
+        return launchAddress(config, (void (*)(Parameters...))kernel,
+                             *static_cast<Parameters*>(arguments[kIndex])...);
+    };
+}
+
+/// A void* has lost the parameters' types, so emulator/rewrite sends a kernel's cast through this.
+struct Untyped {
+    void* address;
+
+    Untyped(const void* other) : address(const_cast<void*>(other)) {}
+    template <class... Parameters>
+    Untyped(void (*kernel)(Parameters...)) : address(reinterpret_cast<void*>(kernel)) {
+        remember(address, launcherOf<Parameters...>(std::index_sequence_for<Parameters...>()));
+    }
+    operator void*() const { return address; }
+};
+
 }  // namespace tensorf::inline linked::detail::emulator
 
-// The parameters' types come from `kernel`, so emulator/rewrite removes a cast of it to void*.
-
-template <class... Parameters>
-TENSORF_CALL cudaLaunchKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
+TENSORF_CALL cudaLaunchKernel(tensorf::detail::emulator::Untyped kernel, dim3 blocks, dim3 threads,
                               void** arguments, std::size_t sharedBytes = 0,
                               cudaStream_t stream = nullptr) {
     return TENSORF_DO(
         launchList({blocks, threads, sharedBytes, stream, nullptr, 0}, kernel, arguments));
 }
 
-template <class... Parameters>
-TENSORF_CALL cudaLaunchCooperativeKernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
-                                         void** arguments, std::size_t sharedBytes = 0,
+TENSORF_CALL cudaLaunchCooperativeKernel(tensorf::detail::emulator::Untyped kernel, dim3 blocks,
+                                         dim3 threads, void** arguments,
+                                         std::size_t sharedBytes = 0,
                                          cudaStream_t stream = nullptr) {
     cudaLaunchAttribute together{cudaLaunchAttributeCooperative, {1, {}, 0}};
     return TENSORF_DO(

@@ -38,6 +38,11 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const Call& call);
 cudaError_t allowSharedBytes(const void* kernel, int bytes);
 cudaError_t loadCode();
 
+inline bool kernelsMayLaunch = false;
+#ifdef __CUDACC_RDC__
+inline const bool kAskedForLaunches = kernelsMayLaunch = true;
+#endif
+
 /// For a kernel: ends the launch if its blocks are larger than its __launch_bounds__ allow.
 void launchBounds(int mostThreads, int leastBlocks = 0, int mostBlocksInCluster = 0);
 

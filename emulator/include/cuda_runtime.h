@@ -1,5 +1,5 @@
-// All that nvcc gives a .cu file without being asked. It must not bring <algorithm> or <array>:
-// beside `using namespace std`, a program's own global `count` or `array` would be ambiguous.
+// All that nvcc gives a .cu file without being asked. It must not bring <algorithm>:
+// beside `using namespace std`, a program's own global `count` would be ambiguous.
 // Of C++20, these headers may use only concepts, which g++ also has for C++17.
 #pragma once
 
@@ -19,5 +19,6 @@
 #include <new>
 
 #include "cuda_chevrons.h"
+#include "cuda_graphs.h"
 #include "cuda_keywords.h"
 #include "cuda_textures.h"

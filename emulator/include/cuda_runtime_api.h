@@ -78,7 +78,8 @@ struct Symbol {
 cudaError_t copyBytes(cudaMemcpy3DParms copy, Queue queue);
 cudaError_t copyRows(void* to, std::size_t toPitch, const void* from, std::size_t fromPitch,
                      std::size_t width, std::size_t rows, cudaMemcpyKind kind, Queue queue);
-cudaError_t setBytes(cudaPitchedPtr to, int value, cudaExtent extent, Queue queue);
+cudaError_t setBytes(cudaPitchedPtr to, int value, cudaExtent extent, Queue queue,
+                     unsigned valueBytes = 1);
 cudaError_t findSymbol(const Symbol& symbol, void** address, std::size_t* bytes);
 cudaError_t copySymbol(const Symbol& symbol, bool toSymbol, const void* other, std::size_t bytes,
                        std::size_t offset, cudaMemcpyKind kind, Queue queue);

@@ -144,21 +144,27 @@ unsigned __match_all_sync(unsigned mask, T value, int* same) {
     return *same ? mask : 0;
 }
 
-#define REMOVED(name)                                                                           \
+// The forms without a mask are only for GPUs before sm_70. emulator/nvcc says if the code is.
+#ifdef TENSORF_OLD_GPU
+#define WITHOUT_MASK(name) \
+    auto name(auto... arguments) { return name##_sync(__activemask(), arguments...); }
+#else
+#define WITHOUT_MASK(name)                                                                      \
     template <class... Arguments>                                                               \
     int name(Arguments...) {                                                                    \
         static_assert(sizeof...(Arguments) == 0, "GPUs from sm_70 on have no " #name            \
                                                  "(...): use " #name "_sync(0xffffffff, ...)"); \
         return 0;                                                                               \
     }
-REMOVED(__shfl)
-REMOVED(__shfl_up)
-REMOVED(__shfl_down)
-REMOVED(__shfl_xor)
-REMOVED(__ballot)
-REMOVED(__any)
-REMOVED(__all)
-#undef REMOVED
+#endif
+WITHOUT_MASK(__shfl)
+WITHOUT_MASK(__shfl_up)
+WITHOUT_MASK(__shfl_down)
+WITHOUT_MASK(__shfl_xor)
+WITHOUT_MASK(__ballot)
+WITHOUT_MASK(__any)
+WITHOUT_MASK(__all)
+#undef WITHOUT_MASK
 
 // ---- Atomics. They are templates, so that a program's own atomicAdd for double comes first ----
 

@@ -1,10 +1,10 @@
-// Right code that reaches beyond a block: the grid's barrier, the device's heap, and launches from
-// a kernel. First come names that the standard library has too.
+// Right code that reaches beyond a block: the grid's barrier, the device's heap, launches from a
+// kernel, and a graph. First come names that the standard library has too.
 #include <iostream>
 
 using namespace std;
-__device__ int count, array[2];
-__global__ void usesOwnNames() { count = array[0] = 1; }
+__device__ int count, search[2];
+__global__ void usesOwnNames() { count = search[0] = 1; }
 
 #include <cooperative_groups.h>
 
@@ -65,6 +65,24 @@ __global__ void launches(int* x, int depth) {
     cudaStreamDestroy(stream);
 }
 
+void buildsGraph(int* x) {
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    cudaGraphNode_t set, kernel, copy;
+    int digit = 7;
+    void* arguments[] = {&x, &digit};
+    const cudaMemsetParams how{x, 0, 300, sizeof(int), 2, 1};
+    const cudaKernelNodeParams launch{reinterpret_cast<void*>(append), 1, 1, 0, arguments, nullptr};
+    cudaGraphCreate(&graph, 0);
+    cudaGraphAddMemsetNode(&set, graph, nullptr, 0, &how);
+    cudaGraphAddKernelNode(&kernel, graph, &set, 1, &launch);
+    cudaGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, x + 2, x, sizeof(int), cudaMemcpyDefault);
+    digit = 0;  // the node has its own copy
+    cudaGraphInstantiate(&ready, graph, 0), cudaGraphLaunch(ready, nullptr),
+        cudaDeviceSynchronize();
+    EXPECT(x[1] == 300 && x[2] == 3007);
+}
+
 int main() {
     int* x = nullptr;
     cudaMallocManaged(&x, sizeof(int) * kBlocks * kThreads);
@@ -82,6 +100,7 @@ int main() {
     make<<<1, kThreads>>>(shapes), measure<<<1, kThreads>>>(shapes, x);
     cudaDeviceSynchronize();
     EXPECT(x[7] == 49);
+    buildsGraph(x);
 
     int *fresh = nullptr, told = 0;
     cudaMalloc(&fresh, sizeof told);

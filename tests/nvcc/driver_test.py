@@ -66,6 +66,14 @@ class Driver(Case):
             with mock.patch.dict(os.environ, TENSORF_CHECKS=checks):
                 self.assertEqual(subprocess.check_output(self.folder / "a.out"), b"1 2")
 
+    @needs_full
+    def test_a_shuffle_without_a_mask_compiles_only_for_an_old_gpu(self):
+        text = """__global__ void k() { if (threadIdx.x < 2) printf("%d", __shfl_xor(threadIdx.x, 1)); }
+        int main() { k<<<1, 32>>>(); cudaDeviceSynchronize(); }"""
+        source = self.write("old.cu", text)
+        self.assertEqual(self.succeeds(source, "-arch=sm_61", "-run"), "10")
+        self.assert_one_line("use __shfl_xor_sync", source, "-arch=sm_120")
+
     def test_the_language_is_cpp17_unless_a_later_one_is_asked_for(self):
         source = self.write("version.cpp", "__cplusplus")
         self.assertIn("201703L", self.succeeds("-E", source, "-std=c++11"))

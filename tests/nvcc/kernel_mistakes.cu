@@ -82,14 +82,18 @@ __global__ void rereads(const int* x, int* y, int last) {
     if (i <= last) y[i] = sum;  // long: out of bounds
 }
 
-__global__ void counts(int* x) {
+__global__ void counts(int* x, int steps) {
     int sum = 0;
-    for (int k = 0; k < 10000; ++k) sum += k;
-    x[blockIdx.x] = sum;
+    for (int k = 0; k < steps; ++k) sum ^= k;
+    x[blockIdx.x + threadIdx.x] = sum;
 }
 
 __global__ void waits() {
     cudaDeviceSynchronize();  // waits: unsupported
+}
+
+void onHost() {
+    waits<<<1, 1>>>();  // no-kernel: unsupported
 }
 
 __global__ void fill(int* x) {
@@ -132,8 +136,10 @@ int main(int, char** argv) {
     for (int i = 0; is("repeats") && i < 3; ++i) count<<<1, 2>>>(x), tally<<<1, 1>>>(fresh(1));
     if (is("prints")) prints<<<2, 2>>>();
     if (is("long")) rereads<<<1000, 100>>>(x, fresh(99999), 99999);
-    if (is("arithmetic")) counts<<<50000, 1>>>(fresh(50000));
+    if (is("arithmetic")) counts<<<50000, 1>>>(fresh(50000), 10000);
+    if (is("one-block")) counts<<<1, 1000>>>(y, 500000), twice<<<1, 1000>>>(y);
     if (is("waits")) waits<<<1, 1>>>();
+    if (void (*function)() = onHost; is("no-kernel")) function<<<1, 1>>>();
     if (is("wide")) fill<<<20 << 10, 1024>>>(fresh(20 << 20));
     const cudaError_t status = cudaDeviceSynchronize();
     if (is("assert")) printf("%s", cudaGetErrorName(status));

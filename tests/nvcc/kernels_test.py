@@ -18,7 +18,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 20)
+        self.assertEqual(len(dict(planted())), 21)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
@@ -64,6 +64,7 @@ class Kernels(Case):
         self.assertEqual(ran.stderr.count("more memory than the checks have room for"), 1)
 
     def test_right_kernels_get_no_report_with_or_without_the_checks(self):
+        self.build("beyond_blocks.cu", "-rdc=true")
         for name, checks in itertools.product(("right_blocks.cu", "beyond_blocks.cu"), "01"):
             with self.subTest(name, checks=checks):
                 ran = self.run_program(name, TENSORF_CHECKS=checks)
@@ -78,7 +79,9 @@ class Kernels(Case):
 
     @needs_full
     def test_a_kernel_with_few_accesses_and_much_arithmetic_is_not_checked_for_ever(self):
-        self.assertIn("TENSORF_CHECKS=all", self.run_program(MISTAKES, "arithmetic").stderr)
+        for case in "arithmetic", "one-block":
+            ran = self.run_program(MISTAKES, case)
+            self.assertEqual((ran.returncode, ran.stderr.count("TENSORF_CHECKS=all")), (0, 1))
 
     @needs_full
     def test_a_kernel_and_a_function_of_another_file_are_checked(self):

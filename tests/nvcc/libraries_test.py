@@ -60,8 +60,3 @@ class Libraries(Case):
         ]:
             printed = self.reports("right_thrust.cu", argument, call, kind, details)
             self.assertEqual(printed, "thrown\n")
-
-    @needs_full
-    def test_what_is_not_offered_is_refused_in_words(self):
-        (self.folder / "old.cu").write_text("__global__ void f(int* x) { __shfl_down(*x, 1); }\n")
-        self.assertIn("use __shfl_down_sync(", self.nvcc("old.cu", "-o", "old").stderr)

@@ -2,6 +2,7 @@
 // Most read their input into a std::vector, work on that, and write the result.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <vector>

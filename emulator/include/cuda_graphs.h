@@ -1,0 +1,45 @@
+// Graphs that are built by hand. A node can only depend on earlier ones, so they run in the order
+// of their making, as captured ones do.
+#pragma once
+
+#include "cuda_chevrons.h"
+
+// clang-format off
+struct cudaKernelNodeParams { void* func; dim3 gridDim, blockDim; unsigned sharedMemBytes; void **kernelParams, **extra; };
+struct cudaMemsetParams { void* dst; size_t pitch; unsigned value, elementSize; size_t width, height; };
+struct cudaHostNodeParams { cudaHostFn_t fn; void* userData; };
+// clang-format on
+
+namespace tensorf::inline linked::detail::emulator {
+
+/// What is queued in this stream goes into the graph, until endNode (streams.cpp).
+cudaStream_t beginNode();
+void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream);
+
+}  // namespace tensorf::inline linked::detail::emulator
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
+inline cudaError_t cudaGraphClone(cudaGraph_t* copy, cudaGraph_t graph) {
+    return cudaGraphInstantiate(copy, graph);
+}
+
+#define NODE(kind, call, ...)                                                      \
+    TENSORF_CALL cudaGraphAdd##kind(cudaGraphNode_t* node, cudaGraph_t graph,      \
+                                    const cudaGraphNode_t*, size_t, __VA_ARGS__) { \
+        cudaStream_t stream = tensorf::detail::emulator::beginNode();              \
+        const cudaError_t status = call;                                           \
+        return tensorf::detail::emulator::endNode(node, graph, stream), status;    \
+    }
+NODE(KernelNode,
+     cudaLaunchKernel(p->func, p->gridDim, p->blockDim, p->kernelParams, p->sharedMemBytes, stream),
+     const cudaKernelNodeParams* p)
+NODE(MemcpyNode, cudaMemcpy3DAsync(p, stream), const cudaMemcpy3DParms* p)
+NODE(MemcpyNode1D, cudaMemcpyAsync(to, from, bytes, kind, stream), void* to, const void* from,
+     size_t bytes, cudaMemcpyKind kind)
+NODE(MemsetNode,
+     TENSORF_DO(setBytes(
+         {p->dst, p->height > 1 ? p->pitch : p->width * p->elementSize, 0, p->height}, p->value,
+         {p->width * p->elementSize, p->height, 1}, {stream, true}, p->elementSize)),
+     const cudaMemsetParams* p)
+NODE(HostNode, cudaLaunchHostFunc(stream, p->fn, p->userData), const cudaHostNodeParams* p)
+#undef NODE
