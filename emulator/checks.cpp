@@ -49,20 +49,6 @@ bool isInProgram(Address address) {
 
 }  // namespace
 
-Heap& heap() {
-    static Heap& only = *new Heap;
-    return only;
-}
-
-Region Heap::near(Address address) const {
-    auto found = sizes.upper_bound(address);
-    if (found == sizes.begin()) return {};
-    const auto [begin, bytes] = *--found;
-    return address - begin < withGap(bytes)
-               ? Region{begin, begin + bytes, false, "a kernel's allocation"}
-               : Region{};
-}
-
 Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes)
     : arguments_(static_cast<const std::byte*>(call.arguments), call.bytes),
       builtIns_(regionOfBuiltIns()),
@@ -197,6 +183,11 @@ void Checks::useShared(const Region& region) {
     sharedBytesLeft_ -= bytes;
     sharedInUse_.push_back(region);
     std::memset(std::bit_cast<void*>(region.begin), kPoison, bytes);
+}
+
+void Checks::forgetRegion(Address begin) {
+    for (auto& [site, known] : known_)
+        if (known.region.begin == begin) known.region = {};
 }
 
 void Checks::startBlock(std::uint64_t number) {

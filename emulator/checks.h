@@ -44,13 +44,12 @@ struct Fresh {
 /// Null if nothing is known to be unwritten there.
 Fresh* freshAt(Address address);
 
-/// What kernels have got from malloc and new (program/heap.cpp). Only its bounds are checked.
+/// What kernels have got from malloc and new (heap.cpp). Only its bounds are checked.
 struct Heap {
     std::map<Address, std::size_t> sizes;
     bool used = false;
     bool lost = false;  // blocks without the checks may have allocated too, or freed
 
-    static std::size_t withGap(std::size_t bytes) { return 2 * bytes + 16; }
     Region near(Address address) const;
 };
 Heap& heap();
@@ -207,6 +206,7 @@ public:
     void accessBy(const char* instruction, const void* pointer, std::size_t bytes,
                   std::size_t alignment, Use use, bool shared);
 
+    void forgetRegion(Address begin);  // that has been freed
     void startBlock(std::uint64_t number);
     void finish(LaunchRecord& record);
 

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 
 namespace tensorf::inline linked::detail::emulator {
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::size_t kSmallestStack = 64 << 10;
 constexpr std::size_t kLargestStack = 512 << 10;  // what a GPU allows; only touched pages cost
+constexpr int kMostGuards = 20000;  // each parts two mappings, of which Linux allows 65,530
 
 #if defined(__x86_64__)
 constexpr int kKeptWords = 6;
@@ -72,7 +74,9 @@ Fiber::Fiber(void (*body)()) : body_(body) {
     const std::size_t guard = (kBytes / 8 / getpagesize() + 1) * getpagesize();
     void* memory = mmap(nullptr, guard + kBytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (memory == MAP_FAILED || mprotect(memory, guard, PROT_NONE) != 0) throw std::bad_alloc();
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    if (static std::atomic<int> guards = 0; ++guards <= kMostGuards)
+        mprotect(memory, guard, PROT_NONE);
 
     // Stacks that all began at the same place in a page would fight for a few lines of the cache.
     thread_local std::size_t made = 0;

@@ -11,20 +11,9 @@
 #include <utility>
 
 #include "emulator/checks.h"
+#include "emulator/twins.h"
 
 namespace tensorf::inline linked::detail::emulator {
-
-/// A function's optimised form and its checked one. emulator/twins.sh makes the table.
-struct Twins {
-    Address optimised, checked;
-};
-[[gnu::weak]] extern const Twins kFirstTwins[] asm("__start_kernel_twins");
-[[gnu::weak]] extern const Twins kEndOfTwins[] asm("__stop_kernel_twins");
-
-/// Functions whose optimised form may not run in a kernel. They make volatile accesses, at
-/// which only the checked form keeps a warp in step, or the optimised form is the host's alone.
-[[gnu::weak]] extern const Address kFirstSlow[] asm("__start_always_checked");
-[[gnu::weak]] extern const Address kEndOfSlow[] asm("__stop_always_checked");
 
 namespace {
 
@@ -103,24 +92,6 @@ struct History {
 std::string_view settingOfChecks() {
     const char* setting = std::getenv("TENSORF_CHECKS");
     return inspecting() ? "all" : setting == nullptr ? "" : setting;
-}
-
-/// Any other word stays as it is.
-Address checkedFormOf(Address word) {
-    static const auto& kForms = *[] {
-        auto* forms = new std::unordered_map<Address, Address>;
-        for (const Twins* twins = kFirstTwins; twins != kEndOfTwins; ++twins)
-            forms->emplace(twins->optimised, twins->checked);
-        return forms;
-    }();
-    const auto found = kForms.find(word);
-    return found == kForms.end() ? word : found->second;
-}
-
-bool needsCheckedForm(const Call& call) {
-    return std::any_of(+kFirstSlow, +kEndOfSlow, [&](Address function) {
-        return function == Address(call.kernel) || function == Address(call.run);
-    });
 }
 
 // ---- One launch ----

@@ -238,7 +238,8 @@ OnDevice::~OnDevice() {
 cudaError_t allocate(void** memory, std::size_t bytes, cudaMemoryType type) {
     const Lock lock;
     if (memory == nullptr) return refuse(cudaErrorInvalidValue, "it needs the pointer's address");
-    *memory = nullptr;
+    *memory = running == nullptr ? nullptr : mallocInKernel(bytes);
+    if (running != nullptr) return *memory != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
     if (ownMain && stickyError() != cudaSuccess) return stickyError();
     if (bytes == 0) return cudaSuccess;
     const bool onDevice = type == cudaMemoryTypeDevice;
@@ -277,6 +278,7 @@ cudaError_t allocateInStream(void** memory, std::size_t bytes, cudaStream_t stre
 cudaError_t release(void* memory, bool pinned) {
     const Lock lock;
     if (memory == nullptr) return cudaSuccess;
+    if (running != nullptr) return freeInKernel(memory), cudaSuccess;
     if (const cudaError_t error = canRelease(memory, pinned)) return error;
     const cudaError_t status = cudaDeviceSynchronize();
     unmap(*theGpu().arenaOf(Address(memory)), Address(memory));

@@ -67,6 +67,9 @@ void findManagedVariable(const void* address);
 
 void releaseAll();
 
+void* mallocInKernel(std::size_t bytes) asm("malloc.checked");
+void freeInKernel(void* memory) asm("free.checked");
+
 /// While one of these exists, this thread has the runtime to itself. A kernel has it already.
 struct Lock : std::unique_lock<std::recursive_mutex> {
     Lock();
@@ -100,7 +103,7 @@ void hostAccess(cudaStream_t stream, const void* address, std::size_t bytes, boo
 // ---- Mistakes ----
 
 /// Return addresses in host code, innermost first. They are turned into a line only for a report.
-using HostStack = std::array<void*, 16>;
+using HostStack = std::array<void*, 24>;
 HostStack hostStack();
 SourceLine lineOf(const HostStack& stack);
 

@@ -66,7 +66,7 @@ private:
 
 struct Queues {
     CUstream_st legacy;             // the null stream
-    std::set<const void*> handles;  // of the streams and events that exist
+    std::set<const void*> handles;  // of the streams, events and graphs that exist
     std::size_t streams = 1;
     std::int64_t jobs = 0;
     Moment host;  // one for all its threads, since we cannot see how they wait for each other
@@ -98,7 +98,12 @@ CUstream_st* streamOf(cudaStream_t handle) {
 
 cudaError_t refuseHandle() {
     return refuse(cudaErrorInvalidResourceHandle,
-                  "the stream or event was never created, or has been destroyed");
+                  "the stream, event or graph was never created, or has been destroyed");
+}
+
+cudaGraph_t copyOf(const CUgraph_st& graph) {
+    auto* const copy = new CUgraph_st(graph);
+    return Lock(), queues().handles.insert(copy), copy;
 }
 
 cudaError_t withStream(cudaStream_t handle, const std::function<cudaError_t(CUstream_st&)>& use) {
@@ -143,7 +148,9 @@ cudaError_t runWork(const CUgraphNode_st& node, Job& job) {
     return status;
 }
 
-cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
+/// What the node's kernel launches goes onto `later`, where the last is the next to run.
+cudaError_t runOne(CUstream_st& stream, const CUgraphNode_st& node,
+                   std::vector<CUgraphNode_st>& later) {
     if (ownMain && stickyError() != cudaSuccess) return waitFor(queues().everything);
     const OnDevice onDevice;
     Running job;
@@ -159,8 +166,19 @@ cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
     advance(stream, job.end);
     if (watcher != nullptr) watcher->add(job);
     if (job.hostWaits) waitFor(job.end);
-    for (const CUgraphNode_st& child : job.children) run(stream, child);
-    for (const CUgraphNode_st& tail : job.tails) run(stream, tail);
+    later.insert(later.end(), job.tails.rbegin(), job.tails.rend());
+    later.insert(later.end(), job.children.rbegin(), job.children.rend());
+    return status;
+}
+
+cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
+    std::vector<CUgraphNode_st> later;
+    const cudaError_t status = runOne(stream, node, later);
+    while (!later.empty()) {
+        const CUgraphNode_st next = std::move(later.back());
+        later.pop_back();
+        runOne(stream, next, later);
+    }
     return status;
 }
 
@@ -287,7 +305,30 @@ cudaError_t destroy(cudaStream_t stream) {
            queues().handles.erase(stream) > 0 ? (delete stream, cudaSuccess) : refuseHandle();
 }
 
-// ---- Capture ----
+/// The function may tell the host that the stream has come this far, so it counts as a wait.
+cudaError_t callHost(cudaStream_t stream, cudaHostFn_t function, void* data) {
+    return enqueue(stream, cudaGraphNodeTypeHost, [=] {
+        waitFor({runningJob->end.jobs, 0});
+        return function(data), cudaSuccess;
+    });
+}
+
+// ---- Graphs ----
+
+cudaError_t launchGraph(cudaGraphExec_t graph, cudaStream_t handle) {
+    return withStream(handle, [&](CUstream_st& stream) {
+        if (!queues().handles.contains(graph)) return refuseHandle();
+        const OnDevice onDevice;
+        if (stream.capture.expired()) countLaunch();
+        for (const CUgraphNode_st& node : graph->nodes)
+            if (const cudaError_t status = submit(stream, node)) return status;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t destroy(cudaGraph_t graph) {
+    return Lock(), queues().handles.erase(graph) > 0 ? (delete graph, cudaSuccess) : refuseHandle();
+}
 
 cudaStream_t beginNode() {
     cudaStream_t stream = nullptr;
@@ -315,7 +356,7 @@ cudaError_t endCapture(cudaStream_t handle, cudaGraph_t* graph) {
     return withStream(handle, [&](CUstream_st& stream) {
         if (!stream.ownCapture)
             return refuse(cudaErrorIllegalState, "this stream began no capture");
-        return *graph = new CUgraph_st(*std::exchange(stream.ownCapture, nullptr)), cudaSuccess;
+        return *graph = copyOf(*std::exchange(stream.ownCapture, nullptr)), cudaSuccess;
     });
 }
 
@@ -326,14 +367,6 @@ cudaError_t cudaDeviceSynchronize() { return Lock(), waitFor(queues().everything
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
     if (ownMain && (flags & cudaEventDisableTiming) == 0) wantsTraffic = true;  // for the model
     return Lock(), queues().handles.insert(*event = new CUevent_st{flags}), cudaSuccess;
-}
-
-/// The function may tell the host that the stream has come this far, so it counts as a wait.
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-    return enqueue(stream, cudaGraphNodeTypeHost, [=] {
-        waitFor({runningJob->end.jobs, 0});
-        return function(data), cudaSuccess;
-    });
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
@@ -376,7 +409,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
 }
 
 cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned) {
-    return *graph = new CUgraph_st, cudaSuccess;
+    return *graph = copyOf({}), cudaSuccess;
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
@@ -390,17 +423,5 @@ cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type) 
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph, unsigned long long) {
-    return *copy = new CUgraph_st(*graph), cudaSuccess;
+    return *copy = copyOf(*graph), cudaSuccess;
 }
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t handle) {
-    return withStream(handle, [&](CUstream_st& stream) {
-        const OnDevice onDevice;
-        if (stream.capture.expired()) countLaunch();
-        for (const CUgraphNode_st& node : graph->nodes)
-            if (const cudaError_t status = submit(stream, node)) return status;
-        return cudaSuccess;
-    });
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }

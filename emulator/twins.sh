@@ -18,13 +18,17 @@ symbolsOf() {
 }
 
 # Where __CUDA_ARCH__ gives the host other code, the plain form is the host's alone. Its kernels
-# would be wrong, so the table `always_checked` keeps them from running.
+# would be wrong, so a 0 in the table `always_checked` keeps them from running.
 compilePlain() {
     cp "$object.ii" "$work/plain.ii"
-    if [ -n "${TENSORF_HOST_DIFFERS:-}" ]; then joinIncludes "$work/plain.ii" "$@" -U__CUDA_ARCH__; fi
+    if [ -n "${TENSORF_HOST_DIFFERS:-}" ]; then
+        set -- "$@" -U__CUDA_ARCH__
+        joinIncludes "$work/plain.ii" "$@"
+    fi
     # Each core has shared variables of its own. The device's variables get pages of their own,
     # and a larger alignment tells the constant ones.
     sed -i -E -e 's/^#define __shared__ .*/#define __shared__ static thread_local __attribute__((aligned(128)))/' \
+        -e 's/^#define __managed__ /&__attribute__((used)) /' \
         -e 's/^#define TENSORF_VARIABLE.*/#define TENSORF_VARIABLE(c) __attribute__((used, aligned(65536 << c)))/' \
         "$work/plain.ii"
     # The results must be those of the checked form, and each call must keep its line.
@@ -42,7 +46,7 @@ compilePlain() {
     awk '$2 == "LOCAL" && $3 == "variable" { print "asm(\".weak " $1 "\");" }' "$work/plain" >>"$object.ii"
 }
 
-# The checked functions that make a volatile access, or call one that does, as lines of symbolsOf.
+# The checked functions that make a volatile access, or may call one that does, as lines of symbolsOf.
 functionsWithVolatile() {
     nm -u "$object" | grep -q '__tsan_.*volatile' || return 0
     objdump -dr "$object" | awk '
@@ -52,6 +56,7 @@ functionsWithVolatile() {
             for (i = split(callers[name], all); i > 0; --i) mark(all[i])
         }
         /^[0-9a-f]+ <.*>:$/ { own = substr($2, 2, length($2) - 3); next }
+        /\t(call +[*]|blr)/ && own !~ /7tensorf/ { callers["__tsan_any_volatile"] = callers["__tsan_any_volatile"] " " own }
         match($NF, /[A-Za-z_][A-Za-z_0-9]*/) && / R_|\tR_|>$/ {
             callers[substr($NF, RSTART, RLENGTH)] = callers[substr($NF, RSTART, RLENGTH)] " " own }
         END { for (name in callers) if (name ~ /^__tsan_.*volatile/) first[name]; for (name in first) mark(name) }'
@@ -63,7 +68,7 @@ planTwins() {
     { nm -uP "$object"; readelf -rW "$object"; } | awk '$2 == "U" { undefined[$1] }
         $3 ~ /PLT|CALL/ && $5 in undefined && $5 !~ /^(__|emulated_|_ZN?K?(S|7tensorf))/ && !seen[$5]++ {
             print $5, "GLOBAL", "call" }' >>"$work/checked"
-    awk -v work="$work" -v always="${TENSORF_HOST_DIFFERS:+1}" '
+    awk -v work="$work" -v slow="${TENSORF_HOST_DIFFERS:+0, }" '
         function option(file, text) { print text >(work "/" file ".options") }
         function declared(name) { print "void f" ++n "(void) __asm__(\"" name "\");"; return "f" n }
         function reach(name) {
@@ -95,7 +100,7 @@ planTwins() {
             option("checked", "--globalize-symbol=" $1 ".checked"); option("kept", "-G " $1 ".checked")
             if (!template && $2 != "GLOBAL") option("whole", "--localize-symbol=" $1 ".checked")
             reach($1); twins = twins f ", " g ", "
-            if (always || $1 in volatile) slow = slow f ", "
+            if ($1 in volatile) slow = slow f ", "
         }
         END {
             print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"

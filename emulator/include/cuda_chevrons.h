@@ -237,7 +237,8 @@ ListLauncher launcherOf(std::index_sequence<kIndex...>) {
 struct Untyped {
     void* address;
 
-    Untyped(const void* other) : address(const_cast<void*>(other)) {}
+    Untyped(const auto& other)
+        : address((void*)other) {}  // NOLINT: it may only share a kernel's name
     template <class... Parameters>
     Untyped(void (*kernel)(Parameters...)) : address(reinterpret_cast<void*>(kernel)) {
         remember(address, launcherOf<Parameters...>(std::index_sequence_for<Parameters...>()));

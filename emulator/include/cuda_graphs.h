@@ -23,6 +23,11 @@ inline cudaError_t cudaGraphClone(cudaGraph_t* copy, cudaGraph_t graph) {
     return cudaGraphInstantiate(copy, graph);
 }
 
+inline cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t, const cudaGraphNode_t*,
+                                         size_t) {
+    return *node = nullptr, cudaSuccess;
+}
+
 #define NODE(kind, call, ...)                                                      \
     TENSORF_CALL cudaGraphAdd##kind(cudaGraphNode_t* node, cudaGraph_t graph,      \
                                     const cudaGraphNode_t*, size_t, __VA_ARGS__) { \

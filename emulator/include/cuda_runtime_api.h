@@ -45,6 +45,9 @@ cudaError_t orderAfter(cudaStream_t stream, cudaEvent_t event);
 cudaError_t record(cudaEvent_t event, cudaStream_t stream);
 cudaError_t destroy(cudaStream_t stream);
 cudaError_t destroy(cudaEvent_t event);
+cudaError_t destroy(cudaGraph_t graph);
+cudaError_t callHost(cudaStream_t stream, cudaHostFn_t function, void* data);
+cudaError_t launchGraph(cudaGraphExec_t graph, cudaStream_t stream);
 cudaError_t beginCapture(cudaStream_t stream);
 cudaError_t endCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t timeBetween(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
@@ -155,7 +158,9 @@ cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags);
 TENSORF_CALL cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned = 0) {
     return TENSORF_DO(orderAfter(stream, event));
 }
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data);
+TENSORF_CALL cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+    return TENSORF_DO(callHost(stream, function, data));
+}
 cudaError_t cudaStreamAddCallback(cudaStream_t, cudaStreamCallback_t, void* data, unsigned flags);
 TENSORF_CALL cudaStreamSynchronize(cudaStream_t s) { return TENSORF_DO(waitForStream(s)); }
 
@@ -194,9 +199,11 @@ inline cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* copy, cudaGrap
                                                  unsigned long long flags = 0) {
     return cudaGraphInstantiate(copy, graph, flags);
 }
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream);
-cudaError_t cudaGraphDestroy(cudaGraph_t graph);
-inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return cudaGraphDestroy(graph); }
+TENSORF_CALL cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+    return TENSORF_DO(launchGraph(graph, stream));
+}
+TENSORF_CALL cudaGraphDestroy(cudaGraph_t graph) { return TENSORF_DO(destroy(graph)); }
+TENSORF_CALL cudaGraphExecDestroy(cudaGraphExec_t graph) { return cudaGraphDestroy(graph); }
 
 // ---- Allocations (memory.cpp) ----
 

@@ -151,23 +151,24 @@ TENSORF_CALL cudaDestroySurfaceObject(cudaSurfaceObject_t surface) {
 
 // ---- For a kernel ----
 
-template <class T>
-T tex1Dfetch(cudaTextureObject_t texture, int index) {
-    return tensorf::detail::emulator::narrowed<T>(tensorf::detail::emulator::fetch(texture, index));
-}
-
-#define SAMPLE(name, arguments, ...)                      \
-    template <class T>                                    \
-    T name(cudaTextureObject_t texture, __VA_ARGS__) {    \
-        return tensorf::detail::emulator::narrowed<T>(    \
-            tensorf::detail::emulator::sample arguments); \
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SAMPLE(name, call, ...)                                                           \
+    template <class T>                                                                    \
+    T name(cudaTextureObject_t texture, __VA_ARGS__) {                                    \
+        return tensorf::detail::emulator::narrowed<T>(tensorf::detail::emulator::call);   \
+    }                                                                                     \
+    template <class T>                                                                    \
+    void name(T* value, cudaTextureObject_t texture, __VA_ARGS__) {                       \
+        *value = tensorf::detail::emulator::narrowed<T>(tensorf::detail::emulator::call); \
     }
-SAMPLE(tex1D, (texture, 1, x, 0, 0, 0), float x)
-SAMPLE(tex2D, (texture, 2, x, y, 0, 0), float x, float y)
-SAMPLE(tex3D, (texture, 3, x, y, z, 0), float x, float y, float z)
-SAMPLE(tex1DLayered, (texture, 1, x, 0, 0, layer), float x, int layer)
-SAMPLE(tex2DLayered, (texture, 2, x, y, 0, layer), float x, float y, int layer)
+SAMPLE(tex1Dfetch, fetch(texture, index), int index)
+SAMPLE(tex1D, sample(texture, 1, x, 0, 0, 0), float x)
+SAMPLE(tex2D, sample(texture, 2, x, y, 0, 0), float x, float y)
+SAMPLE(tex3D, sample(texture, 3, x, y, z, 0), float x, float y, float z)
+SAMPLE(tex1DLayered, sample(texture, 1, x, 0, 0, layer), float x, int layer)
+SAMPLE(tex2DLayered, sample(texture, 2, x, y, 0, layer), float x, float y, int layer)
 #undef SAMPLE
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <class T>
 T surf3Dread(cudaSurfaceObject_t surface, int xBytes, int y, int z,

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "emulator/program/profile.h"
+#include "emulator/twins.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -36,7 +37,10 @@ void onAbort(int signal) {
 }
 
 /// After them, since they may set __device__ variables: shuts the host out of the device's memory.
-[[gnu::constructor]] void closeDevice() { const OnDevice once; }
+[[gnu::constructor]] void closeDevice() {
+    const OnDevice once;
+    redirectDevicePointers();
+}
 
 }  // namespace
 

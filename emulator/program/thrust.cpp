@@ -4,6 +4,7 @@
 #include "emulator/include/thrust/detail/algorithms.h"
 #include "emulator/library_call.h"
 #include "emulator/scheduler.h"
+#include "emulator/twins.h"
 
 namespace thrust::detail {
 
@@ -32,14 +33,15 @@ void use(const void* start, std::size_t bytes, Access access, bool mustBeOnDevic
     if (access == Access::ScatteredWrite) noteWritten(Address(start), bytes);
 }
 
-void onDevice(const char* name, Policy policy, const std::function<void()>& work) {
+void onDevice(const char* name, Policy policy, void (*run)(const void*), const void* work) {
+    if (hostDiffers()) run = std::bit_cast<decltype(run)>(checkedFormOf(Address(run)));
     require(
         cudaStreamSynchronize(policy.stream));  // refuses a capture, which `work` would not outlive
     const bool done = LibraryCall::run(name, policy.stream, 0, [&](LibraryCall& call) {
         const std::unique_ptr<LibraryCall, void (*)(LibraryCall*)> untilTheEnd(
             &call, [](LibraryCall*) { current = nullptr; });
         current = &call, allOnDevice = policy.place == kDevice;
-        work();
+        run(work);
     });
     if (!done) throw system_error(LibraryCall::lastReport);
     require(cudaStreamSynchronize(policy.stream));

@@ -52,19 +52,20 @@ class Driver(Case):
         self.assertEqual(len(lines), 1, lines)
         self.assertRegex(lines[0], pattern)
 
-    def test_the_host_and_a_kernel_each_take_their_own_branch(self):
-        text = """__host__ __device__ int side() {
-        #ifdef __CUDA_ARCH__
-            return 1;
-        #else
-            return 2;
-        #endif
-        }"""
-        main = 'int main() { printf("%d %d", filled(), side()); }'
-        self.succeeds(self.write("side.cu", text + KERNEL + CALLER + main), "-DVALUE=side()")
+    def assert_sides_differ(self, *options):
+        self.succeeds(HERE / "two_sides.cu", *options)
         for checks in "01":
             with mock.patch.dict(os.environ, TENSORF_CHECKS=checks):
-                self.assertEqual(subprocess.check_output(self.folder / "a.out"), b"1 2")
+                self.assertEqual(subprocess.check_output(self.folder / "a.out"), b"2 1 1 1")
+
+    @needs_full
+    def test_the_host_and_the_device_each_take_their_own_branch(self):
+        self.assert_sides_differ()
+
+    @needs_full
+    @needs_clang
+    def test_the_host_and_the_device_each_take_their_own_branch_with_clang(self):
+        self.assert_sides_differ("-ccbin", "clang++")
 
     @needs_full
     def test_a_shuffle_without_a_mask_compiles_only_for_an_old_gpu(self):

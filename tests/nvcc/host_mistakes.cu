@@ -136,6 +136,11 @@ int main(int, char** argv) {
     CASE("no-stream") cudaStreamDestroy(a), number<<<1, 32, 0, a>>>(d);  // no-stream: failed call
     CASE("no-event") cudaEventSynchronize(nullptr);  // no-event: failed call
     CASE("twice") cudaEventDestroy(early), cudaEventDestroy(early);  // twice: failed call
+    CASE("no-graph") {
+        cudaGraph_t graph;
+        cudaGraphCreate(&graph, 0), cudaGraphDestroy(graph);
+        cudaGraphDestroy(graph);  // no-graph: failed call
+    }
     CASE("no-device") cudaDeviceGetAttribute(h, cudaDevAttrWarpSize, 1);  // no-device: failed call
     CASE("swapped") cudaMemcpyToSymbol(h, weights, sizeof weights);  // swapped: failed call
     CASE("as-pointer") cudaMemcpy(h, weights, 4, cudaMemcpyDefault);  // as-pointer: failed call

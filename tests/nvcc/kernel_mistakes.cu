@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstring>
 
-__constant__ int weights[4];
+__device__ __constant__ int weights[4];
 
 __global__ void localArray(int* x, int count) {
     int row[8];
@@ -40,6 +40,12 @@ __global__ void onHeap(int count, int frees) {
     int* own = new int[4];
     for (int i = 0; i < count; ++i) own[i] = i;    // heap: out of bounds
     for (int i = 0; i < frees; ++i) delete[] own;  // heap-twice: out of bounds
+}
+
+__global__ void freesEarly() {
+    int* own = nullptr;
+    cudaMalloc(&own, sizeof(int));
+    for (int i = 0; i < 2; ++i) *own = i, cudaFree(own);  // heap-freed: host pointer
 }
 
 __global__ void together(int* x, unsigned blocks) {
@@ -124,6 +130,7 @@ int main(int, char** argv) {
     if (is("sets-constant")) setsConstant<<<1, 4>>>();
     if (is("heap")) onHeap<<<1, 2>>>(5, 1);
     if (is("heap-twice")) onHeap<<<1, 2>>>(4, 2);
+    if (is("heap-freed")) freesEarly<<<1, 1>>>();
     if (is("chevrons")) together<<<2, 1>>>(x, 2);
     if (is("left-early") || is("after-sync")) {
         unsigned blocks = is("left-early") ? 1 : 2;

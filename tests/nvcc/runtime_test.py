@@ -17,7 +17,7 @@ class Runtime(Case):
         lines = (HERE / "host_mistakes.cu").read_text().splitlines()
         marks = [re.search(r";  // ([a-z-]+): (.*)", line) for line in lines]
         planted = [(number, *mark.groups()) for number, mark in enumerate(marks, 1) if mark]
-        self.assertEqual(len(planted), 33)
+        self.assertEqual(len(planted), 34)
         for number, name, kind in planted:
             with self.subTest(name):
                 run = self.run_program("host_mistakes.cu", name)

@@ -25,7 +25,11 @@ struct Policy {
 };
 
 /// Does the work as the device's, and waits for it (program/thrust.cpp).
-void onDevice(const char* name, Policy policy, const std::function<void()>& work);
+void onDevice(const char* name, Policy policy, void (*run)(const void*), const void* work);
+void onDevice(const char* name, Policy policy, const auto& work) {
+    onDevice(
+        name, policy, [](const void* given) { (*static_cast<decltype(&work)>(given))(); }, &work);
+}
 
 template <class... Arguments>
 auto run(const char* name, auto algorithm, Policy policy, Arguments... arguments) {

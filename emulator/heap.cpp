@@ -1,0 +1,54 @@
+// malloc and new in a kernel. Under tensorf-nvcc its checked form calls f.checked in place of f
+// (twins.sh), and so comes here, where the checks are told that this memory is not the host's.
+#include "emulator/checks.h"
+
+namespace tensorf::inline linked::detail::emulator {
+
+namespace {
+
+std::size_t withGap(std::size_t bytes) { return 2 * bytes + 16; }
+
+}  // namespace
+
+Heap& heap() {
+    static Heap& only = *new Heap;
+    return only;
+}
+
+Region Heap::near(Address address) const {
+    auto found = sizes.upper_bound(address);
+    if (found == sizes.begin()) return {};
+    const auto [begin, bytes] = *--found;
+    if (address - begin >= withGap(bytes)) return {};
+    return {begin, begin + bytes, false, "a kernel's allocation"};
+}
+
+void* mallocInKernel(std::size_t bytes) {
+    if (bytes > kDeviceBytes) return nullptr;
+    void* const memory = std::malloc(withGap(bytes));
+    if (memory != nullptr && checks != nullptr)
+        heap().sizes[Address(memory)] = bytes, heap().used = true;
+    return memory;
+}
+
+void freeInKernel(void* memory) {
+    if (memory != nullptr && checks != nullptr) {
+        checks->forgetRegion(Address(memory));
+        if (heap().sizes.erase(Address(memory)) == 0 && !heap().lost) {
+            report("out of bounds", *running,
+                   "it frees memory that no kernel has allocated, or that is free already");
+            stopLaunch();
+        }
+    }
+    std::free(memory);
+}
+
+// new, new[], and delete and delete[] with and without a size.
+[[gnu::alias("malloc.checked")]] void* checkedNew(std::size_t) asm("_Znwm.checked");
+[[gnu::alias("malloc.checked")]] void* checkedNewArray(std::size_t) asm("_Znam.checked");
+[[gnu::alias("free.checked")]] void checkedDelete(void*) asm("_ZdlPv.checked");
+[[gnu::alias("free.checked")]] void checkedSizedDelete(void*) asm("_ZdlPvm.checked");
+[[gnu::alias("free.checked")]] void checkedDeleteArray(void*) asm("_ZdaPv.checked");
+[[gnu::alias("free.checked")]] void checkedSizedDeleteArray(void*) asm("_ZdaPvm.checked");
+
+}  // namespace tensorf::inline linked::detail::emulator
