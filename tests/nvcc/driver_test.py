@@ -127,6 +127,7 @@ class Driver(Case):
         for text, words in {
             "#include <cuda_absent.h>": "<cuda_absent.h> is not found",
             "texture<float, 1, cudaReadModeElementType> old;": "no texture references",
+            "#include <cub/absent.cuh>": "<cub/absent.cuh> is not found",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
             '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
             '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",
