@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 #include <unordered_map>
 
@@ -85,17 +86,19 @@ private:
         Mark write, reads[2], atomics[2];
     };
     struct Page {
-        std::vector<Mark> slots;  // a word's one mark, or {kInCell, the number of its cell}
+        std::span<Mark> slots;  // a word's one mark, or {kInCell, the number of its cell}
         std::size_t slotBytes = 4;
+        std::vector<Mark> finer{};  // holds them once the page has been split
 
         Mark& slotAt(Address address) { return slots[address % kPageBytes >> slotBytes / 2]; }
     };
-    static constexpr Address kPageBytes = 2048;
+    static constexpr Address kPageBytes = 2048, kSlots = kPageBytes / 4;
     static constexpr std::uint32_t kInCell = UINT32_MAX;
 
     template <class Visit>
     void eachSlot(Address address, std::size_t bytes, bool shared, const Visit& visit);
     Page* pageAt(Address address, bool shared);
+    std::span<Mark> takeSlots();
     Page* findPage(Address number, bool shared);
     void split(Page& page, Address begin, bool shared);
     bool hasRoomFor(std::size_t bytes, bool shared);
@@ -109,6 +112,8 @@ private:
     void reportRace(const Mark& earlier, const Access& access);
     void suspect(const Mark& write, const Access& access);
 
+    std::vector<std::unique_ptr<void, void (*)(void*)>> chunks_;
+    std::vector<Mark*> spareSlots_;  // a page's worth each, in the chunks
     std::unordered_map<Address, Page> pages_;
     std::array<std::pair<Address, Page*>, 256> recentPages_{};
     std::deque<Cell> cells_;

@@ -6,6 +6,7 @@
 //
 // Those five marks are a cell. Most words need only one of them, so a word starts with one mark,
 // gets a cell when several threads use it, and gives that back when the block has ended.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <utility>
@@ -32,11 +33,28 @@ bool Races::hasRoomFor(std::size_t bytes, bool shared) {
     return false;
 }
 
+/// A large launch gets huge pages, or the system's faults would take a third of its time.
+std::span<Races::Mark> Races::takeSlots() {
+    constexpr std::size_t kHugePage = 2 << 20, kBytes = kSlots * sizeof(Mark);
+    if (spareSlots_.empty()) {
+        const bool huge = pages_.size() * kBytes >= kHugePage;
+        const std::size_t bytes = huge ? 4 * kHugePage : kBytes;
+        void* const chunk = std::aligned_alloc(huge ? kHugePage : alignof(Mark), bytes);
+        if (chunk == nullptr) throw std::bad_alloc();
+        chunks_.emplace_back(chunk, std::free);
+        if (huge) madvise(chunk, bytes, MADV_HUGEPAGE);
+        for (std::size_t i = bytes / kBytes; i-- > 0;)
+            spareSlots_.push_back(static_cast<Mark*>(chunk) + i * kSlots);
+    }
+    Mark* const first = spareSlots_.back();
+    spareSlots_.pop_back();
+    return {static_cast<Mark*>(std::memset(first, 0, kBytes)), kSlots};
+}
+
 Races::Page* Races::findPage(Address number, bool shared) {
-    constexpr std::size_t kSlots = kPageBytes / 4;
     if (const auto found = pages_.find(number); found != pages_.end()) return &found->second;
     if (!hasRoomFor(kSlots * sizeof(Mark), shared)) return nullptr;
-    return &(pages_[number] = {std::vector<Mark>(kSlots)});
+    return &(pages_[number] = {takeSlots()});
 }
 
 inline Races::Page* Races::pageAt(Address address, bool shared) {
@@ -71,7 +89,8 @@ void Races::split(Page& page, Address begin, bool shared) {
         const Address second = begin + finer.size() * page.slotBytes;
         finer.push_back(slot.block == kInCell ? newCell(cells_[slot.time], second, shared) : slot);
     }
-    page.slots = std::move(finer);
+    if (page.finer.empty()) spareSlots_.push_back(page.slots.data());
+    page.slots = page.finer = std::move(finer);
 }
 
 /// A page has a slot for each word, until an access to part of a word makes that one for each byte.
