@@ -78,8 +78,11 @@ constexpr auto channelOf(T value) {
 }
 
 template <class T>
+constexpr size_t kChannels = sizeof(T) / sizeof(channelOf(T()));  // NOLINT(*sizeof*): it may be 1
+
+template <class T>
 T narrowed(const Texel& texel) {
-    decltype(channelOf(T())) channels[sizeof(T) / sizeof(channelOf(T()))];
+    decltype(channelOf(T())) channels[kChannels<T>];
     int i = 0;
     for (auto& channel : channels) std::memcpy(&channel, &texel.bits[i++], sizeof channel);
     return __builtin_bit_cast(T, channels);

@@ -1,11 +1,5 @@
 // Right code that reaches beyond a block: the grid's barrier, the device's heap, launches from a
-// kernel, and a graph. First come names that the standard library has too.
-#include <iostream>
-
-using namespace std;
-__device__ int count, search[2];
-__global__ void usesOwnNames() { count = search[0] = 1; }
-
+// kernel, and a graph.
 #include <cooperative_groups.h>
 
 #include "expect.cuh"
@@ -104,7 +98,7 @@ int main() {
 
     int *fresh = nullptr, told = 0;
     cudaMalloc(&fresh, sizeof told);
-    stores<<<2, 2>>>(fresh), launches<<<5000, 32>>>(fresh, 2), usesOwnNames<<<1, 1>>>();
+    stores<<<2, 2>>>(fresh), launches<<<5000, 32>>>(fresh, 2);
     cudaMemcpy(&told, fresh, sizeof told, cudaMemcpyDeviceToHost);
     EXPECT(told == 12399);
     return verdict();

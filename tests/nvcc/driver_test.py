@@ -69,11 +69,17 @@ class Driver(Case):
 
     @needs_full
     def test_a_shuffle_without_a_mask_compiles_only_for_an_old_gpu(self):
-        text = """__global__ void k() { if (threadIdx.x < 2) printf("%d", __shfl_xor(threadIdx.x, 1)); }
+        text = """
+        __global__ void k() { if (threadIdx.x < 2) printf("%d", __shfl_xor(threadIdx.x, 1)); }
         int main() { k<<<1, 32>>>(); cudaDeviceSynchronize(); }"""
         source = self.write("old.cu", text)
         self.assertEqual(self.succeeds(source, "-arch=sm_61", "-run"), "10")
         self.assert_one_line("use __shfl_xor_sync", source, "-arch=sm_120")
+
+    @needs_full
+    def test_a_global_may_have_the_name_of_a_standard_algorithm(self):
+        text = "#include <iostream>\nusing namespace std;\nint count, search = count;\n"
+        self.succeeds("-c", self.write("names.cu", text))
 
     def test_the_language_is_cpp17_unless_a_later_one_is_asked_for(self):
         source = self.write("version.cpp", "__cplusplus")
