@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "emulator/report.h"
+#include "emulator/twins.h"
 
 // The folders that tensorf-nvcc compiled in, each with a 0 at its end. The linker gives the bounds.
 extern "C" [[gnu::weak]] const char __start_source_folders[], __stop_source_folders[];
@@ -27,7 +28,7 @@ struct Recording {
     fs::path report, startFolder;
     pid_t process = getpid();  // a child that is forked leaves the report alone
     Profile profile{};
-    std::map<const void*, std::size_t> placeOfKernel{};
+    std::map<Address, std::size_t> placeOfKernel{};  // by its checked form, which a kernel launches
 };
 Recording* recording = nullptr;  // never destroyed: a static object's destructor may still launch
 
@@ -63,7 +64,8 @@ void add(Launches& sum, const Launches& more) {
 
 void record(const LaunchRecord& launch) {
     std::vector<KernelProfile>& kernels = recording->profile.kernels;
-    const auto [place, isNew] = recording->placeOfKernel.try_emplace(launch.kernel, kernels.size());
+    const auto [place, isNew] =
+        recording->placeOfKernel.try_emplace(checkedFormOf(Address(launch.kernel)), kernels.size());
     KernelProfile& kernel = isNew ? kernels.emplace_back() : kernels[place->second];
     if (isNew) kernel.name = nameOfKernel(launch);
     Launches one{launch.blocks, launch.threads};

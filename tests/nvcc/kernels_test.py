@@ -1,6 +1,7 @@
 """The checks inside kernels, and launches that are large."""
 
 import itertools
+import json
 import re
 import subprocess
 
@@ -69,6 +70,12 @@ class Kernels(Case):
             with self.subTest(name, checks=checks):
                 ran = self.run_program(name, TENSORF_CHECKS=checks)
                 self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+
+    def test_a_kernel_has_one_entry_in_the_report_whoever_launches_it(self):
+        self.build("beyond_blocks.cu", "-rdc=true")
+        self.run_program("beyond_blocks.cu", TENSORF_REPORT="both.json")
+        kernels = json.loads((self.folder / "both.json").read_text())["kernels"]
+        self.assertEqual([one["all"]["count"] for one in kernels if one["name"] == "append"], [5])
 
     @needs_full
     def test_textures_give_the_values_of_the_programming_guide(self):
