@@ -19,12 +19,6 @@ namespace {
 
 constexpr Address kNear = 16 << 10;  // shared variables lie at least this far apart
 
-template <class... Parts>
-[[noreturn, gnu::noinline]] void fault(const char* kind, const Parts&... details) {
-    report(kind, *running, words(details...));
-    stopLaunch();
-}
-
 std::string deed(Use use, std::size_t bytes) {
     return words(use == Use::Read ? "it reads " : "it writes ", bytes,
                  bytes == 1 ? " byte" : " bytes");
@@ -338,6 +332,16 @@ void __ubsan_handle_out_of_bounds(const BadIndex* bad, std::uint64_t bits) {
     const int unused = bad->index->isSigned ? std::max(0, 64 - (1 << bad->index->logBits)) : 0;
     fault("out of bounds", "it uses index ", std::int64_t(bits << unused) >> unused,
           " of an array of type ", +bad->array->name);
+}
+
+/// C++ leaves such a cast undefined, and what this processor makes of it need not be a GPU's value.
+void __ubsan_handle_float_cast_overflow(const void* place, std::uint64_t) {
+    if (running == nullptr || checks == nullptr) return;
+    static auto& told = *new std::set<const void*>;
+    if (told.insert(place).second)
+        report("conversion", *running,
+               "it casts a float to an integer type that cannot hold it, so a GPU may get another "
+               "value; clamp it first");
 }
 
 void __sanitizer_cov_trace_pc() { ++Checks::steps; }

@@ -93,7 +93,9 @@ cudaError_t withGpuStatus(const std::function<cudaError_t()>& work) {
     if (!ownMain || status == cudaSuccess || lastLaunch().kernel == nullptr) return status;
     const std::vector<Problem>& found = lastLaunch().problems;
     for (const Problem& problem : found) {
-        if (problem.kind == "race" || problem.kind == "unwritten") continue;  // a GPU runs on
+        const bool gpuRunsOn =
+            problem.kind == "race" || problem.kind == "unwritten" || problem.kind == "conversion";
+        if (gpuRunsOn) continue;
         if (problem.kind == "launch") return status;
         if (problem.kind == "misaligned") status = cudaErrorMisalignedAddress;
         if (problem.kind == "out of bounds" || problem.kind == "host pointer")

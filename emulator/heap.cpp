@@ -34,11 +34,9 @@ void* mallocInKernel(std::size_t bytes) {
 void freeInKernel(void* memory) {
     if (memory != nullptr && checks != nullptr) {
         checks->forgetRegion(Address(memory));
-        if (heap().sizes.erase(Address(memory)) == 0 && !heap().lost) {
-            report("out of bounds", *running,
-                   "it frees memory that no kernel has allocated, or that is free already");
-            stopLaunch();
-        }
+        if (heap().sizes.erase(Address(memory)) == 0 && !heap().lost)
+            fault("out of bounds",
+                  "it frees memory that no kernel has allocated, or that is free already");
     }
     std::free(memory);
 }

@@ -55,6 +55,14 @@ Problem problemOf(const std::string& kind, const Thread& thread, const std::stri
 /// One problem of a kind is kept for each line, or pair of lines.
 void report(const Problem& problem);
 void report(const std::string& kind, const Thread& thread, const std::string& details);
+
+/// For the running thread: reports, and ends the launch.
+template <class... Parts>
+[[noreturn, gnu::noinline]] void fault(const char* kind, const Parts&... details) {
+    report(kind, *running, words(details...));
+    stopLaunch();
+}
+
 void reportRefusal(const std::string& reason);
 
 const std::vector<Problem>& problemsOfLaunch();

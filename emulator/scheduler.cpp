@@ -212,10 +212,7 @@ bool Scheduler::passBarrier(const Thread& waiting) {
 int syncBlock(bool vote) { return scheduler->waitAtBarrier(vote); }
 
 void syncGrid() {
-    if (!blocksRunTogether) {
-        report("barrier", *running, "a grid's sync needs cudaLaunchCooperativeKernel");
-        stopLaunch();
-    }
+    if (!blocksRunTogether) fault("barrier", "a grid's sync needs cudaLaunchCooperativeKernel");
     if (!scheduler->waitsForGrid) scheduler->waitsForGrid = siteOf(*running);
     scheduler->waitAtBarrier(false);
 }

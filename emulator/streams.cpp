@@ -127,12 +127,10 @@ void advance(CUstream_st& stream, const Moment& to) {
 }
 
 cudaError_t waitFor(const Moment& moment) {
-    if (running != nullptr) {
-        report("unsupported", *running,
-               "since CUDA 12 a kernel cannot wait for its launches; launch what follows into "
-               "cudaStreamTailLaunch");
-        stopLaunch();
-    }
+    if (running != nullptr)
+        fault("unsupported",
+              "since CUDA 12 a kernel cannot wait for its launches; launch what follows into "
+              "cudaStreamTailLaunch");
     queues().host.join(moment);
     if (watcher != nullptr) watcher->hostReached(queues().host);
     return stickyError();  // this is where a program learns that a kernel has failed

@@ -31,10 +31,10 @@ struct cudaTextureDesc {
     cudaTextureAddressMode addressMode[3];
     cudaTextureFilterMode filterMode;
     cudaTextureReadMode readMode;
-    int sRGB;  // ignored, as is the last
+    int sRGB;
     float borderColor[4];
     int normalizedCoords;
-    unsigned maxAnisotropy;
+    unsigned maxAnisotropy;  // only for mipmaps
 };
 // clang-format on
 

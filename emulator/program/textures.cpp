@@ -22,23 +22,20 @@ auto& views() {
     return all;
 }
 
-[[noreturn]] void stop(const char* details) {
-    report("out of bounds", *running, details);
-    stopLaunch();
-}
-
 const View& viewOf(unsigned long long handle) {
     const auto found = views().find(handle);
     if (found == views().end())
-        stop("its texture or surface was never created, or has been destroyed");
+        fault("out of bounds", "its texture or surface was never created, or has been destroyed");
     return found->second;
 }
 
-bool isFormat(const cudaChannelFormatDesc& format) {
+cudaError_t checkFormat(const cudaChannelFormatDesc& format) {
     const auto [x, y, z, w, kind] = format;
     const bool sized = x == 32 || x == 16 || (x == 8 && kind != cudaChannelFormatKindFloat);
-    return sized && kind < cudaChannelFormatKindNone && (y == 0 || y == x) && z == w &&
-           (z == 0 || z == y);
+    const bool equal = (y == 0 || y == x) && z == w && (z == 0 || z == y);
+    if (sized && equal && kind < cudaChannelFormatKindNone) return cudaSuccess;
+    return refuse(cudaErrorInvalidChannelDescriptor,
+                  "a texel has 1, 2 or 4 equal channels of 8, 16 or 32 bits");
 }
 
 std::uint32_t widened(const View& view, const char* channel) {
@@ -79,9 +76,7 @@ int indexOn(const cudaTextureDesc& how, int axis, int i, int size) {
 }  // namespace
 
 cudaError_t makeArray(cudaArray_t* array, cudaChannelFormatDesc format, cudaExtent size) {
-    if (!isFormat(format))
-        return refuse(cudaErrorInvalidChannelDescriptor,
-                      "a texel has 1, 2 or 4 equal channels of 8, 16 or 32 bits");
+    if (const cudaError_t error = checkFormat(format)) return error;
     if (size.width == 0 || std::max({size.width, size.height, size.depth}) > 1 << 17)
         return refuse(cudaErrorInvalidValue, "an array has 1 to 131072 texels along an axis");
     cudaArray made{{}, {size.width, max(size.height, 1UL), max(size.depth, 1UL)}, format};
@@ -112,14 +107,13 @@ cudaError_t makeView(unsigned long long* view, const cudaResourceDesc& of, cudaT
     if (typeOf(made.memory.ptr) == cudaMemoryTypeUnregistered ||
         made.size.width * made.size.height == 0)
         return refuse(cudaErrorInvalidValue, "the resource is empty, or not on the device");
-    if (!isFormat(made.format))
-        return refuse(cudaErrorInvalidChannelDescriptor,
-                      "a texel has 1, 2 or 4 equal channels of 8, 16 or 32 bits");
+    if (const cudaError_t error = checkFormat(made.format)) return error;
     if (how.filterMode == cudaFilterModeLinear && !made.givesFloats())
         return refuse(cudaErrorInvalidFilterSetting, "only floats can be filtered");
     if (how.readMode == cudaReadModeNormalizedFloat && made.format.x == 32)
         return refuse(cudaErrorInvalidNormSetting,
                       "only integers of 8 or 16 bits can be normalised");
+    if (how.sRGB != 0) return refuse(cudaErrorNotSupported, "the emulator does not decode sRGB");
     static unsigned long long count = 0;
     return views()[*view = ++count] = made, cudaSuccess;
 }
@@ -176,7 +170,7 @@ void* onSurface(cudaSurfaceObject_t surface, int xBytes, int y, int z, size_t by
                             std::clamp(y, 0, int(view.size.height) - 1),
                             std::clamp(z, 0, int(view.size.depth) - 1)};
     if (inside != given && mode == cudaBoundaryModeTrap)
-        stop("it uses a place outside the surface");
+        fault("out of bounds", "it uses a place outside the surface");
     return inside != given && mode == cudaBoundaryModeZero
                ? nullptr
                : view.at(inside[0], inside[1], inside[2]);

@@ -17,11 +17,6 @@ void eachRun(const Spread& spread, int lane, const Visit& visit) {
             visit(i, row, column);
 }
 
-[[noreturn]] void stop(const char* kind, const std::string& details) {
-    report(kind, *running, details);
-    stopLaunch();
-}
-
 /// A tensor core ignores the 13 lowest bits of a float.
 float valueOf(float x) { return std::bit_cast<float>(std::bit_cast<unsigned>(x) & ~0x1fffU); }
 float valueOf(auto x) { return x; }
@@ -70,8 +65,8 @@ void moveFragment(Spread spread, void* elements, const void* matrix, unsigned le
                       line = (byRows ? spread.columns : spread.rows) * size;
     if (checks != nullptr) checks->requireAligned(Address(matrix), std::min<std::size_t>(line, 16));
     if (leading * size % 16 != 0 && line >= 16)
-        stop("misaligned", words("wmma needs a leading dimension of a multiple of 16 bytes, not ",
-                                 leading * size));
+        fault("misaligned", words("wmma needs a leading dimension of a multiple of 16 bytes, not ",
+                                  leading * size));
     __syncwarp();
     const int together = byRows ? spread.run : 1;  // elements that are neighbours in memory too
     eachRun(spread, running->lane(), [&](int i, std::size_t row, std::size_t column) {
@@ -92,7 +87,7 @@ template <class T, class Sum>
 void multiplyFragments(Spread ofA, const T* a, Spread ofB, const T* b, Sum* sums) {
     Operands<T, Sum> mine{ofA, ofB, a, b, sums};
     acrossWarp(0xffffffff, &mine, multiply<T, Sum>);
-    if (!mine.done) stop("barrier", "mma_sync needs all 32 lanes, but some have returned");
+    if (!mine.done) fault("barrier", "mma_sync needs all 32 lanes, but some have returned");
 }
 
 template void multiplyFragments(Spread, const __half*, Spread, const __half*, float*);

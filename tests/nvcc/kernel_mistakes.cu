@@ -58,6 +58,10 @@ __global__ void twice(int* x) {
     x[threadIdx.x] *= 2;  // short-copy: unwritten, copied-on: unwritten, far-in: unwritten
 }
 
+__global__ void rounds(unsigned* x, float value) {
+    *x = unsigned(value);  // negative: conversion
+}
+
 __global__ void tally(int* total) {
     atomicAdd(total, 1);  // uncleared: unwritten, one-byte: unwritten
 }
@@ -126,6 +130,7 @@ int main(int, char** argv) {
     if (is("copied-on")) cudaMemcpy(y, x, 256, cudaMemcpyDeviceToDevice), twice<<<1, 64>>>(y);
     if (is("far-in")) twice<<<1, 64>>>(fresh(4 << 20) + (3 << 20));
     if (is("uncleared")) tally<<<2, 32>>>(y);
+    if (is("negative")) rounds<<<1, 1>>>((unsigned*)x, -3);
     if (is("one-byte")) cudaMemset(y, 0, 1), tally<<<2, 32>>>(y);
     if (is("sets-constant")) setsConstant<<<1, 4>>>();
     if (is("heap")) onHeap<<<1, 2>>>(5, 1);

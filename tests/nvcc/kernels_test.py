@@ -19,7 +19,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 22)
+        self.assertEqual(len(dict(planted())), 23)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
