@@ -11,7 +11,7 @@
 
 namespace tensorf::inline linked::detail::emulator {
 
-Checks* checks = nullptr;
+constinit thread_local Checks* checks = nullptr;
 
 // ---- Bounds ----
 
@@ -41,12 +41,20 @@ bool isInProgram(Address address) {
     return dladdr(std::bit_cast<void*>(address), &unused) != 0;
 }
 
+/// A trial saves whole pages, so they must hold nothing of the host's.
+bool canBePutBack(Address address) {
+    return hasOwnPages(address) || std::ranges::any_of(deviceVariables(), [=](const auto& padded) {
+               return address - padded.begin < padded.bytes;
+           });
+}
+
 }  // namespace
 
 Checks::Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes)
     : arguments_(static_cast<const std::byte*>(call.arguments), call.bytes),
       builtIns_(regionOfBuiltIns()),
       variables_(variablesBeside(call.kernel)),
+      shared_(sharedBeside(call.kernel)),
       dynamicShared_(dynamicShared),
       sharedInUse_{dynamicShared},
       sharedBytesLeft_(mostSharedBytes - (dynamicShared.end - dynamicShared.begin)) {}
@@ -73,6 +81,9 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
     if (!known.region.holds(address, bytes)) [[unlikely]] {
         known.region = find(address, bytes, use, known.region);
         known.constant = known.region.name[0] == 0, known.fresh = freshAt(address);
+        if (onTrial && !known.region.shared && !(known.constant && use == Use::Read) &&
+            !canBePutBack(address))
+            failTrial();
     }
     if (known.constant) return;
 
@@ -109,7 +120,7 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
     if (isGiven(address)) return {address, address + bytes};
     Region near = allocationNear(address);
     const Variable* variable = near.end == 0 ? variableAt(address) : nullptr;
-    if (variable != nullptr && variable->sharedName.empty()) {
+    if (variable != nullptr) {
         // A kernel can name only __device__ variables. One that it was given is the host's.
         for (std::size_t at = 0; at + sizeof address <= arguments_.size(); at += sizeof address) {
             Address word = 0;
@@ -133,6 +144,7 @@ Region Checks::find(Address address, std::size_t bytes, Use use, const Region& e
     if (near.end == 0 &&
         ((use == Use::Read && isInProgram(address)) || (heap().lost && isMapped(address))))
         return {address, address + bytes};
+    failTrial();
     if (near.end == 0 && earlier.name[0] != 0) near = earlier;
     if (near.end == 0 && isMapped(address))
         fault("host pointer", deed(use, bytes), " of the host's memory",
@@ -159,13 +171,9 @@ const Variable* Checks::variableAt(Address address) const {
 Region Checks::sharedNear(Address address) const {
     if (address + kNear >= dynamicShared_.begin && address < dynamicShared_.end + kNear)
         return dynamicShared_;
-    auto found = std::ranges::upper_bound(variables_, address + kNear / 2, {}, &Variable::begin);
-    while (found != variables_.begin() && (--found)->end + kNear > address) {
-        if (found->begin == dynamicShared_.begin) return dynamicShared_;
-        if (!found->sharedName.empty())
-            return {found->begin, found->end, true, found->sharedName.c_str()};
-    }
-    return {};
+    const auto after = std::ranges::upper_bound(shared_, address + kNear / 2, {}, &Region::begin);
+    if (after == shared_.begin() || after[-1].end + kNear <= address) return {};
+    return after[-1].begin == dynamicShared_.begin ? dynamicShared_ : after[-1];
 }
 
 void Checks::useShared(const Region& region) {
@@ -230,6 +238,7 @@ namespace {
 [[gnu::always_inline]] inline void noteVolatile(const void* address, std::size_t bytes, Use use) {
     if (running != nullptr) giveWay();
     note(address, bytes, use);
+    if (running != nullptr) notePoll(address, bytes);
 }
 
 }  // namespace
@@ -337,6 +346,7 @@ void __ubsan_handle_out_of_bounds(const BadIndex* bad, std::uint64_t bits) {
 /// C++ leaves such a cast undefined, and what this processor makes of it need not be a GPU's value.
 void __ubsan_handle_float_cast_overflow(const void* place, std::uint64_t) {
     if (running == nullptr || checks == nullptr) return;
+    failTrial();
     static auto& told = *new std::set<const void*>;
     if (told.insert(place).second)
         report("conversion", *running,
@@ -344,7 +354,9 @@ void __ubsan_handle_float_cast_overflow(const void* place, std::uint64_t) {
                "value; clamp it first");
 }
 
-void __sanitizer_cov_trace_pc() { ++Checks::steps; }
+void __sanitizer_cov_trace_pc() {
+    if (++Checks::steps == 0) failTrial();  // see startPart
+}
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}

@@ -40,6 +40,7 @@ struct Fresh {
 
     /// Returns whether the access reads, and only what nothing has written.
     bool readsUnwritten(const Access& access);
+    void set(Address address) { written[(address - begin) / 4] = true; }
 };
 
 /// Null if nothing is known to be unwritten there.
@@ -49,7 +50,7 @@ Fresh* freshAt(Address address);
 struct Heap {
     std::map<Address, std::size_t> sizes;
     bool used = false;
-    bool lost = false;  // blocks without the checks may have allocated too, or freed
+    std::atomic<bool> lost = false;  // blocks without the checks may have allocated too, or freed
 
     Region near(Address address) const;
 };
@@ -65,16 +66,22 @@ public:
 
     /// Returns whether this is the racing write of an `x += y`.
     bool check(const Access& access);
-    void suspectUnwritten(const Access& access) { suspect({}, access); }
+    void suspectUnwritten(const Access& access);
     void beforeCompare(Address address);
     void finishCopy(Address address, std::size_t bytes);
 
     void startBlock(std::uint64_t number);
+    void endBlock();
     void passBarrier() { lastBarrier_ = ++now_; }
     void passWarpBarrier(const Lanes& threads);
     void passFence(bool wholeDevice);
     void passGridBarrier();
     void finish();
+
+    /// Before a trial, gives one of that many cores its share of spare memory. After it, takes in
+    /// the cores' marks, or undoes their work and returns false (trial.cpp).
+    void lend(Races& part, std::size_t parts);
+    bool settle(std::span<Races* const> parts, std::uint64_t firstBlock, bool passed);
 
 private:
     /// An access that is remembered.
@@ -92,8 +99,16 @@ private:
 
         Mark& slotAt(Address address) { return slots[address % kPageBytes >> slotBytes / 2]; }
     };
-    static constexpr Address kPageBytes = 2048, kSlots = kPageBytes / 4;
+    static constexpr Address kPageBytes = 512, kSlots = kPageBytes / 4;
     static constexpr std::uint32_t kInCell = UINT32_MAX;
+    static constexpr std::size_t kRoomOnTrial = 12 << 20;  // or joining would outlast the work
+
+    using PageOfBytes = std::array<std::byte, kPageBytes>;
+    struct Saved {
+        Address begin;
+        PageOfBytes bytes;
+        std::uint64_t ticket;
+    };
 
     template <class Visit>
     void eachSlot(Address address, std::size_t bytes, bool shared, const Visit& visit);
@@ -105,17 +120,21 @@ private:
     bool checkInFull(Mark mine, const Access& access);
     bool oneMarkServes(Mark& slot, const Mark& mine) const;
     Mark newCell(const Cell& cell, Address address, bool shared);
-    void shrinkCells();
     void checkCell(Cell& cell, const Mark& mine, const Access& access);
     bool comesBefore(const Mark& earlier, const Mark& later) const;
     bool hasJustRead(Address address) const;
     void reportRace(const Mark& earlier, const Access& access);
     void suspect(const Mark& write, const Access& access);
+    void save(Address begin);
+    bool join(Races& part);
+    void noteWrites(const Races& part);
+    void undo(std::span<Races* const> parts, std::uint64_t firstBlock);
 
     std::vector<std::unique_ptr<void, void (*)(void*)>> chunks_;
     std::vector<Mark*> spareSlots_;  // a page's worth each, in the chunks
     std::unordered_map<Address, Page> pages_;
-    std::array<std::pair<Address, Page*>, 256> recentPages_{};
+    std::array<std::pair<Address, Page*>, 1024> recentPages_{};
+    std::deque<Saved> saved_;  // on trial: each page of global memory as it was
     std::deque<Cell> cells_;
     std::vector<std::uint32_t> freeCells_;
     std::vector<Address> grown_;  // words of global memory that have got a cell in this block
@@ -163,7 +182,10 @@ public:
     /// Each lane of a warp has had a turn, so its requests are complete.
     void endTurn();
 
-    std::vector<Traffic> byLine() const;
+    /// Adds what another core has counted, in later blocks.
+    void add(Tally& tally, const Tally& later);
+
+    std::vector<Traffic> byLine();
 
 private:
     /// A GPU moves at most 16 bytes for a lane at a time.
@@ -176,15 +198,16 @@ private:
     std::vector<Tally*> all_, inThisTurn_;
 };
 
-/// The bytes that one site has used: the latest stretch, and a bit for each other (footprints.cpp).
+/// The bytes that one site has used, as a bit for each (footprints.cpp).
 class UsedBytes {
 public:
     void add(const Access& access, std::size_t& pagesLeft) {
-        const Address begin = access.address, end = begin + access.bytes;
-        if (begin > stretch_.end || stretch_.begin > end) return startStretch(access, pagesLeft);
-        stretch_.begin = std::min(stretch_.begin, begin),
-        stretch_.end = std::max(stretch_.end, end);
+        const Address offset = access.address - latest_;
+        if (offset >= kPageBytes || offset % 64 + access.bytes > 64)
+            return addAnywhere(access, pagesLeft);
+        (*latestPage_)[offset / 64] |= UINT64_MAX >> (64 - access.bytes) << offset % 64;
     }
+    void add(const UsedBytes& other, std::size_t& pagesLeft);
 
     void addTo(std::vector<Footprint>& all) const;
 
@@ -192,13 +215,16 @@ private:
     static constexpr Address kPageBytes = 4096;
     using Page = std::array<std::uint64_t, kPageBytes / 64>;
 
-    void startStretch(const Access& access, std::size_t& pagesLeft);
+    void addAnywhere(const Access& access, std::size_t& pagesLeft);
+    Page* pageAt(Address begin, std::size_t& pagesLeft);
 
-    Footprint stretch_;
+    Footprint kind_;  // without its bytes
     std::unordered_map<Address, Page> pages_;
+    Address latest_ = 0;
+    Page* latestPage_ = nullptr;
 };
 
-/// The checks of one launch.
+/// The checks of one launch, or of one core's part in a trial.
 class Checks {
 public:
     Checks(const Call& call, const Region& dynamicShared, std::size_t mostSharedBytes);
@@ -215,6 +241,15 @@ public:
     void startBlock(std::uint64_t number);
     void finish(LaunchRecord& record);
 
+    /// For a core on trial, around its blocks. The trial fails if their code runs beyond `work`,
+    /// since a value that came too early may make a loop endless.
+    void startPart(std::int64_t work) { firstStep_ = steps = -work * kStepsInAccess; }
+    void endPart() { races.endBlock(), stepsOnTrial_ = steps - firstStep_; }
+
+    /// Ends a trial of the blocks from `firstBlock` on. Returns whether it stands (trial.cpp).
+    bool settle(std::span<const std::unique_ptr<Checks>> parts, std::uint64_t firstBlock,
+                std::int64_t workLeft);
+
     /// The kernel's arguments, and threadIdx and its relatives, are in no memory that is checked.
     bool isGiven(Address address) const {
         return address - builtIns_.begin < builtIns_.end - builtIns_.begin ||
@@ -225,12 +260,15 @@ public:
     TrafficCounter traffic{wantsTraffic || inspecting()};
 
     /// The accesses so far, and as many as would have taken as long as the code between them.
-    std::int64_t work() const { return accesses_ + (steps - firstStep_) / 8; }
+    std::int64_t work() const { return accesses_ + (steps - firstStep_) / kStepsInAccess; }
     std::int64_t mostWork = INT64_MAX;  // after that, the rest of the block goes unchecked
     static inline constinit thread_local std::int64_t steps =
         0;  // stretches of code with no branch
 
 private:
+    static constexpr std::int64_t kStepsInAccess = 8;
+    static constexpr std::size_t kMostPages = 1 << 17;  // for UsedBytes: 64 MB of bits
+
     /// What is known of a site.
     struct Known {
         Site site = 0;
@@ -247,16 +285,17 @@ private:
     const Variable* variableAt(Address address) const;
     void useShared(const Region& region);
 
-    std::int64_t accesses_ = 0, firstStep_ = steps;
+    std::int64_t accesses_ = 0, firstStep_ = steps, stepsOnTrial_ = 0;
     std::span<const std::byte> arguments_;
     Region builtIns_;
     const std::vector<Variable>& variables_;
+    std::vector<Region> shared_;
     Region dynamicShared_;
     std::vector<Region> sharedInUse_;
     std::size_t sharedBytesLeft_;
     std::map<Site, Known> known_;
     std::array<std::pair<std::uint64_t, Known*>, 1024> recent_{};  // by the hash of a place
-    std::size_t pagesLeft_ = 1 << 15;                              // for UsedBytes: 16 MB of bits
+    std::size_t pagesLeft_ = kMostPages;
 };
 
 /// Runs a launch whose blocks wait for each other, with `own` while it has done less work than
@@ -265,6 +304,6 @@ void runTogether(const cudaLaunchConfig_t& config, const Call& call, const Regio
                  Checks& own, std::int64_t allowance);
 
 /// Null unless a kernel is running with checks.
-extern Checks* checks;
+extern constinit thread_local Checks* checks;
 
 }  // namespace tensorf::inline linked::detail::emulator

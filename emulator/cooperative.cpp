@@ -28,8 +28,8 @@ struct Block {
 std::vector<Stretch> sharedVariables(const Call& call, const Region& dynamic) {
     std::vector<Stretch> all{
         {std::bit_cast<std::byte*>(dynamic.begin), dynamic.end - dynamic.begin}};
-    for (const Variable& variable : variablesBeside(call.kernel))
-        if (!variable.sharedName.empty() && variable.begin != dynamic.begin)
+    for (const Region& variable : sharedBeside(call.kernel))
+        if (variable.begin != dynamic.begin)
             all.emplace_back(std::bit_cast<std::byte*>(variable.begin),
                              variable.end - variable.begin);
     return all;

@@ -24,6 +24,9 @@ public:
     /// The next switch to this fiber starts its body anew.
     void rewind();
 
+    /// All that a fiber knows while it is stopped, its registers included.
+    std::string_view stack() const { return {std::bit_cast<char*>(pausedAt_), top_ - pausedAt_}; }
+
 private:
     void (*body_)() = nullptr;
     Address top_ = 0, pausedAt_ = 0;

@@ -3,36 +3,45 @@
 
 namespace tensorf::inline linked::detail::emulator {
 
-void UsedBytes::startStretch(const Access& access, std::size_t& pagesLeft) {
-    for (Address at = stretch_.begin; at < stretch_.end;) {
-        const Address count = std::min(64 - at % 64, stretch_.end - at);
-        auto page = pages_.find(at / kPageBytes);
-        if (page == pages_.end()) {
-            if (pagesLeft == 0) break;
-            page = pages_.try_emplace(at / kPageBytes).first, --pagesLeft;
-        }
-        page->second[at % kPageBytes / 64] |= UINT64_MAX >> (64 - count) << at % 64;
+UsedBytes::Page* UsedBytes::pageAt(Address begin, std::size_t& pagesLeft) {
+    if (const auto found = pages_.find(begin); found != pages_.end()) return &found->second;
+    return pagesLeft == 0 ? nullptr : (--pagesLeft, &pages_[begin]);
+}
+
+void UsedBytes::addAnywhere(const Access& access, std::size_t& pagesLeft) {
+    kind_ = {0, 0, access.use != Use::Read, access.site, access.use == Use::Atomic};
+    for (Address at = access.address, end = at + access.bytes; at < end;) {
+        const Address count = std::min(64 - at % 64, end - at);
+        Page* const page = pageAt(at & -kPageBytes, pagesLeft);
+        if (page == nullptr) return;
+        latest_ = at & -kPageBytes, latestPage_ = page;
+        (*page)[at % kPageBytes / 64] |= UINT64_MAX >> (64 - count) << at % 64;
         at += count;
     }
-    stretch_ = {access.address, access.address + access.bytes, access.use != Use::Read, access.site,
-                access.use == Use::Atomic};
+}
+
+void UsedBytes::add(const UsedBytes& other, std::size_t& pagesLeft) {
+    for (const auto& [begin, bits] : other.pages_) {
+        Page& page = *pageAt(begin, pagesLeft);
+        std::ranges::transform(page, bits, page.begin(), std::bit_or());
+        kind_ = other.kind_;
+    }
 }
 
 void UsedBytes::addTo(std::vector<Footprint>& all) const {
     constexpr std::size_t kMostStretches = 512;  // a scatter would have one for each access
-    if (stretch_.end != 0) all.push_back(stretch_);
     const std::size_t first = all.size();
     std::map<Address, const Page*> inOrder;
-    for (const auto& [number, page] : pages_) inOrder[number] = &page;
-    for (const auto& [number, page] : inOrder)
+    for (const auto& [start, page] : pages_) inOrder[start] = &page;
+    for (const auto& [start, page] : inOrder)
         for (Address offset = 0; offset < kPageBytes;) {
             const std::uint64_t bits = (*page)[offset / 64] >> offset % 64;
-            const Address begin = number * kPageBytes + offset, used = std::countr_one(bits);
+            const Address begin = start + offset, used = std::countr_one(bits);
             offset += used > 0 ? used : std::min<Address>(std::countr_zero(bits), 64 - offset % 64);
             if (used == 0) continue;
             if (all.size() == first || all.back().end != begin) {
                 if (all.size() - first == kMostStretches) return;
-                all.emplace_back(stretch_).begin = begin;
+                all.emplace_back(kind_).begin = begin;
             }
             all.back().end = begin + used;
         }

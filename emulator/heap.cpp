@@ -8,6 +8,10 @@ namespace {
 
 std::size_t withGap(std::size_t bytes) { return 2 * bytes + 16; }
 
+void noteUnchecked() {
+    if (running != nullptr && checks == nullptr) heap().lost = true;
+}
+
 }  // namespace
 
 Heap& heap() {
@@ -24,7 +28,9 @@ Region Heap::near(Address address) const {
 }
 
 void* mallocInKernel(std::size_t bytes) {
+    failTrial();
     if (bytes > kDeviceBytes) return nullptr;
+    noteUnchecked();
     void* const memory = std::malloc(withGap(bytes));
     if (memory != nullptr && checks != nullptr)
         heap().sizes[Address(memory)] = bytes, heap().used = true;
@@ -32,6 +38,7 @@ void* mallocInKernel(std::size_t bytes) {
 }
 
 void freeInKernel(void* memory) {
+    failTrial();
     if (memory != nullptr && checks != nullptr) {
         checks->forgetRegion(Address(memory));
         if (heap().sizes.erase(Address(memory)) == 0 && !heap().lost)
@@ -40,6 +47,14 @@ void freeInKernel(void* memory) {
     }
     std::free(memory);
 }
+
+// The optimised form, which the host runs too, comes here for malloc, new and new[].
+void* plainMalloc(std::size_t bytes) asm("__wrap_malloc");
+void* plainNew(std::size_t bytes) asm("__wrap__Znwm");
+void* plainNewArray(std::size_t bytes) asm("__wrap__Znam");
+void* plainMalloc(std::size_t bytes) { return noteUnchecked(), std::malloc(bytes); }
+void* plainNew(std::size_t bytes) { return noteUnchecked(), operator new(bytes); }
+void* plainNewArray(std::size_t bytes) { return noteUnchecked(), operator new[](bytes); }
 
 // new, new[], and delete and delete[] with and without a size.
 [[gnu::alias("malloc.checked")]] void* checkedNew(std::size_t) asm("_Znwm.checked");

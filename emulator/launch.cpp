@@ -1,8 +1,8 @@
 // A launch: refuse what a GPU would refuse, run the blocks, and hand in the report.
 //
-// Blocks that are checked run in order on one core, so reports are the same in every run. A file
-// compiled with TENSORF_OPTIMISE=1 has each kernel a second time, optimised and without checks.
-// Blocks that run in that form are spread over all cores.
+// Blocks that are checked run in order, or on all cores if a trial shows that this comes to the
+// same (trial.cpp). A file compiled with TENSORF_OPTIMISE=1 has each kernel a second time,
+// optimised and without checks. Blocks that run in that form are spread over all cores too.
 #include <sched.h>
 #include <unistd.h>
 
@@ -32,6 +32,16 @@ constexpr std::uint64_t kNoBlock = UINT64_MAX;
 struct alignas(64) Core {
     std::atomic<std::uint64_t> block = kNoBlock;  // that it runs, or an earlier one
     Scheduler scheduler;
+    alignas(1024) std::byte shared[kMostSharedBytes];  // a helper's dynamic shared memory
+
+    /// Throws std::system_error if there is no thread to be had, such as under `ulimit -u`.
+    std::jthread help(const cudaLaunchConfig_t& config, const std::function<void()>& work) {
+        return std::jthread([=, this] {
+            dynamicSharedOfCore = shared;
+            scheduler.prepare(config);
+            work();
+        });
+    }
 };
 
 /// More would need more stacks than Linux lets a process map.
@@ -96,6 +106,9 @@ std::string_view settingOfChecks() {
 
 // ---- One launch ----
 
+/// Of Checks::work, for a core: enough to be worth waking it; little enough to keep few marks.
+constexpr std::int64_t kLeastWorkOnTrial = 1 << 15, kWorkOnTrial = 1 << 18;
+
 auto& allowedBytes = *new std::map<const void*, int>;  // for each kernel that asked
 
 class Launch {
@@ -104,8 +117,11 @@ public:
     cudaError_t run(bool together);
 
 private:
+    Region dynamicRegion() const;
     Checks makeChecks() const;
     void runChecked();
+    bool tryAllCores(Checks& own, std::int64_t workLeft);
+    bool runTrial(Checks& own, std::span<Core> team, std::uint64_t count, std::int64_t workLeft);
     void runCooperative();
     void runUnchecked(std::uint64_t end);
     void takeBlocks(Core& core, std::uint64_t end);
@@ -118,9 +134,7 @@ private:
     bool optimised_;
     History* history_;
     const std::int64_t allowance_ = allowanceAfter(workOfProgram);
-    const Region dynamicShared_{Address(dynamicShared),
-                                Address(dynamicShared) + config_.dynamicSmemBytes, true,
-                                "dynamic shared memory"};
+    std::int64_t workBeforeTrial_ = kLeastWorkOnTrial;
     Progress progress_;
     alignas(64) std::atomic<std::uint64_t> next_ = 0;
 };
@@ -171,9 +185,14 @@ cudaError_t Launch::run(bool together) {
     return handInReports(stoppedBy != cudaSuccess ? stoppedBy.load() : cudaErrorLaunchFailure);
 }
 
+Region Launch::dynamicRegion() const {
+    const auto begin = Address(dynamicSharedOfCore);
+    return {begin, begin + config_.dynamicSmemBytes, true, "dynamic shared memory"};
+}
+
 Checks Launch::makeChecks() const {
     return {
-        checkedCall_, dynamicShared_,
+        checkedCall_, dynamicRegion(),
         std::size_t(allowedBytes.contains(call_.kernel) ? kMostSharedBytes : kUsualSharedBytes)};
 }
 
@@ -193,9 +212,13 @@ void Launch::runChecked() {
             continue;
         }
         progress_.show(next_);
+        const std::int64_t before = own.work();
+        if (tryAllCores(own, limited ? allowance_ - history_->work : INT64_MAX)) {
+            spent += own.work() - before;
+            continue;
+        }
         own.startBlock(next_);
         scheduler.barriers = scheduler.warpSteps = 0;
-        const std::int64_t before = own.work();
         if (limited) own.mostWork = before + allowance_;
         checks = &own;
         scheduler.runBlock(next_++, checkedCall_, false);
@@ -210,13 +233,65 @@ void Launch::runChecked() {
     history_->lastChecked.borrowed = true;
 }
 
+/// Returns whether that has done some blocks. After a failure the launch does as much again in
+/// order, so failures take a small part of its time.
+bool Launch::tryAllCores(Checks& own, std::int64_t workLeft) {
+    if (!ownMain || inspecting() || needsOrder || own.work() < workBeforeTrial_ || workLeft <= 0)
+        return false;
+    const std::int64_t each = own.work() / lastLaunch().checkedBlocks + 1;
+    const std::uint64_t left = std::min<std::uint64_t>(blocks_ - next_, workLeft / each);
+    const std::span team =
+        std::span(cores).first(min(coresToUse(), left / (kLeastWorkOnTrial / each + 1)));
+    const std::uint64_t count = std::min(left, team.size() * (kWorkOnTrial / each + 1));
+    if (team.size() > 1 && runTrial(own, team, count, workLeft)) return true;
+    workBeforeTrial_ = 2 * own.work();
+    return false;
+}
+
+bool Launch::runTrial(Checks& own, std::span<Core> team, std::uint64_t count,
+                      std::int64_t workLeft) {
+    LaunchRecord& record = lastLaunch();
+    const std::int64_t mostWork = 16 * (kWorkOnTrial + own.work() / record.checkedBlocks);
+    std::vector<std::unique_ptr<Checks>> parts(team.size());
+    std::vector<Races> lent(team.size());
+    const auto runPart = [&](std::size_t i) {
+        checks = (parts[i] = std::unique_ptr<Checks>(new Checks(makeChecks()))).get();
+        checks->races = std::move(lent[i]);
+        checks->startPart(mostWork);
+        const std::uint64_t end = next_ + count * (i + 1) / team.size();
+        for (auto at = next_ + count * i / team.size(); at < end && stoppedBy == cudaSuccess; ++at)
+            checks->startBlock(at), team[i].scheduler.runBlock(at, checkedCall_, false);
+        checks->endPart();
+        const long long now =
+            clock64();  // a new core's clock has gone up once, unless a block read it
+        if (clock64() != 2 * now) awaitEarlierBlocks();
+    };
+    onTrial = true;
+    std::vector<std::jthread> helpers;
+    for (std::size_t i = 0; i < team.size(); ++i) try {
+            own.races.lend(lent[i], team.size() - i);
+            helpers.push_back(team[i].help(config_, [&, i] { runPart(i); }));
+        } catch (const std::system_error&) {
+            awaitEarlierBlocks();
+        }
+    helpers.clear();
+    onTrial = false;
+    std::erase(parts, nullptr);
+    const bool passed = own.settle(parts, next_, workLeft);
+    for (const Core& core : team.first(passed ? team.size() : 0))
+        record.barriers += core.scheduler.barriers, record.warpSteps += core.scheduler.warpSteps;
+    if (passed) next_ += count, record.checkedBlocks += std::int64_t(count);
+    cores[0].scheduler.prepare(config_);
+    return passed;
+}
+
 void Launch::runCooperative() {
     Checks own = makeChecks();
     const std::string_view setting = settingOfChecks();
     const std::int64_t allowance = setting == "0"                 ? 0
                                    : !ownMain || setting == "all" ? INT64_MAX
                                                                   : allowance_ - history_->work;
-    runTogether(config_, checkedCall_, dynamicShared_, own, allowance);
+    runTogether(config_, checkedCall_, dynamicRegion(), own, allowance);
     if (setting != "0" && own.work() >= allowance)
         noteOnce(
             "a cooperative kernel has run so long that the rest is not checked; TENSORF_CHECKS=all "
@@ -239,13 +314,8 @@ void Launch::runUnchecked(std::uint64_t end) {
         for (Core& core : team) core.block = next_.load();
         std::vector<std::jthread> helpers;
         for (Core& core : team.subspan(1)) try {
-                helpers.emplace_back([&, own = &core] {
-                    alignas(1024) std::byte memory[kMostSharedBytes];
-                    dynamicSharedOfCore = memory;
-                    own->scheduler.prepare(config_);
-                    takeBlocks(*own, end);
-                });
-            } catch (const std::system_error&) {  // such as under `ulimit -u`: fewer cores do it
+                helpers.push_back(core.help(config_, [&, own = &core] { takeBlocks(*own, end); }));
+            } catch (const std::system_error&) {  // fewer cores do it
                 core.block = kNoBlock;
             }
         takeBlocks(cores[0], end);
@@ -317,6 +387,7 @@ bool fitsAtOnce(const cudaLaunchConfig_t& config) {
 
 bool awaitEarlierBlocks() {
     if (!needsOrder) needsOrder = true;
+    if (onTrial) stoppedBy = cudaErrorLaunchFailure;
     if (ownCore != nullptr)
         for (const Core& other : cores)
             while (other.block < ownCore->block) std::this_thread::yield();

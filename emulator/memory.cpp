@@ -217,8 +217,8 @@ bool hasOwnPages(Address address) { return theGpu().arenaOf(address) != nullptr;
 Lock::Lock() : unique_lock(theGpu().mutex, std::defer_lock) {
     if (running == nullptr)
         lock();
-    else
-        awaitEarlierBlocks();
+    else if (!awaitEarlierBlocks())
+        stopLaunch();
 }
 
 OnDevice::OnDevice() {

@@ -26,6 +26,7 @@ Races::Races() {
 bool Races::hasRoomFor(std::size_t bytes, bool shared) {
     if (shared) return true;
     if (bytes <= bytesLeft_) return bytesLeft_ -= bytes, true;
+    failTrial();
     if (!std::exchange(full_, true))
         noteOnce(
             "a launch touches more memory than the checks have room for, so races in the "
@@ -37,7 +38,7 @@ bool Races::hasRoomFor(std::size_t bytes, bool shared) {
 std::span<Races::Mark> Races::takeSlots() {
     constexpr std::size_t kHugePage = 2 << 20, kBytes = kSlots * sizeof(Mark);
     if (spareSlots_.empty()) {
-        const bool huge = pages_.size() * kBytes >= kHugePage;
+        const bool huge = onTrial || pages_.size() * kBytes >= kHugePage;
         const std::size_t bytes = huge ? 4 * kHugePage : kBytes;
         void* const chunk = std::aligned_alloc(huge ? kHugePage : alignof(Mark), bytes);
         if (chunk == nullptr) throw std::bad_alloc();
@@ -54,12 +55,13 @@ std::span<Races::Mark> Races::takeSlots() {
 Races::Page* Races::findPage(Address number, bool shared) {
     if (const auto found = pages_.find(number); found != pages_.end()) return &found->second;
     if (!hasRoomFor(kSlots * sizeof(Mark), shared)) return nullptr;
+    if (onTrial && !shared) save(number * kPageBytes);
     return &(pages_[number] = {takeSlots()});
 }
 
 inline Races::Page* Races::pageAt(Address address, bool shared) {
     const Address number = address / kPageBytes;
-    auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 56];
+    auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 54];
     if (recentNumber != number) [[unlikely]]
         recentNumber = number, recent = findPage(number, shared);
     return recent;
@@ -111,7 +113,8 @@ void Races::eachSlot(Address address, std::size_t bytes, bool shared, const Visi
 }
 
 /// Nothing orders a later block after this one, so it races with a write if it does with anything.
-void Races::shrinkCells() {
+void Races::endBlock() {
+    if (!lastFence_.empty()) grown_.clear();
     for (const Address address : grown_) {
         Mark& slot = pageAt(address, false)->slotAt(address);
         const auto& [write, reads, atomics] = cells_[slot.time];
@@ -119,6 +122,7 @@ void Races::shrinkCells() {
         freeCells_.push_back(slot.time);
         slot = write.block != 0 ? write : reads->block != 0 ? *reads : *atomics;
     }
+    grown_.clear();
 }
 
 // ---- What is a race ----
@@ -235,8 +239,7 @@ void Races::finishCopy(Address address, std::size_t bytes) {
 }
 
 void Races::startBlock(std::uint64_t number) {
-    if (lastFence_.empty()) shrinkCells();
-    grown_.clear();
+    endBlock();
     block_ = std::uint32_t(number + 1);
     now_ = lastBarrier_ = 1;
     lastAtomic_ = ownFence_ = published_ = 0;
@@ -245,7 +248,7 @@ void Races::startBlock(std::uint64_t number) {
 
 void Races::passFence(bool wholeDevice) {
     ownFence_ = ++now_;
-    if (wholeDevice) lastFence_[block_] = now_;
+    if (wholeDevice) awaitEarlierBlocks(), lastFence_[block_] = now_;
 }
 
 /// Nothing before it races with anything after it, so all marks go. Those of shared memory also
@@ -271,6 +274,7 @@ void Races::passWarpBarrier(const Lanes& threads) {
 }
 
 void Races::reportRace(const Mark& earlier, const Access& access) {
+    failTrial();
     const Site other = earlier.site;
     if (access.use == Use::Atomic && guesses_.contains(other)) return;
     if (Use(earlier.use) == Use::Atomic && guesses_.contains(access.site)) return;
@@ -293,8 +297,18 @@ void Races::reportRace(const Mark& earlier, const Access& access) {
     report(problem);
 }
 
+/// On trial, only the marks know of this core's writes.
+void Races::suspectUnwritten(const Access& access) {
+    if (onTrial) {
+        const Mark& slot = pageAt(access.address, false)->slotAt(access.address);
+        if (Use((slot.block == kInCell ? cells_[slot.time].write : slot).use) == Use::Write) return;
+    }
+    suspect({}, access);
+}
+
 /// Reported at the end, unless it has turned out to be one half of a race by then.
 void Races::suspect(const Mark& write, const Access& access) {
+    failTrial();
     const auto involves = [&](const auto& race) { return race.first == access.site; };
     if (suspects_.contains(access.site) || std::ranges::any_of(reported_, involves)) return;
     const std::string uses = words("it uses ", placeIn(access.region, access.address));

@@ -19,6 +19,9 @@ namespace tensorf::inline linked::detail::emulator {
 [[gnu::weak]] extern const DeviceVariable kFirstVariable[] asm("__start_device_variables");
 [[gnu::weak]] extern const DeviceVariable kEndOfVariables[] asm("__stop_device_variables");
 
+/// The C library's way from a module's number and an offset to a thread_local variable.
+Address addressOnCore(const std::array<std::size_t, 2>& place) asm("__tls_get_addr");
+
 // ---- The source ----
 
 namespace {
@@ -67,13 +70,53 @@ SourceLine authorsLine(const std::string& function, const std::string& place) {
 
 /// "kernel(float*)::tile[abi:shared]" gives "tile".
 std::string sharedNameOf(const std::string& symbol) {
-    const bool guard = symbol.starts_with("_ZGV");  // says whether the variable is set up
-    if (guard || symbol.find("B6shared") == std::string::npos) return "";
     const std::unique_ptr<char, void (*)(void*)> whole(
         abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
     std::string name = whole ? whole.get() : symbol;
     name = name.substr(0, name.rfind('['));
     return name.substr(name.rfind(':') + 1);
+}
+
+struct Symbols {
+    std::vector<Variable> variables;
+    std::vector<Region> shared, sharedOfCore;  // the latter from the start of a core's own memory
+    std::deque<std::string> names;
+    std::size_t localNumber = 0;  // by which the C library knows the module's thread_local memory
+};
+
+const Symbols& symbolsBeside(const void* code) {
+    static auto& known = *new std::map<const link_map*, Symbols>;
+    static auto& modules = *new std::map<const void*, const link_map*>;
+    const link_map*& module = modules[code];
+    if (module == nullptr) module = moduleOf(Address(code));
+    Symbols& all = known[module];
+    if (!all.variables.empty()) return all;
+
+    dlinfo(const_cast<link_map*>(module), RTLD_DI_TLS_MODID, &all.localNumber);
+    std::istringstream output = outputOf("nm -n -f sysv --defined-only ", *module, "");
+    for (std::string line; std::getline(output, line);) {
+        const bool ofCore = line.find(" TLS|") != std::string::npos;
+        if (!ofCore && line.find(" OBJECT|") == std::string::npos) continue;
+        std::ranges::replace(line, '|', ' ');
+        std::string symbol, home, type;
+        Address begin = 0, size = 0;
+        if (!(std::istringstream(line) >> symbol >> std::hex >> begin >> home >> type >> size))
+            continue;
+        if (!ofCore) begin += module->l_addr;
+        const bool guard = symbol.starts_with("_ZGV");  // says whether the variable is set up
+        if (!guard && symbol.find("B6shared") != std::string::npos)
+            (ofCore ? all.sharedOfCore : all.shared)
+                .push_back({begin, begin + size, true,
+                            all.names.emplace_back(sharedNameOf(symbol)).c_str()});
+        else if (!ofCore && home.find_first_of("bBdDuV") == 0)
+            all.variables.push_back(
+                {begin, begin + size, symbol.find("B7managed") != std::string::npos});
+    }
+    if (all.variables.empty())
+        throw std::runtime_error(
+            "the emulator's checks need nm, and a program that is not stripped; "
+            "TENSORF_CHECKS=0 turns them off");
+    return all;
 }
 
 /// As siteOf, but in host code, which need not have frame pointers.
@@ -89,11 +132,12 @@ Site siteOfHost() {
 
 Site siteOf(const Thread& thread, const Frame* frame, int tag) {
     static auto& sites = *new std::unordered_map<std::uint64_t, Site>;
-    const auto [found, isNew] = sites.try_emplace(thread.placeOf(frame) + tag, Site(stacks.size()));
-    if (isNew)
-        for (auto& stack = stacks.emplace_back(); frame != thread.outermost; frame = frame->caller)
-            stack.push_back(frame->returnAddress);
-    return found->second;
+    const std::uint64_t hash = thread.placeOf(frame) + tag;
+    if (const auto found = sites.find(hash); found != sites.end()) return found->second;
+    failTrial();  // reports come in the order of these numbers
+    for (auto& stack = stacks.emplace_back(); frame != thread.outermost; frame = frame->caller)
+        stack.push_back(frame->returnAddress);
+    return sites[hash] = Site(stacks.size() - 1);
 }
 
 Site siteOf(const Thread& thread) {
@@ -165,28 +209,18 @@ std::string placeOf(const SourceLine& where) {
 }
 
 const std::vector<Variable>& variablesBeside(const void* code) {
-    static auto& known = *new std::map<const link_map*, std::vector<Variable>>;
-    static auto& modules = *new std::map<const void*, const link_map*>;
-    const link_map*& module = modules[code];
-    if (module == nullptr) module = moduleOf(Address(code));
-    std::vector<Variable>& variables = known[module];
-    if (!variables.empty()) return variables;
+    return symbolsBeside(code).variables;
+}
 
-    std::istringstream output = outputOf("nm -n -P --defined-only ", *module, "");
-    for (std::string line; std::getline(output, line);) {
-        std::string symbol, type;
-        Address offset = 0, size = 0;
-        if (line.find_first_of("bBdDuV", line.find(' ')) != line.find(' ') + 1) continue;
-        if (std::istringstream(line) >> symbol >> type >> std::hex >> offset >> size)
-            variables.push_back({module->l_addr + offset, module->l_addr + offset + size,
-                                 sharedNameOf(symbol),
-                                 symbol.find("B7managed") != std::string::npos});
+std::vector<Region> sharedBeside(const void* code) {
+    const Symbols& symbols = symbolsBeside(code);
+    std::vector<Region> all = symbols.shared;
+    for (const Region& variable : symbols.sharedOfCore) {
+        const Address begin = addressOnCore({symbols.localNumber, variable.begin});
+        all.push_back({begin, begin + variable.end - variable.begin, true, variable.name});
     }
-    if (variables.empty())
-        throw std::runtime_error(
-            "the emulator's checks need nm, and a program that is not stripped; "
-            "TENSORF_CHECKS=0 turns them off");
-    return variables;
+    if (!symbols.sharedOfCore.empty()) std::ranges::sort(all, {}, &Region::begin);
+    return all;
 }
 
 std::span<const DeviceVariable> deviceVariables() { return {+kFirstVariable, +kEndOfVariables}; }

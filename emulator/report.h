@@ -31,12 +31,14 @@ inline std::string placeOf(Site site) { return placeOf(linesOf(site).front()); }
 
 struct Variable {
     Address begin, end;
-    std::string sharedName;  // empty unless it is __shared__
     bool managed;
 };
 
 /// The static variables that can be written, by address, of the program or library with this code.
 const std::vector<Variable>& variablesBeside(const void* code);
+
+/// The same for the __shared__ ones, as the calling core has them.
+std::vector<Region> sharedBeside(const void* code);
 
 /// A __device__ or __constant__ variable, with the padding that gives it pages of its own.
 struct DeviceVariable {

@@ -61,16 +61,18 @@ void Scheduler::runBlock(std::uint64_t number, const Call& call, bool optimised)
     for (Thread& thread : threads_) thread.state = State::Ready;
     block_ = indexOf(number, gridSize);
     call_ = &call, optimised_ = optimised;
-    fibersInUse_ = 0, anyWaited_ = false;
+    fibersInUse_ = 0, anyWaited_ = false, polls_ = {};
     resumeBlock();
 }
 
 void Scheduler::resumeBlock() {
     scheduler = this, blockNow = block_;
-    cursor_ = warpBegin_ = 0;
-    warpEnd_ = min(kLanesInWarp, threads_.size());
     anyReady_ = false, votes_ = 0, waitsForGrid.reset();
-    if (Fiber& first = fiberFor(next()); &first != &caller_) caller_.switchTo(first);
+    do {
+        cursor_ = warpBegin_ = 0;
+        warpEnd_ = min(kLanesInWarp, threads_.size());
+        if (Fiber& first = fiberFor(next()); &first != &caller_) caller_.switchTo(first);
+    } while (polls_.paused && isGettingOn());
     printForWarp();  // if the launch was stopped, this only forgets
 }
 
@@ -82,7 +84,7 @@ void Scheduler::resumeBlock() {
                 return threadNow = thread.index, running = &thread;
         running = nullptr;
         anyReady_ |= endTurn(std::span(threads_).subspan(warpBegin_, warpEnd_ - warpBegin_));
-        if (warpEnd_ == threads_.size() && !endRound()) break;
+        if (warpEnd_ == threads_.size() && (!endRound() || pausesAfterRound())) break;
         warpBegin_ = cursor_;
         warpEnd_ = min(cursor_ + kLanesInWarp, threads_.size());
     }
@@ -207,6 +209,46 @@ bool Scheduler::passBarrier(const Thread& waiting) {
     return true;
 }
 
+// ---- A block that spins ----
+//
+// Now and then, a block that polls memory is paused between two rounds. If it has polled the same
+// values as at an earlier pause, and each thread's stack is the same too, it goes round in a
+// circle.
+
+constexpr std::uint64_t kRoundsBetweenPauses = 16;
+
+void Scheduler::notePoll(const void* address, std::size_t bytes) {
+    polls_.latest = running, polls_.address = address;
+    for (const unsigned char byte : std::span(static_cast<const unsigned char*>(address), bytes))
+        polls_.values = 31 * polls_.values + byte;
+}
+
+bool Scheduler::pausesAfterRound() {
+    if (polls_.latest == nullptr) return false;
+    polls_.paused = ++polls_.rounds % kRoundsBetweenPauses == 0;
+    if (!polls_.paused) polls_.latest = nullptr, polls_.values = 0;
+    return polls_.paused;
+}
+
+bool Scheduler::isGettingOn() {
+    std::uint64_t state = polls_.values;
+    for (const Thread& thread : threads_)
+        if (thread.fiber != nullptr)
+            state = 31 * state + std::hash<std::string_view>()(thread.fiber->stack());
+    // Another thread of the host may yet change pinned memory.
+    if (state == polls_.earlierState && typeOf(polls_.address) != cudaMemoryTypeHost) {
+        report("barrier", *polls_.latest,
+               "it spins on a value that its block never changes. Here blocks run one after the "
+               "other; to wait for a later one, use a cooperative launch and the grid's sync");
+        if (stoppedBy == cudaSuccess) stoppedBy = cudaErrorLaunchFailure;
+        return false;
+    }
+    // Ever further apart, so a circle of any length is found.
+    polls_ = {.rounds = polls_.rounds,
+              .earlierState = std::has_single_bit(polls_.rounds) ? state : polls_.earlierState};
+    return true;
+}
+
 // ---- What a kernel calls ----
 
 int syncBlock(bool vote) { return scheduler->waitAtBarrier(vote); }
@@ -251,6 +293,7 @@ void beforeAtomic(const void* address, std::size_t bytes, Atomic kind) {
     else if (++running->atomics % kLongestTurn == 0)
         giveWay();
     if (!awaitEarlierBlocks()) stopLaunch();
+    scheduler->notePoll(address, bytes);
 }
 
 void launchBounds(int mostThreads, int /*leastBlocks*/, int /*mostBlocksInCluster*/) {
@@ -262,6 +305,7 @@ void launchBounds(int mostThreads, int /*leastBlocks*/, int /*mostBlocksInCluste
 }
 
 void giveWay() { scheduler->wait(State::Ready); }
+void notePoll(const void* address, std::size_t bytes) { scheduler->notePoll(address, bytes); }
 
 void stopLaunch(cudaError_t error) {
     printForWarp();

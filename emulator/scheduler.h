@@ -77,6 +77,7 @@ public:
     /// For the running thread.
     void wait(Thread::State state);
     int waitAtBarrier(bool vote);
+    void notePoll(const void* address, std::size_t bytes);
 
     std::int64_t barriers = 0, warpSteps = 0;  // passed since `prepare`
 
@@ -89,6 +90,8 @@ private:
     bool endTurn(std::span<Thread> warp);
     bool endRound();
     bool passBarrier(const Thread& waiting);
+    bool pausesAfterRound();
+    bool isGettingOn();
 
     std::vector<Thread> threads_;
     std::deque<Fiber> fibers_;  // a stack is slow to make, so they are kept
@@ -99,6 +102,13 @@ private:
     std::size_t cursor_ = 0, warpBegin_ = 0, warpEnd_ = 0;
     bool optimised_ = false, anyWaited_ = false, anyReady_ = false;
     int votes_ = 0, votesAtLastBarrier_ = 0;
+
+    struct Polls {
+        const Thread* latest = nullptr;  // in this round
+        const void* address = nullptr;
+        std::uint64_t rounds = 0, values = 0, earlierState = 0;  // the last two are hashes
+        bool paused = false;
+    } polls_;
 };
 
 /// The thread whose code is running; null in host code.
@@ -116,11 +126,22 @@ constexpr unsigned kLongestTurn = 1024;
 /// For the running thread: lets the others have a turn.
 void giveWay();
 
+/// For the running thread, before an atomic or volatile access: it may be waiting for this value.
+void notePoll(const void* address, std::size_t bytes);
+
 /// For the running thread: ends the launch.
 [[noreturn]] void stopLaunch(cudaError_t error = cudaErrorLaunchFailure);
 
+/// While checked blocks run on several cores (trial.cpp). Whatever stops them only fails the trial.
+inline bool onTrial = false;
+
+/// For the running thread, before it does what a trial could not undo.
+inline void failTrial() {
+    if (onTrial) stopLaunch();
+}
+
 /// Comes before all whose order would show: atomics, output and reports. Returns false if one of
-/// those blocks has ended the launch (launch.cpp).
+/// those blocks has ended the launch, and on trial (launch.cpp).
 bool awaitEarlierBlocks();
 
 /// Prints what the lanes of a warp have given to printf in their turn (printing.cpp).

@@ -103,7 +103,17 @@ void TrafficCounter::endTurn() {
     inThisTurn_.clear();
 }
 
-std::vector<Traffic> TrafficCounter::byLine() const {
+void TrafficCounter::add(Tally& tally, const Tally& later) {
+    if (later.requests == 0) return;
+    if (tally.requests == 0) return all_.push_back(&(tally = later));
+    tally.requests += later.requests, tally.cost += later.cost, tally.least += later.least;
+    tally.width = later.width;
+    if (later.highestCost > tally.highestCost)
+        tally.highestCost = later.highestCost, tally.costliest = later.costliest;
+}
+
+std::vector<Traffic> TrafficCounter::byLine() {
+    std::ranges::sort(all_, {}, [](Tally* tally) { return std::pair(tally->site, tally->shared); });
     std::vector<Site> sites;
     sites.reserve(all_.size());
     for (const Tally* tally : all_) sites.push_back(tally->site);

@@ -13,6 +13,7 @@ symbolsOf() {
         /^ *[0-9]+: / && $(NF - 1) in section {
             home = section[$(NF - 1)]
             if ($4 == "FUNC") print $NF, $5, "function"
+            if ($4 == "TLS" && /B6shared/) print $NF, $5, "shared"
             if ($4 == "OBJECT" && home ~ /^\.(bss|data)/ && home !~ /^\.data\.rel\.ro|DW\.ref/)
                 print $NF, $5, "variable", $3, alignment[$(NF - 1)], home }'
 }
@@ -46,6 +47,17 @@ compilePlain() {
     awk '$2 == "LOCAL" && $3 == "variable" { print "asm(\".weak " $1 "\");" }' "$work/plain" >>"$object.ii"
 }
 
+# Each core gets checked shared variables of its own too. But one with a constructor would run that
+# once on each core, and dozens would fill each thread's stack. Those blocks stay on one core.
+compileForCores() {
+    sed -i 's/^#define __shared__ static/& thread_local/' "$object.ii"
+    compileChecked "$@"
+    readelf -sW "$object.tmp" | awk '$4 == "TLS" && /_ZGV.*B6shared|__tls_guard/ { exit 1 }
+        $4 == "TLS" && /B6shared/ && ++count > 24 { exit 1 }' && return
+    sed -i 's/^\(#define __shared__ static\) thread_local/\1/' "$object.ii"
+    compileChecked "$@" -w
+}
+
 # The checked functions that make a volatile access, or may call one that does, as lines of symbolsOf.
 functionsWithVolatile() {
     nm -u "$object" | grep -q '__tsan_.*volatile' || return 0
@@ -75,7 +87,7 @@ planTwins() {
             if (plain[name] != "LOCAL") return
             option("plain", "--globalize-symbol=" name); option("whole", "--localize-symbol=" name)
         }
-        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L slow"); option("checked", ""); option("kept", "-G twins") }
+        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L slow -L shared.end"); option("checked", ""); option("kept", "-G twins") }
         FILENAME ~ /plain$/ {
             plain[$1] = $2
             if ($3 != "variable") next
@@ -87,6 +99,10 @@ planTwins() {
             next
         }
         $3 == "volatile" { volatile[$1]; next }
+        $3 == "shared" {
+            if (!padded++) print "__asm__(\".pushsection .tbss.shared_memory; .balign 65536; .globl shared.end; shared.end: .popsection\");"
+            next
+        }
         $3 == "variable" || $1 ~ /\./ { next }
         $3 == "call" || $2 == "GLOBAL" || ($1 in plain && $1 ~ /^_Z/) {
             option("checked", "--redefine-sym " $1 "=" $1 ".checked")
@@ -117,6 +133,10 @@ joinTwins() {
     objcopy --remove-section='*.init_array*' --remove-section='*.fini_array*' \
         @"$work/checked.options" "$object"
     objcopy @"$work/kept.options" "$object"
-    ld -r --gc-sections --gc-keep-exported "$work/plain.o" "$object" "$work/tables.o" -o "$work/whole.o"
+    ld -r --gc-sections --gc-keep-exported --wrap=malloc --wrap=_Znwm --wrap=_Znam \
+        "$work/plain.o" "$object" "$work/tables.o" -o "$work/whole.o"
+    # The gaps between shared variables stay. Their alignment would make ld leave holes in the program.
+    readelf -SW "$work/whole.o" | awk '$NF > 1024 && match($0, / \.t(bss|data)[^ ]* /) {
+        print "--set-section-alignment" substr($0, RSTART, RLENGTH - 1) "=1024" }' >>"$work/whole.options"
     objcopy @"$work/whole.options" "$work/whole.o" "$object"
 }

@@ -14,7 +14,7 @@ auto flagsOf(Fresh& fresh, Address address, std::size_t bytes) {
     const auto wordsUpTo = [&](Address end) {
         return std::ptrdiff_t((end - fresh.begin + kWordBytes - 1) / kWordBytes);
     };
-    if (fresh.written.empty()) fresh.written.resize(wordsUpTo(fresh.end));
+    if (fresh.written.empty()) failTrial(), fresh.written.resize(wordsUpTo(fresh.end));
     return std::pair(fresh.written.begin() + wordsUpTo(address + 1) - 1,
                      fresh.written.begin() + wordsUpTo(std::min(address + bytes, fresh.end)));
 }
@@ -28,6 +28,7 @@ Fresh* freshAt(Address address) {
 
 bool Fresh::readsUnwritten(const Access& access) {
     if (const std::size_t whole = ragged - access.address; whole < access.bytes) {
+        failTrial();
         if (access.use != Use::Write && access.findsNewMemory(whole)) return true;
         ragged = 0;
     }
@@ -35,7 +36,7 @@ bool Fresh::readsUnwritten(const Access& access) {
     bool none = true;
     for (auto [flag, last] = flagsOf(*this, access.address, access.bytes); flag != last; ++flag) {
         none = none && !*flag;
-        if (access.use != Use::Read) *flag = true;
+        if (access.use != Use::Read && !onTrial) *flag = true;
     }
     return none && access.use != Use::Write && access.findsNewMemory();
 }
@@ -71,7 +72,8 @@ void noteCopied(Address to, Address from, std::size_t bytes) {
 
 void forgetWhatIsFresh() {
     allFresh.clear();
-    heap().sizes.clear(), heap().lost = heap().used;
+    heap().sizes.clear();
+    if (heap().used) heap().lost = true;
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

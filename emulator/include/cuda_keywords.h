@@ -12,8 +12,8 @@
 #define __launch_bounds__(...)  // emulator/rewrite makes the kernel call launchBounds
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-// Checked blocks run one after the other, so one copy of a shared variable serves them all. The tag
-// shows the checks which variables these are, and the alignment leaves a gap after each.
+// A core runs one block at a time, so one copy serves them all; twins.sh gives each core its own.
+// The tag shows the checks which variables these are, and the alignment leaves a gap after each.
 #ifndef __shared__
 #define __shared__ static __attribute__((abi_tag("shared"), aligned(65536)))
 #endif

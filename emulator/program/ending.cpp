@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "emulator/program/profile.h"
+#include "emulator/scheduler.h"
 #include "emulator/twins.h"
 
 namespace tensorf::inline linked::detail::emulator {
@@ -21,6 +22,7 @@ void onExit(int status, void*) {
 
 /// A failed call is often the reason for a failed assert, or for a null pointer.
 void onAbort(int signal) {
+    if (running != nullptr && signal == SIGFPE) failTrial();  // the 0 may have come too early
     std::signal(signal, SIG_DFL);
     alarm(10);  // if it is malloc that aborts, it holds a lock that the calls below would wait for
     reportUnseenFailures();
