@@ -77,7 +77,7 @@ inline Checks::Known& Checks::knownAt(const Thread& thread, const Frame* frame, 
     const auto number = unsigned(thread.number), lane = number % kLanesInWarp;
     Known& known = knownAt(thread, thisFrame(), use);
     // This bounds the counter's memory, and ends the spinning of a thread that waits for another.
-    if (std::max(known.global.made[lane], known.shared.made[lane]) >= kLongestTurn) giveWay();
+    if ((known.global.made[lane] | known.shared.made[lane]) >= kLongestTurn) giveWay();
     if (!known.region.holds(address, bytes)) [[unlikely]] {
         known.region = find(address, bytes, use, known.region);
         known.constant = known.region.name[0] == 0, known.fresh = freshAt(address);

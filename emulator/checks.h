@@ -151,6 +151,26 @@ private:
     std::map<Site, Problem> suspects_;
 };
 
+inline Races::Page* Races::pageAt(Address address, bool shared) {
+    const Address number = address / kPageBytes;
+    auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 54];
+    if (recentNumber != number) [[unlikely]]
+        recentNumber = number, recent = findPage(number, shared);
+    return recent;
+}
+
+/// The commonest access is the first to a word of global memory, and takes a short way.
+inline bool Races::check(const Access& access) {
+    if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
+    const Mark mine{block_, now_, access.site, access.thread, unsigned(access.use)};
+    const auto keep = [&](Mark& to) { std::memcpy(&to, &mine, sizeof to); };  // = goes field by field
+    if (access.bytes == 4 && access.address % 4 == 0 && !access.region.shared)
+        if (Page* page = pageAt(access.address, false); page != nullptr && page->slotBytes == 4)
+            if (Mark& slot = page->slots[access.address % kPageBytes / 4]; slot.block == 0)
+                return latestAddress_ = access.address, keep(latest_), keep(slot), false;
+    return checkInFull(mine, access);
+}
+
 /// Counts what each warp's accesses would cost a GPU (traffic.cpp).
 class TrafficCounter {
 public:

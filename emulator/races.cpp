@@ -59,14 +59,6 @@ Races::Page* Races::findPage(Address number, bool shared) {
     return &(pages_[number] = {takeSlots()});
 }
 
-inline Races::Page* Races::pageAt(Address address, bool shared) {
-    const Address number = address / kPageBytes;
-    auto& [recentNumber, recent] = recentPages_[number * 0x9e3779b97f4a7c15 >> 54];
-    if (recentNumber != number) [[unlikely]]
-        recentNumber = number, recent = findPage(number, shared);
-    return recent;
-}
-
 /// Returns what the word's slot holds from now on: with no room, nothing.
 Races::Mark Races::newCell(const Cell& cell, Address address, bool shared) {
     if (freeCells_.empty()) {
@@ -190,18 +182,7 @@ inline bool Races::oneMarkServes(Mark& slot, const Mark& mine) const {
            slot.time == now_;
 }
 
-/// The commonest access is the first to a word of global memory, and takes a short way.
-bool Races::check(const Access& access) {
-    if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
-    const Mark mine{block_, now_, access.site, access.thread, unsigned(access.use)};
-    if (access.bytes == 4 && access.address % 4 == 0 && !access.region.shared)
-        if (Page* page = pageAt(access.address, false); page != nullptr && page->slotBytes == 4)
-            if (Mark& slot = page->slots[access.address % kPageBytes / 4]; slot.block == 0)
-                return latestAddress_ = access.address, latest_ = mine, slot = mine, false;
-    return checkInFull(mine, access);
-}
-
-[[gnu::noinline]] bool Races::checkInFull(Mark mine, const Access& access) {
+bool Races::checkInFull(Mark mine, const Access& access) {
     const bool shared = access.region.shared;
     raced_ = false;
     eachSlot(access.address, access.bytes, shared, [&](Mark& slot, Address address) {

@@ -121,7 +121,7 @@ extern std::atomic<cudaError_t> stoppedBy;
 inline bool blocksRunTogether = false;
 
 /// A thread that comes this often to one access may be waiting for another, so it gives way.
-constexpr unsigned kLongestTurn = 1024;
+constexpr unsigned kLongestTurn = 1 << 10;
 
 /// For the running thread: lets the others have a turn.
 void giveWay();

@@ -10,7 +10,7 @@ constexpr std::size_t kWordBytes = 4;
 auto& allFresh = *new std::map<Address, Fresh>;  // by their ends
 
 /// The flags of the words that these bytes touch. They are made when they are first needed.
-auto flagsOf(Fresh& fresh, Address address, std::size_t bytes) {
+[[gnu::always_inline]] inline auto flagsOf(Fresh& fresh, Address address, std::size_t bytes) {
     const auto wordsUpTo = [&](Address end) {
         return std::ptrdiff_t((end - fresh.begin + kWordBytes - 1) / kWordBytes);
     };
