@@ -163,7 +163,9 @@ inline Races::Page* Races::pageAt(Address address, bool shared) {
 inline bool Races::check(const Access& access) {
     if (access.use == Use::Atomic) lastAtomic_ = now_, published_ = ownFence_;
     const Mark mine{block_, now_, access.site, access.thread, unsigned(access.use)};
-    const auto keep = [&](Mark& to) { std::memcpy(&to, &mine, sizeof to); };  // = goes field by field
+    const auto keep = [&](Mark& to) {
+        std::memcpy(&to, &mine, sizeof to);
+    };  // = goes field by field
     if (access.bytes == 4 && access.address % 4 == 0 && !access.region.shared)
         if (Page* page = pageAt(access.address, false); page != nullptr && page->slotBytes == 4)
             if (Mark& slot = page->slots[access.address % kPageBytes / 4]; slot.block == 0)

@@ -262,9 +262,7 @@ bool Launch::runTrial(Checks& own, std::span<Core> team, std::uint64_t count,
         for (auto at = next_ + count * i / team.size(); at < end && stoppedBy == cudaSuccess; ++at)
             checks->startBlock(at), team[i].scheduler.runBlock(at, checkedCall_, false);
         checks->endPart();
-        const long long now =
-            clock64();  // a new core's clock has gone up once, unless a block read it
-        if (clock64() != 2 * now) awaitEarlierBlocks();
+        if (clockWasRead()) awaitEarlierBlocks();
     };
     onTrial = true;
     std::vector<std::jthread> helpers;

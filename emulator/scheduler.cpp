@@ -235,8 +235,9 @@ bool Scheduler::isGettingOn() {
     for (const Thread& thread : threads_)
         if (thread.fiber != nullptr)
             state = 31 * state + std::hash<std::string_view>()(thread.fiber->stack());
-    // Another thread of the host may yet change pinned memory.
-    if (state == polls_.earlierState && typeOf(polls_.address) != cudaMemoryTypeHost) {
+    // Another thread of the host may yet change pinned memory, and a loop may have a time limit.
+    if (state == polls_.earlierState && typeOf(polls_.address) != cudaMemoryTypeHost &&
+        (onTrial || !clockWasRead())) {
         report("barrier", *polls_.latest,
                "it spins on a value that its block never changes. Here blocks run one after the "
                "other; to wait for a later one, use a cooperative launch and the grid's sync");
@@ -306,6 +307,12 @@ void launchBounds(int mostThreads, int /*leastBlocks*/, int /*mostBlocksInCluste
 
 void giveWay() { scheduler->wait(State::Ready); }
 void notePoll(const void* address, std::size_t bytes) { scheduler->notePoll(address, bytes); }
+
+bool clockWasRead() {
+    static thread_local long long latest = 0;
+    const long long now = clock64(), next = clock64();
+    return now - std::exchange(latest, next) != next - now;
+}
 
 void stopLaunch(cudaError_t error) {
     printForWarp();

@@ -144,6 +144,9 @@ inline void failTrial() {
 /// those blocks has ended the launch, and on trial (launch.cpp).
 bool awaitEarlierBlocks();
 
+/// Whether a kernel has called clock64 on this core since this was last asked.
+bool clockWasRead();
+
 /// Prints what the lanes of a warp have given to printf in their turn (printing.cpp).
 void printForWarp();
 

@@ -1,4 +1,4 @@
-// cuRAND: jumping ahead in XORWOW's numbers, and the calls for the host.
+// cuRAND: jumping ahead in XORWOW's numbers, Philox's rounds, and the calls for the host.
 #include "emulator/include/curand.h"
 
 #include "emulator/include/curand_kernel.h"
@@ -62,6 +62,19 @@ curandState tensorf::detail::emulator::seededState(std::uint64_t seed, std::uint
         if ((offset >> bit & 1) != 0) state = after(kJumps[bit], state);
     }
     state.d = 6615241 + low + high + 362437 * unsigned(offset);
+    return state;
+}
+
+/// Philox enciphers a counter in ten rounds, with the seed as its key.
+curandStatePhilox4_32_10 tensorf::detail::emulator::withFour(curandStatePhilox4_32_10 state) {
+    auto key = std::bit_cast<std::array<unsigned, 2>>(state.seed);
+    auto x = std::bit_cast<std::array<unsigned, 4>>(std::array{state.offset / 4, state.sequence});
+    for (int round = 0; round < 10; ++round, key[0] += 0x9e3779b9, key[1] += 0xbb67ae85) {
+        const std::uint64_t first = 0xd2511f53ULL * x[0], second = 0xcd9e8d57ULL * x[2];
+        x = {unsigned(second >> 32) ^ x[1] ^ key[0], unsigned(second),
+             unsigned(first >> 32) ^ x[3] ^ key[1], unsigned(first)};
+    }
+    std::ranges::copy(x, state.four);
     return state;
 }
 

@@ -134,6 +134,10 @@ class Driver(Case):
             "#include <cuda_absent.h>": "<cuda_absent.h> is not found",
             "texture<float, 1, cudaReadModeElementType> old;": "no texture references",
             "#include <cub/absent.cuh>": "<cub/absent.cuh> is not found",
+            "#include <cub/cub.cuh>\nauto a = cub::DeviceSelect::If();": "DeviceSelect is not",
+            "#include <cub/cub.cuh>\nvoid f() { cub::BlockScan<int, 8> a; }": "BlockScan is not",
+            "#include <curand_kernel.h>\ncurandStateMRG32k3a a;": "curandStateMRG32k3a is not",
+            "#include <cuda.h>\nvoid f() { cuMemAlloc(0, 4); }": "cuMemAlloc is not declared",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
             '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
             '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",
@@ -141,7 +145,8 @@ class Driver(Case):
             "__global__ int k() { return 1; } int main() { k<<<1, 1>>>(); }": "must return void",
         }.items():
             with self.subTest(text), mock.patch.dict(os.environ, TENSORF_CLANG=""):
-                self.assert_one_line(f"^lack.cu:2:.*{words}", self.write("lack.cu", f"\n{text}\n"))
+                source, line = self.write("lack.cu", f"\n{text}\n"), 2 + text.count("\n")
+                self.assert_one_line(f"^lack.cu:{line}:.*{words}", source)
 
     @needs_full
     @needs_clang

@@ -54,6 +54,17 @@ __global__ void together(int* x, unsigned blocks) {
     *x = 1;                                  // after-sync: race
 }
 
+__global__ void meets(int* arrived) {
+    if (threadIdx.x == 0) atomicAdd(arrived, 1);
+    while (threadIdx.x == 0 && atomicAdd(arrived, 0) < int(gridDim.x)) continue;  // spins: barrier
+    __syncthreads();
+}
+
+__global__ void awaitsLast(volatile int* flag) {
+    if (blockIdx.x == 1 && threadIdx.x == 0) *flag = 1;
+    while (*flag == 0) continue;  // spins-volatile: barrier
+}
+
 __global__ void twice(int* x) {
     x[threadIdx.x] *= 2;  // short-copy: unwritten, copied-on: unwritten, far-in: unwritten
 }
@@ -97,6 +108,14 @@ __global__ void counts(int* x, int steps) {
     for (int k = 0; k < steps; ++k) sum ^= k;
     x[blockIdx.x + threadIdx.x] = sum;
 }
+
+/// Block 0 uses up the checks' allowance, so block 1 goes without.
+__global__ void allocatesLate(int** box, bool withNew, int steps) {
+    for (int k = 0; blockIdx.x == 0 && k < steps; ++k) continue;
+    if (blockIdx.x == 1 && threadIdx.x == 0) *box = withNew ? new int : (int*)malloc(sizeof(int));
+}
+
+__global__ void opens(int** box) { **box = 1; }
 
 __global__ void waits() {
     cudaDeviceSynchronize();  // waits: unsupported
@@ -142,6 +161,8 @@ int main(int, char** argv) {
         void* arguments[] = {&x, &blocks};
         cudaLaunchCooperativeKernel(together, 2, 1, arguments);
     }
+    if (is("spins")) meets<<<4, 64>>>(x);
+    if (is("spins-volatile")) awaitsLast<<<2, 64>>>(x);
     if (is("launch-bounds")) bounded<64><<<1, 64>>>(x), bounded<64><<<1, dim3(13, 5)>>>(x);
     if (is("assert")) asserts<<<100000, 32>>>(90000);
     if (is("lost-updates")) count<<<4, 250>>>(x);
@@ -150,6 +171,8 @@ int main(int, char** argv) {
     if (is("long")) rereads<<<1000, 100>>>(x, fresh(99999), 99999);
     if (is("arithmetic")) counts<<<50000, 1>>>(fresh(50000), 10000);
     if (is("one-block")) counts<<<1, 1000>>>(y, 500000), twice<<<1, 1000>>>(y);
+    if (is("late-malloc") || is("late-new"))
+        allocatesLate<<<3, 1000>>>((int**)y, is("late-new"), 300000), opens<<<1, 1>>>((int**)y);
     if (is("waits")) waits<<<1, 1>>>();
     if (void (*function)() = onHost; is("no-kernel")) function<<<1, 1>>>();
     if (is("wide")) fill<<<20 << 10, 1024>>>(fresh(20 << 20));

@@ -2,12 +2,15 @@
 
 import itertools
 import json
+import os
 import re
 import subprocess
+import unittest
 
 from support import HERE, Case, needs_full
 
 MISTAKES = "kernel_mistakes.cu"
+CORES = os.sched_getaffinity(0)
 
 
 def planted():
@@ -19,7 +22,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 23)
+        self.assertEqual(len(dict(planted())), 25)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
@@ -38,6 +41,40 @@ class Kernels(Case):
         ran = self.run_program(MISTAKES, "assert", TENSORF_CHECKS="0")
         self.assertIn("assert: block (90000, 0, 0), thread (0, 0, 0)", ran.stderr)
         self.assertEqual(ran.stdout, "cudaErrorAssert")
+
+    def test_a_block_that_spins_for_a_later_one_is_told_without_the_checks_too(self):
+        for name in "spins", "spins-volatile":
+            ran = self.run_program(MISTAKES, name, TENSORF_CHECKS="0")
+            self.assertRegex(ran.stderr, rf"^.*{dict(planted())[name]}.*cooperative launch.*\n$")
+
+    @unittest.skipIf(len(CORES) < 2, "needs two cores")
+    def test_checked_blocks_use_all_cores_and_give_what_one_core_gives(self):
+        def run(deed, cores):
+            os.sched_setaffinity(0, cores)
+            ran = self.run_program("many_blocks.cu", str(deed), TENSORF_REPORT="many.json")
+            output, _, runners = ran.stdout.rpartition("\n")
+            return (ran.stderr, output, (self.folder / "many.json").read_text()), int(runners)
+
+        self.build("many_blocks.cu")
+        self.addCleanup(os.sched_setaffinity, 0, CORES)
+        kinds = ["", "race", "race", "race", "unwritten", "missing wait", "race", "out of bounds"]
+        for deed, kind in enumerate(kinds + [""] * 3):
+            with self.subTest(deed):
+                alone, runners = run(deed, [min(CORES)])
+                self.assertEqual(runners, kind != "out of bounds")
+                self.assertRegex(alone[0], rf"^\S+ {kind}: " if kind else "^$")
+                self.assertNotIn("TENSORF_CHECKS", alone[0])  # so no block was left out
+                for _ in range(3):
+                    together, runners = run(deed, CORES)
+                    self.assertEqual(together, alone)
+                    self.assertTrue(runners > 1 or kind == "out of bounds")
+
+    @needs_full
+    def test_what_only_an_unchecked_block_has_allocated_is_not_taken_for_the_hosts(self):
+        for case in "late-malloc", "late-new":
+            ran = self.run_program(MISTAKES, case)
+            self.assertEqual((ran.returncode, ran.stderr.count("\n")), (0, 1), ran.stderr)
+            self.assertIn("TENSORF_CHECKS=all", ran.stderr)
 
     def test_a_mistake_is_printed_once_however_often_it_is_launched(self):
         ran = self.run_program(MISTAKES, "repeats")

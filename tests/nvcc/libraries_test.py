@@ -49,7 +49,7 @@ class Libraries(Case):
             self.assertEqual(printed, f"{status}\n")
 
     @needs_full
-    def test_thrust_and_curand_give_known_results(self):
+    def test_thrust_cub_and_curand_give_known_results(self):
         self.right("right_thrust.cu")
 
     @needs_full

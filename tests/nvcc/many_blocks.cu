@@ -1,5 +1,6 @@
 // A launch that is long enough for its checked blocks to use all cores. The argument picks what its
-// later blocks do besides. It prints a sum of all results, and how many threads of the system ran it.
+// later blocks do besides. It prints a sum of all results, and how many threads of the system ran
+// it.
 #include <unistd.h>
 
 #include <cstdio>
@@ -11,7 +12,19 @@ constexpr int kAhead = 250 * kThreads;  // to a block that runs at the same time
 constexpr int kZeros = 1 << 20;  // so far into new memory it holds 0, which a kernel may write too
 
 /// Block kLate does it, and from kChain on all later ones too.
-enum Deed { kNone, kRaceBack, kRaceAhead, kTileRace, kUnwritten, kNoWait, kChain, kBeyond, kPrint, kTicket, kClock };
+enum Deed {
+    kNone,
+    kRaceBack,
+    kRaceAhead,
+    kTileRace,
+    kUnwritten,
+    kNoWait,
+    kChain,
+    kBeyond,
+    kPrint,
+    kTicket,
+    kClock
+};
 
 /// Most deeds change only an index, so that it takes no new line to show them.
 __global__ void work(int* x, int* fresh, char* letters, int* runners, Deed deed) {
@@ -41,12 +54,13 @@ int main(int, char** argv) {
     const auto deed = Deed(std::stoi(argv[1]));
     int *x = nullptr, *fresh = nullptr, *runners = nullptr;
     char* letters = nullptr;
-    cudaMallocManaged(&x, kCount * sizeof(int)), cudaMallocManaged(&runners, (kBlocks + 1) * sizeof(int));
+    cudaMallocManaged(&x, kCount * sizeof(int)),
+        cudaMallocManaged(&runners, (kBlocks + 1) * sizeof(int));
     cudaMalloc(&fresh, (kZeros + 2 * kCount) * sizeof(int)), cudaMalloc(&letters, kCount);
     work<<<kBlocks, kThreads, kThreads * sizeof(int)>>>(x, fresh + kZeros, letters, runners, deed);
     if (deed == kNoWait) printf("%d ", x[kLate * kThreads]);
     gather<<<kBlocks, kThreads>>>(x, fresh + kZeros, letters);
-    if (cudaDeviceSynchronize() != cudaSuccess) return puts("stopped\n0"), 1;
+    if (cudaDeviceSynchronize() != cudaSuccess) return printf("stopped\n0"), 1;
     unsigned sum = 0;
     for (int i = 0; i < kCount; ++i) sum = 31 * sum + x[i];
     printf("%u\n%zu", sum, std::set(runners, runners + kBlocks).size());

@@ -30,6 +30,14 @@ __global__ void lastResets(int* arrived) {
     if (atomicAdd(arrived, 1) == int(gridDim.x * blockDim.x) - 1) *arrived = 0;
 }
 
+/// Thread 0 polls one value for long: until a time, for a count, and until thread 1 is done.
+__global__ void pollsForLong(int* x) {
+    for (const long long end = clock64() + 300000000; clock64() < end;) atomicMax(x, 0);
+    for (int i = 0; i < 100000 * int(1 + threadIdx.x); ++i) atomicMax(x, 0);
+    if (threadIdx.x == 1) atomicExch(x, 1);
+    while (atomicAdd(x, 0) == 0) continue;
+}
+
 __global__ void evenOrOdd(int* x) { x[2 * threadIdx.x] = 1; }
 
 __global__ void returnsEarly(int* x) {
@@ -76,6 +84,9 @@ int main() {
     x[0] = 0;
     lastResets<<<4, kThreads>>>(x);
     EXPECT(cudaDeviceSynchronize() == cudaSuccess && x[0] == 0);
+
+    pollsForLong<<<1, 2>>>(x);
+    EXPECT(cudaDeviceSynchronize() == cudaSuccess && x[0] == 1);
 
     cudaStream_t streams[2];
     for (int i = 0; i < 2; ++i) cudaStreamCreate(&streams[i]);

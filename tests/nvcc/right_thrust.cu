@@ -23,6 +23,7 @@
 #include <thrust/system_error.h>
 #include <thrust/transform_reduce.h>
 #include <thrust/unique.h>
+#include <cub/cub.cuh>
 
 #include <cstring>
 #include <vector>
@@ -131,6 +132,49 @@ void randomNumbers() {
     EXPECT(fabsf(thrust::inner_product(x.begin(), x.end(), x.begin(), 0.f) / 10000 - 13) < 0.6f);
 }
 
+/// The expected values are from NVIDIA's curand_kernel.h.
+__global__ void philox() {
+    curandStatePhilox4_32_10_t state;
+    curand_init(0x123456789abc, 0x500000007, 0x400000006, &state);
+    EXPECT_IN_KERNEL(curand(&state) == 1740613152U && curand(&state) == 2501354888U);
+    EXPECT_IN_KERNEL(curand(&state) == 2053695533U && curand4(&state).w == 1011360086U);
+    EXPECT_IN_KERNEL(curand_uniform4(&state).x == 0x1.8cec3ap-4f &&
+                     curand_uniform(&state) == 0x1.171f9ep-1f);
+    EXPECT_IN_KERNEL(curand_uniform_double(&state) == 0x1.fb2c2f5cp-1);
+}
+
+__global__ void reducesInBlock() {
+    using Block = cub::BlockReduce<int, 70>;
+    using Warp = cub::WarpReduce<int, 2>;
+    __shared__ Block::TempStorage storage[3];
+    __shared__ Warp::TempStorage ofPairs[35];
+    const int t = int(threadIdx.x);
+    int two[] = {t, 1};
+    const int all = Block(storage[0]).Sum(t), both = Block(storage[1]).Sum(two);
+    const int most = Block(storage[2]).Reduce(t, thrust::maximum<int>(), 40);
+    EXPECT_IN_KERNEL(t > 0 || (all == 2415 && both == 2485 && most == 39));
+    const int pair = Warp(ofPairs[t / 2]).Sum(t);
+    EXPECT_IN_KERNEL(t % 2 == 1 || pair == 2 * t + 1);
+}
+
+void cubOnDevice() {
+    Ints x = {-3, -1, -4}, y(3);
+    int *in = x.data().get(), *out = y.data().get();
+    size_t bytes = 0, more = 0;
+    cub::DeviceReduce::Sum(nullptr, bytes, in, out, 3);
+    cub::DeviceScan::InclusiveSum(nullptr, more, in, out, 3);
+    EXPECT(bytes > 0 && holds(y, {0, 0, 0}));
+    thrust::device_vector<char> room(bytes += more);
+    void* storage = room.data().get();
+    cub::DeviceReduce::Sum(storage, bytes, in, out, 3);
+    cub::DeviceReduce::Min(storage, bytes, in, out + 1, 3);
+    cub::DeviceReduce::Max(storage, bytes, in, out + 2, 3);
+    EXPECT(holds(y, {-8, -4, -1}));
+    cub::DeviceScan::InclusiveSum(storage, bytes, in, out, 3);
+    cub::DeviceScan::ExclusiveSum(storage, bytes, in, in, 3);
+    EXPECT(holds(y, {-3, -4, -8}) && holds(x, {0, -3, -4}));
+}
+
 struct CountInto {
     int* calls;
     __device__ int operator()(int x) const { return atomicAdd(calls, 1), x; }
@@ -153,6 +197,7 @@ int main(int count, char** arguments) try {
     reductions();
     ordering();
     randomNumbers();
+    philox<<<1, 1>>>(), reducesInBlock<<<2, 70>>>(), cubOnDevice();
     atomicInAFunctor();
     return verdict();
 } catch (const thrust::system_error&) {
