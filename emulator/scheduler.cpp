@@ -212,8 +212,7 @@ bool Scheduler::passBarrier(const Thread& waiting) {
 // ---- A block that spins ----
 //
 // Now and then, a block that polls memory is paused between two rounds. If it has polled the same
-// values as at an earlier pause, and each thread's stack is the same too, it goes round in a
-// circle.
+// values as at an earlier pause, and each thread's stack is the same too, it runs in a circle.
 
 constexpr std::uint64_t kRoundsBetweenPauses = 16;
 

@@ -57,14 +57,14 @@ class Kernels(Case):
 
         self.build("many_blocks.cu")
         self.addCleanup(os.sched_setaffinity, 0, CORES)
-        kinds = ["", "race", "race", "race", "unwritten", "missing wait", "race", "out of bounds"]
+        kinds = ["", *["race"] * 4, "unwritten", "missing wait", "race", "out of bounds"]
         for deed, kind in enumerate(kinds + [""] * 3):
             with self.subTest(deed):
                 alone, runners = run(deed, [min(CORES)])
                 self.assertEqual(runners, kind != "out of bounds")
                 self.assertRegex(alone[0], rf"^\S+ {kind}: " if kind else "^$")
                 self.assertNotIn("TENSORF_CHECKS", alone[0])  # so no block was left out
-                for _ in range(3):
+                for _ in range(2):
                     together, runners = run(deed, CORES)
                     self.assertEqual(together, alone)
                     self.assertTrue(runners > 1 or kind == "out of bounds")

@@ -14,8 +14,9 @@ constexpr int kZeros = 1 << 20;  // so far into new memory it holds 0, which a k
 /// Block kLate does it, and from kChain on all later ones too.
 enum Deed {
     kNone,
-    kRaceBack,
-    kRaceAhead,
+    kWriteBack,
+    kReadBack,
+    kReadAhead,
     kTileRace,
     kUnwritten,
     kNoWait,
@@ -32,13 +33,15 @@ __global__ void work(int* x, int* fresh, char* letters, int* runners, Deed deed)
     extern __shared__ int more[];
     const int t = threadIdx.x, i = blockIdx.x * kThreads + t;
     if (blockIdx.x < kLate || (blockIdx.x > kLate && deed < kChain)) deed = kNone;
-    tile[deed == kTileRace ? t / 2 : t] = more[t] = x[i] += i + 1;  // twice would be wrong
+    tile[deed == kTileRace ? t / 2 : t] = more[t] = x[i ^ 1] + i;
     __syncthreads();
+    x[i] += i + 1;  // twice would be wrong
     fresh[deed == kUnwritten ? i + kCount : i] = 0;
     fresh[i] += tile[kThreads - 1 - t] - more[t / 2];
-    letters[deed == kRaceBack && t == 5 ? 77 : i] = char(i);
+    letters[deed == kWriteBack && t == 5 ? 77 : i] = char(i);
     x[i] += 1000000 / x[deed == kChain ? i - kThreads : i];
-    x[i] += x[deed == kRaceAhead ? i + kAhead : deed == kBeyond ? kCount : i];
+    x[i] += x[deed == kReadAhead ? i + kAhead : deed == kBeyond ? kCount : i];
+    x[i] += x[deed == kReadBack ? t : i];
     if (deed == kPrint && i % 5000 == 0) printf("%d ", i);
     if (deed == kTicket) x[i] += atomicAdd(runners + kBlocks, 1) * i;
     x[i] += int((deed == kClock ? clock64 : +[] { return 0LL; })() % 1000003);
