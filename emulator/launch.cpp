@@ -29,7 +29,7 @@ bool dynamicSharedIsBound = false;  // to a name outside any function, which all
 
 constexpr std::uint64_t kNoBlock = UINT64_MAX;
 
-struct alignas(64) Core {
+struct Core {
     std::atomic<std::uint64_t> block = kNoBlock;  // that it runs, or an earlier one
     Scheduler scheduler;
     alignas(1024) std::byte shared[kMostSharedBytes];  // a helper's dynamic shared memory
@@ -93,8 +93,12 @@ constexpr const char* kLeftOut =
     "a kernel has run so long that from here on at most the first and the last block of its "
     "launches are checked, or their start; TENSORF_CHECKS=all checks them all";
 
+/// Of Checks::work, for a core: enough to be worth waking it; little enough to keep few marks.
+constexpr std::int64_t kLeastWorkOnTrial = 1 << 15, kWorkOnTrial = 1 << 18;
+
 struct History {
-    std::int64_t work = 0, workAtEdges = 0;  // within the allowance; after it
+    std::int64_t work = 0, workAtEdges = 0;                 // within the allowance; after it
+    std::int64_t nextTrial = 0, pause = kLeastWorkOnTrial;  // in `work`
     bool hadProblems = false;
     LaunchRecord lastChecked;
 };
@@ -105,9 +109,6 @@ std::string_view settingOfChecks() {
 }
 
 // ---- One launch ----
-
-/// Of Checks::work, for a core: enough to be worth waking it; little enough to keep few marks.
-constexpr std::int64_t kLeastWorkOnTrial = 1 << 15, kWorkOnTrial = 1 << 18;
 
 auto& allowedBytes = *new std::map<const void*, int>;  // for each kernel that asked
 
@@ -134,7 +135,6 @@ private:
     bool optimised_;
     History* history_;
     const std::int64_t allowance_ = allowanceAfter(workOfProgram);
-    std::int64_t workBeforeTrial_ = kLeastWorkOnTrial;
     Progress progress_;
     alignas(64) std::atomic<std::uint64_t> next_ = 0;
 };
@@ -233,19 +233,21 @@ void Launch::runChecked() {
     history_->lastChecked.borrowed = true;
 }
 
-/// Returns whether that has done some blocks. After a failure the launch does as much again in
-/// order, so failures take a small part of its time.
+/// Returns whether that has done some blocks. Each failure in a row doubles the pause before the
+/// next trial, so failures take a small part of the time.
 bool Launch::tryAllCores(Checks& own, std::int64_t workLeft) {
-    if (!ownMain || inspecting() || needsOrder || own.work() < workBeforeTrial_ || workLeft <= 0)
-        return false;
+    if (!ownMain || inspecting() || needsOrder || workLeft <= 0) return false;
+    if (own.work() < kLeastWorkOnTrial || history_->work < history_->nextTrial) return false;
     const std::int64_t each = own.work() / lastLaunch().checkedBlocks + 1;
     const std::uint64_t left = std::min<std::uint64_t>(blocks_ - next_, workLeft / each);
-    const std::span team =
-        std::span(cores).first(min(coresToUse(), left / (kLeastWorkOnTrial / each + 1)));
+    const std::uint64_t mostCores = left / (kLeastWorkOnTrial / each + 1);
+    if (mostCores < 2) return false;
+    const std::span team = std::span(cores).first(min(coresToUse(), mostCores));
     const std::uint64_t count = std::min(left, team.size() * (kWorkOnTrial / each + 1));
-    if (team.size() > 1 && runTrial(own, team, count, workLeft)) return true;
-    workBeforeTrial_ = 2 * own.work();
-    return false;
+    const bool passed = team.size() > 1 && runTrial(own, team, count, workLeft);
+    history_->pause = passed ? kLeastWorkOnTrial : 2 * history_->pause;
+    if (!passed) history_->nextTrial = history_->work + history_->pause;
+    return passed;
 }
 
 bool Launch::runTrial(Checks& own, std::span<Core> team, std::uint64_t count,
