@@ -136,8 +136,9 @@ void randomNumbers() {
 __global__ void philox() {
     curandStatePhilox4_32_10_t state;
     curand_init(0x123456789abc, 0x500000007, 0x400000006, &state);
-    EXPECT_IN_KERNEL(curand(&state) == 1740613152U && curand(&state) == 2501354888U);
-    EXPECT_IN_KERNEL(curand(&state) == 2053695533U && curand4(&state).w == 1011360086U);
+    const unsigned first[] = {1740613152, 2501354888, 2053695533};
+    for (const unsigned expected : first) EXPECT_IN_KERNEL(curand(&state) == expected);
+    EXPECT_IN_KERNEL(curand4(&state).w == 1011360086);
     EXPECT_IN_KERNEL(curand_uniform4(&state).x == 0x1.8cec3ap-4f &&
                      curand_uniform(&state) == 0x1.171f9ep-1f);
     EXPECT_IN_KERNEL(curand_uniform_double(&state) == 0x1.fb2c2f5cp-1);
