@@ -69,7 +69,7 @@ LINK := $(CXX) $(OPENMP) $(SANITIZERS) $(LDFLAGS)
 # Machine code for each listed GPU, and for later ones PTX, which their driver compiles. 90a is 90
 # with the instructions that Hopper alone has. 177 warns of functions that the others do not use.
 MACHINE_CODE = $(CUDA_ARCHS)
-$(OBJ)/fast/hopper/% $(OBJ)/lessons/% $(call OBJECTS_OF,$(FILE)): MACHINE_CODE = $(CUDA_ARCHS:90=90a)
+$(OBJ)/fast/hopper/% $(OBJ)/fast/mlp/% $(OBJ)/lessons/% $(call OBJECTS_OF,$(FILE)): MACHINE_CODE = $(CUDA_ARCHS:90=90a)
 NVCCFLAGS = -std=c++20 $(or $(NVCC_OPTIMISE),$(OPTIMISE)) --expt-relaxed-constexpr -lineinfo -diag-suppress 177 $(INCLUDES) \
     $(foreach arch,$(MACHINE_CODE),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     $(foreach arch,$(filter-out $(GPUS),$(lastword $(CUDA_ARCHS))),-gencode arch=compute_$(arch),code=compute_$(arch)) \

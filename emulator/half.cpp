@@ -18,6 +18,10 @@ std::uint16_t emulator::halfBits(double value, int mantissa) {
     return sign | (((exponent + bias - 1) << mantissa) + steps);  // the leading 1 adds the rest
 }
 
+unsigned gpu::reluToHalves(float low, float high) {
+    return std::bit_cast<unsigned>(__half2{largerOrNan(low, 0), largerOrNan(high, 0)});
+}
+
 unsigned gpu::subtractHalves(unsigned a, unsigned b) {
     return std::bit_cast<unsigned>(std::bit_cast<__half2>(a) - std::bit_cast<__half2>(b));
 }

@@ -61,8 +61,14 @@ inline int attributeOfGpu(cudaDeviceAttr attribute) {
     return value;
 }
 
-/// 8 for sm_80 to sm_89 and for the emulator, 9 for Hopper.
-inline int generation() { return attributeOfGpu(cudaDevAttrComputeCapabilityMajor); }
+/// For values in registers: from memory, memcpy would load byte by byte.
+template <class To, class From>
+__device__ To sameBits(const From& source) {
+    static_assert(sizeof(To) == sizeof source);
+    To to;
+    memcpy(static_cast<void*>(&to), static_cast<const void*>(&source), sizeof to);
+    return to;
+}
 
 /// The same memory, as the type that CUDA has for it: __half for F16.
 template <class To, class From, int N>
@@ -112,18 +118,6 @@ cudaError_t launchLarge(void (*kernel)(Parameters...), Index blocks, int threads
         CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                      int(sharedBytes)));
     return launch(kernel, {unsigned(blocks), unsigned(threads), stream, sharedBytes}, arguments...);
-}
-
-inline int sharedRoom() { return attributeOfGpu(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
-
-/// For a kernel whose shared memory differs from launch to launch. It is allowed all there is, or
-/// two threads could undo each other's allowance.
-template <class... Parameters, class... Arguments>
-void launchWithAllShared(void (*kernel)(Parameters...), const Grid& grid,
-                         const Arguments&... arguments) {
-    CHECKED(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedRoom()));
-    CHECKED(launch(kernel, grid, arguments...));
 }
 
 /// A thread for each of `count` items, up to a cap that already fills any GPU many times over.

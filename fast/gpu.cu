@@ -14,15 +14,22 @@ namespace {
 
 template <class T>
 __global__ void rowLayerKernel(LayerView layer, View<T, 2> x, View<T, 2> y) {
-    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize)
-        rowLayerAt(layer, WholeWarp(), rowOf(x, row), rowOf(y, row));
+    awaitEarlierKernel();
+    for (Index row = firstItem() / kWarpSize; row < x.shape[0]; row += itemStep() / kWarpSize) {
+        const auto value = [&](Index i) {  // a softmax would take F16's overflow for a zero
+            return sizeof(T) == 2 ? overflowMarked(float(x(row, i))) : float(x(row, i));
+        };
+        rowLayerAt(layer, WholeWarp(), value, rowOf(y, row));
+    }
 }
 
 /// `InKernel` is what the GPU calls a T.
 template <class InKernel, class T>
 void launchRows(const LayerView& layer, View<T, 2> x, View<T, 2> y, Stream stream) {
-    CHECKED(launch(rowLayerKernel<InKernel>, threadPerItem(x.shape[0] * kWarpSize, stream), layer,
-                   seenAs<InKernel>(x), seenAs<InKernel>(y)));
+    Grid grid = threadPerItem(x.shape[0] * kWarpSize, stream);
+    grid.startsEarly = compiledFor() >= 90;
+    CHECKED(
+        launch(rowLayerKernel<InKernel>, grid, layer, seenAs<InKernel>(x), seenAs<InKernel>(y)));
 }
 
 // ---- A bias and an activation, where four neighbouring floats can be moved at once ----
@@ -102,16 +109,34 @@ std::shared_ptr<CUstream_st> sharedStream() {
 
 }  // namespace
 
+GpuFacts::GpuFacts()
+    : gpu(10 * attributeOfGpu(cudaDevAttrComputeCapabilityMajor) +
+          attributeOfGpu(cudaDevAttrComputeCapabilityMinor)),
+      processors(attributeOfGpu(cudaDevAttrMultiProcessorCount)),
+      sharedRoom(attributeOfGpu(cudaDevAttrMaxSharedMemoryPerBlockOptin)) {
+    cudaFuncAttributes compiled{};
+    CHECKED(cudaFuncGetAttributes(&compiled, biasAndActivateKernel));
+    compiledFor = compiled.ptxVersion;
+    // Code for a T4 or a GeForce keeps to their room on a Hopper too, and so is tested as they run
+    // it.
+    if (gpu >= 90 && compiledFor < 90)
+        sharedRoom = std::min(sharedRoom, (compiledFor < 80 ? 64 : 99) << 10);
+}
+
+void rowLayer(const LayerView& layer, Matrix x, Matrix y, Stream stream) {
+    launchRows<float>(layer, x, y, stream);
+}
+
 void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream stream) {
     launchRows<__half>(layer, x, y, stream);
 }
 
 bool addTunedKernels() {
-    moreEntries = {kEmulated, hasTensorCores, sharedStream, captured,
-                   products,  anyOverflowed,  putSums,      fusedBy};
+    moreEntries = {kEmulated, compiledFor,   sharedStream, captured,
+                   products,  anyOverflowed, putSums,      fusedBy};
     tunedGpuCopy = copyStrided;
     table(true).plain.rowLayer = [](const LayerView& layer, Matrix x, Matrix y, Stream stream) {
-        return launchRows<float>(layer, x, y, stream), true;
+        return rowLayer(layer, x, y, stream), true;
     };
     Entries& tuned = table(true).tuned;
     tuned.network = prepareFused, tuned.correlate = tunedCorrelate, tuned.beamform = tunedBeamform;

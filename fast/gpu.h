@@ -6,11 +6,12 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-enum class FusedKernel { Portable, Clusters, Pairs, Warpgroups };
+/// The kernels of fast/mlp/ that any GPU has, or Hopper's for small or large batches.
+enum class FusedKernel { Portable, Clusters, Tiles };
 
 struct MoreEntries {
-    bool emulated;             // by make CUDA=emulated, whose times say nothing of a real GPU
-    bool (*hasTensorCores)();  // from sm_80 on, if the build is for such a GPU too
+    bool emulated;         // by make CUDA=emulated, whose times say nothing of a real GPU
+    int (*compiledFor)();  // the GPU whose code this one runs: 75 for sm_75
 
     /// A stream that waits for no other. Its last owner waits for its work.
     std::shared_ptr<CUstream_st> (*sharedStream)();
@@ -25,7 +26,8 @@ struct MoreEntries {
     bool (*anyOverflowed)(View<Ci64, 3> sums, Stream stream);
     void (*putSums)(View<Ci64, 3> sums, const Results& c, Stream stream);
 
-    /// One of the fused kernels, whichever the engine would choose. It may decline a pass.
+    /// That kernel wherever it can, whichever the engine would choose. It declines where it cannot
+    /// run.
     Fused (*fusedBy)(FusedKernel kernel, std::span<const LayerView> layers);
 };
 inline MoreEntries moreEntries{};

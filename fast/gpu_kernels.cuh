@@ -2,6 +2,8 @@
 // that returns a bool may decline, and has then done nothing.
 #pragma once
 
+#include <set>
+
 #include "fast/cuda.cuh"
 #include "fast/gpu.h"
 #include "models/mlp.h"
@@ -16,7 +18,37 @@ constexpr bool kEmulated = false;
 #endif
 
 // gpu.cu
+void rowLayer(const LayerView& layer, Matrix x, Matrix y, Stream stream);
 void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream stream);
+
+/// What the current GPU is, asked once: a question to the driver takes a good part of a launch.
+struct GpuFacts {
+    int gpu, compiledFor;  // 75 for a T4, and for its code; 80 for the emulator; 90 for Hopper
+    int processors, sharedRoom;
+    std::set<const void*> withAllShared{};  // kernels that may have all that room
+
+    GpuFacts();
+};
+
+inline GpuFacts& facts() { return perThread<GpuFacts>(gpuMemory().currentDevice()); }
+inline int thisGpu() { return facts().gpu; }
+inline int compiledFor() { return facts().compiledFor; }
+inline int processorCount() { return facts().processors; }
+inline int sharedRoom() { return facts().sharedRoom; }  // bytes for a block
+
+/// Whether the code has Hopper's own instructions (hopper/mlp_tiles.cu).
+bool hasWarpgroups();
+
+/// For a kernel whose shared memory differs from launch to launch. It is allowed all there is, or
+/// two threads could undo each other's allowance.
+template <class... Parameters, class... Arguments>
+void launchWithAllShared(void (*kernel)(Parameters...), const Grid& grid,
+                         const Arguments&... arguments) {
+    if (facts().withAllShared.insert(reinterpret_cast<const void*>(kernel)).second)
+        CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     sharedRoom()));
+    CHECKED(launch(kernel, grid, arguments...));
+}
 
 // gpu_copy.cu
 bool copyStrided(const Strided& to, const Strided& from, Stream stream);
@@ -27,8 +59,9 @@ void products(const AnyProducts& products, const MatmulOptions& options);
 bool fusedAffine(const AnyProducts& layer, const MatmulOptions& options);
 
 // radio/
-bool hasTensorCores();
 bool tunedCorrelate(const AnySamples& x, const Results& c, Stream stream);
+template <class T>
+bool correlateOnWarpgroups(const Samples<T>& x, const Results& c, Stream stream);  // hopper/
 bool tunedBeamform(const Weights& w, const AnySamples& x, const Results& y, Stream stream);
 
 // mlp/

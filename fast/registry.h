@@ -27,6 +27,9 @@ enum class Side { Cpu, Gpu };
 using MatmulFunction = void (*)(const float* a, const float* b, float* c, Index m, Index n,
                                 Index k);
 
+/// The same from factors in F16, whose rows start at multiples of 16 bytes. See KernelTraits.
+using HalfMatmulFunction = void (*)(View<F16, 2> a, View<F16, 2> b, float* c);
+
 /// y = activation(x·weightᵀ + bias)
 using LayerFunction = void (*)(const LayerView& layer, Matrix x, Matrix y);
 
@@ -92,11 +95,13 @@ struct KernelTraits {
     Precision precision = Precision::F32;       // what it multiplies in
     std::string (*whyUnavailable)() = nullptr;  // returns "" where the kernel can run
     double flopsPerByte = 0;  // that its loads and stores ask for: its place on the roofline
+    HalfMatmulFunction onHalves = nullptr;  // what is timed, so that it has its peer's operands
 };
 
 /// The whyUnavailable of a kernel that uses fast/instructions.cuh.
 inline std::string whyNoTensorCores() {
-    return gpu::entries().hasTensorCores() ? "" : "it needs a GPU and a build for sm_80 or later";
+    return gpu::entries().compiledFor() >= 80 ? ""
+                                              : "it needs a GPU and a build for sm_80 or later";
 }
 
 struct KernelEntry {

@@ -27,7 +27,7 @@ struct Layer {
 enum class Kernel {
     Auto,    // whichever of the two is faster
     Layers,  // one call of affine for each layer
-    Fused,   // the whole network in the table's one kernel; Layers if there is none that can
+    Fused,   // the table's kernels, for many layers at once; Layers if there are none that can
 };
 
 struct ForwardOptions {

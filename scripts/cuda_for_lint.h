@@ -15,12 +15,18 @@
 #define __CUDA_ARCH_FEAT_SM90_ALL
 #define CHANGED_FLOAT "+x"  // x86's name for such a register
 
-float __shfl_xor_sync(unsigned lanes, float value, int distance);
+template <class T>
+T __shfl_xor_sync(unsigned lanes, T value, int distance);
 void __syncthreads();
 void __trap();
 void __syncwarp();
 int __shfl_sync(unsigned lanes, int value, int lane);
 int __any_sync(unsigned lanes, int vote);
+int __all_sync(unsigned lanes, int vote);
+int __ffs(int bits);
+int __dp4a(int a, int b, int sum);
+int atomicOr(int* address, int bits);
+unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
 unsigned __float_as_uint(float value);
 float __uint_as_float(unsigned bits);
 float __fdividef(float a, float b);

@@ -259,8 +259,7 @@ TEST_ON_BOTH_SIDES("every kernel of the engine passes the check") {
     for (const Json& result : results) {
         CAPTURE(result.dump());
         const std::string name = result.at("kernel");
-        const bool optional = name == "mlp-gpu-clusters" || name == "mlp-gpu-pairs" ||
-                              name == "mlp-gpu-wgmma" ||
+        const bool optional = name == "mlp-gpu-clusters" || name == "mlp-gpu-wgmma" ||
                               (name == "layer-gpu-cublaslt" && gpu::emulated());
         if (optional && (gpu::emulated() || result.at("passed").is_null())) {
             CHECK(result.at("why_skipped").is_string());

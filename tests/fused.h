@@ -19,7 +19,7 @@ Tensor<To, 2> converted(const Tensor<From, 2>& from) {
 
 struct OnGpu {
     std::vector<Layer> layers;
-    mutable std::array<detail::Fused, 4> kernels{};
+    mutable std::array<detail::Fused, 3> kernels{};
 
     explicit OnGpu(const std::vector<Layer>& source)
         : layers(detail::copiesOf(source, Place::Device, 4)) {}
@@ -65,12 +65,12 @@ inline std::vector<FusedKernel> kernelsHere() {
     if (!needGpu()) return {};
     const OnGpu smallest({{Tensorf<2>(1, 1), Tensorf<1>(1)}});
     std::vector<FusedKernel> kernels;
-    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Clusters, FusedKernel::Pairs,
-                              FusedKernel::Warpgroups})
+    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Clusters, FusedKernel::Tiles})
         if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
             kernels.push_back(kernel);
-    if (isOnHopper())  // CUDA 12.0 cannot compile the two kernels with clusters
-        CHECK(kernels.size() == (contains(shell("nvcc --version").out, "release 12.0,") ? 2 : 4));
+    if (isOnHopper() &&
+        detail::gpu::entries().compiledFor() == 90)  // CUDA 12.0 has no clusters for us
+        CHECK(kernels.size() == (contains(shell("nvcc --version").out, "release 12.0,") ? 2 : 3));
     if (kernels.empty()) skip("this GPU has no fused kernel");
     return kernels;
 }

@@ -30,7 +30,7 @@ void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
         CAPTURE(int(kernel));
         const auto check = [&](const std::optional<Tensorf<2>>& y, const Expected& expected,
                                double most) {
-            if (!y && kernel != FusedKernel::Portable) return;  // these need more shared memory
+            if (!y && kernel == FusedKernel::Clusters) return;  // it needs room for all weights
             CHECK(expected.mismatch(y.value()) == "");
             if (most > 0) CHECK(relativeError(*y, exact.value) < most);
         };
@@ -54,6 +54,8 @@ void checkAsAccurateAsCublas(const std::vector<Layer>& layers, const Tensorf<2>&
             CAPTURE(int(kernel));
             CHECK(relativeError(*ours, exact) <= 2 * cublas);
         }
+    net.forward(on(Place::Device, x), y);
+    CHECK(relativeError(on(Place::Cpu, y), exact) <= 2 * cublas);
 }
 
 }  // namespace
@@ -70,7 +72,7 @@ TEST_CASE("each fused kernel is right on any mixture of layers, in each arithmet
     }
 }
 
-TEST_CASE("each fused kernel takes widths of 512, after an input of any width [GPU]") {
+TEST_CASE("each fused kernel takes layers of any width [GPU]") {
     const std::vector<FusedKernel> kernels = kernelsHere();
     if (kernels.empty()) return;
     Random random(1);
@@ -79,7 +81,8 @@ TEST_CASE("each fused kernel takes widths of 512, after an input of any width [G
         networks.insert(networks.end(), {{48, 512, 256, 128, 24},
                                          {784, 256, 128, 10},
                                          {3001, 449, 320, 200},
-                                         {64, 512, 192, 512}});
+                                         {64, 512, 192, 512},
+                                         {130, 1024, 1100, 600}});
     for (const auto& widths : networks) {
         CAPTURE(widths[0]);
         checkAllArithmetics(scaledLayers(widths, random), random.tensor(19, widths[0]), kernels, 0,
@@ -93,6 +96,7 @@ TEST_CASE("each fused kernel is right on a batch that takes many rounds [GPU]") 
     Random random(2);
     const Index batch = gpu::emulated() ? 77 : 70'001;
     checkAllArithmetics(scaledLayers({8, 16, 8}, random), random.tensor(batch, 8), kernels, 0);
+    CHECK(tryForward({9, 30, 7}, batch, Kernel::Auto, random, Place::Device) == "");
     checkAllArithmetics(scaledLayers({70, 3, 270, 3}, random), random.tensor(batch / 2, 70),
                         kernels, 1);
 }
@@ -146,11 +150,11 @@ TEST_CASE("a small input keeps its precision beside a huge one that its output i
     // The first output is weight·huge + 1.1·small. The second has ordinary weights.
     for (const auto& [weight, huge, small] :
          {std::array{0.0f, 1.7e12f, 0.3f}, {1e-12f, 1e12f, 0.3f}, {0.0f, 1e20f, 1e-20f}}) {
-        const Layer layer{Tensorf<2>(2, 2), Tensorf<1>(2)};
+        const Layer layer{Tensorf<2>(2, 40), Tensorf<1>(2)};
         layer.weight.fill(1.1f), layer.weight(0, 0) = weight;
         Mlp net({layer});
         net.copyToDevice();
-        const Tensorf<2> x(300, 2), y(300, 2);
+        const Tensorf<2> x(300, 40), y(300, 2);
         x(299, 0) = huge, x(299, 1) = small;
         for (const Kernel kernel : {Kernel::Auto, Kernel::Fused}) {
             net.forward(on(Place::Device, x), y, {.kernel = kernel});
@@ -158,13 +162,44 @@ TEST_CASE("a small input keeps its precision beside a huge one that its output i
                   doctest::Approx(1).epsilon(2e-7));
         }
     }
-    const Layer extreme{Tensorf<2>(1, 2), Tensorf<1>(1)};
-    const Tensorf<2> x(300, 2), y(300, 1);
+    const Layer extreme{Tensorf<2>(1, 40), Tensorf<1>(1)};
+    const Tensorf<2> x(300, 40), y(300, 1);
     extreme.weight(0, 0) = x(0, 1) = 1e20f, extreme.weight(0, 1) = x(0, 0) = 1e-20f;
     Mlp net({extreme});
     net.copyToDevice();
     net.forward(on(Place::Device, x), y, {.kernel = Kernel::Fused});
     CHECK(on(Place::Cpu, y)(0, 0) == doctest::Approx(2));
+}
+
+TEST_CASE("a pruned layer loses no input, however small it is beside the others [GPU]") {
+    Random random(9);
+    const std::vector<Layer> layers = scaledLayers({70, 300}, random);
+    for (float& weight : std::span(layers[0].weight.data(), layers[0].weight.size()))
+        if (random.below(30) != 0) weight = 0;
+    layers[0].bias.zero();
+    const Tensorf<2> x = random.tensor(gpu::emulated() ? 20 : 20'000, 70);
+    for (float& value : std::span(x.data(), x.size() / 2))
+        value = std::ldexp(value, int(random.below(120)) - 60);
+    const Expected exact = network(layers, x);
+    for (const FusedKernel kernel : kernelsHere())
+        CHECK(exact.mismatch(OnGpu(layers).forward<float>(kernel, x, Precision::F32).value()) ==
+              "");
+}
+
+TEST_CASE("a wide LayerNorm with a ReLU, between two products, is right [GPU]") {
+    if (!needGpu()) return;
+    Random random(11);
+    std::vector<Layer> layers = scaledLayers({20, 3000, 5}, random);
+    layers.insert(layers.begin() + 1,
+                  {.activation = Activation::Relu, .type = LayerType::LayerNorm});
+    CHECK(tryForward(Mlp(layers).layers(), 17, Kernel::Auto, random, Place::Device) == "");
+}
+
+TEST_CASE("a network deeper than one launch takes is right [GPU]") {
+    Random random(10);
+    if (const std::vector<FusedKernel> kernels = kernelsHere(); !kernels.empty())
+        checkAsAccurateAsCublas(scaledLayers(std::vector<Index>(36, 20), random),
+                                random.tensor(gpu::emulated() ? 16 : 1024, 20));
 }
 
 TEST_CASE("the engine's own choice is right on either side of each of its thresholds [GPU]") {
@@ -178,7 +213,7 @@ TEST_CASE("the engine's own choice is right on either side of each of its thresh
     const Tensorf<2> all = random.tensor(small ? 33 : 26'000, net.inputs()),
                      expected(all.shape(0), net.outputs());
     net.forward(all, expected);
-    for (const Index batch : {32, 33, 200, 2000, 4000, 8500, 17'000, 20'000, 26'000}) {
+    for (const Index batch : {2, 3, 8, 9, 33, 200, 2000, 4000, 8500, 17'000, 20'000, 26'000}) {
         if (batch > all.shape(0)) break;
         CAPTURE(batch);
         const Tensorf<2> x = all.range(0, 0, batch), y = poisoned(batch, net.outputs());

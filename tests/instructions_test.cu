@@ -174,8 +174,8 @@ __global__ void copyKernel(const int* from, int* to) {
 
 bool needSm80() {
     if (!needGpu()) return false;
-    if (!entries().hasTensorCores()) skip("needs a GPU and a build for sm_80 or later");
-    return entries().hasTensorCores();
+    if (entries().compiledFor() < 80) skip("needs a GPU and a build for sm_80 or later");
+    return entries().compiledFor() >= 80;
 }
 
 }  // namespace
@@ -248,7 +248,8 @@ TEST_CASE("cp.async, ldmatrix and mma multiply matrices of each type [GPU]") {
 // The hashes are of an H100's results.
 TEST_CASE("mma rounds as an H100 does, to the last bit [GPU]") {
     if (!needSm80()) return;
-    if (!emulated() && generation() != 9) return skip("other GPUs than Hopper round differently");
+    if (!emulated() && attributeOfGpu(cudaDevAttrComputeCapabilityMajor) != 9)
+        return skip("other GPUs than Hopper round differently");
     CHECK(hashOfRounding<F16>(mmaKernel<float, mmaF16>, -3, 3) == 3919543016U);
     CHECK(hashOfRounding<F16>(mmaKernel<float, mmaF16>, -24, -8) == 2368442572U);
     CHECK(hashOfRounding<Bf16>(mmaKernel<float, mmaBf16>, -8, 8) == 3113512989U);

@@ -44,6 +44,32 @@ TEST_CASE("an overflow of F16 never passes for a result, not even through tanh [
                 "the output of layer 0 is not finite at (1, 0)");
 }
 
+TEST_CASE("an overflow of F16 passes through ReLUs whose weights have both signs [GPU]") {
+    if (!needGpu()) return;
+    Random random(6);
+    for (const Index width : {32, 64, 256}) {
+        const std::vector<Layer> layers = scaledLayers({8, width, width, width, 8}, random);
+        for (const Index out : {0, 1}) layers[0].weight(out, 0) = 1000;  // two infinities give NaNs
+        Mlp net(layers);
+        net.copyToDevice();
+        const Tensorf<2> row(1, 8);
+        row(0, 0) = 1000;
+        const Tensor<double, 2> exact = network(layers, row).value;
+        for (const Index batch : {Index{1}, Index{20}, Index{gpu::emulated() ? 33 : 9000}})
+            for (const Kernel kernel : {Kernel::Auto, Kernel::Layers}) {
+                const Tensor<F16, 2> x(batch, 8), y(batch, 8);
+                x(0, 0) = 1000;
+                net.forward(on(Place::Device, x), y, {.kernel = kernel});
+                // A kernel that keeps its hidden values in floats has the true result.
+                const Tensorf<2> found = converted<float>(y);
+                CHECK(summary(found).nonFinite > 0);
+                for (Index i = 0; i < 8; ++i)
+                    CHECK((!std::isfinite(found(0, i)) ||
+                           found(0, i) == doctest::Approx(exact(0, i)).epsilon(1e-3)));
+            }
+    }
+}
+
 TEST_CASE("an overflow of F16 does not vanish in a layer that is not linear [GPU]") {
     const std::vector<FusedKernel> kernels = kernelsHere();
     if (kernels.empty()) return;

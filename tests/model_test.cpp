@@ -46,7 +46,8 @@ TEST_CASE("the shipped model is 784-256-128-10") {
 
 TEST_CASE("the shipped model has no weights that the GPU's fused kernels decline") {
     const std::vector<Layer> layers = loadMlp(sourcePath("models/digits.safetensors")).layers();
-    CHECK(detail::gpu::mlp::canShareScales(detail::viewsOf(layers)));
+    for (const detail::LayerView& layer : detail::viewsOf(layers))
+        CHECK(detail::gpu::mlp::weightingOf(layer) != detail::gpu::mlp::Weighting::Unfit);
 }
 
 TEST_CASE("how pixels become inputs is read from the file, and never guessed") {

@@ -61,8 +61,8 @@ for file in kernels.cu fast/gpu_affine.cu fast/hopper/*.cu; do
 done
 
 needs=(nvcc)
-for pair in 75:fast/hopper/mlp_clusters.cu 75:fast/mlp/portable.cu 75:fast/radio/beamform.cu \
-    86:fast/mlp/portable.cu 89:fast/hopper/mlp_tiles.cu 120:fast/hopper/mlp_pairs.cu; do
+for pair in 75:fast/mlp/slices.cu 75:fast/radio/beamform.cu 86:fast/mlp/narrow.cu 89:fast/hopper/mlp_tiles.cu \
+    75:fast/hopper/mlp_clusters.cu 120:fast/hopper/correlate.cu; do
     check "sm_$pair compiles" nvcc "${cuda[@]}" ${NVCC_OPTIMISE:-} -arch="sm_${pair%:*}" -cubin "${pair#*:}"
 done
 

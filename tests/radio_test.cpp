@@ -111,6 +111,9 @@ TEST_ON_BOTH_SIDES("correlate is exact on either side of every group, panel and 
                                                           {3, 1, 160},
                                                           {3, 1, 168},
                                                           {2, 1, 264},
+                                                          {66, 3, 130},
+                                                          {70, 95, 6},
+                                                          {66, 1, 272},
                                                           {2, 700, 3},
                                                           {2, 300, 8}}) {
         const Numbers x = randomNumbers({shape.times, shape.channels, shape.inputs}, 128, random);
@@ -118,6 +121,15 @@ TEST_ON_BOTH_SIDES("correlate is exact on either side of every group, panel and 
         correlate(tensorOf<Ci8>(x, place), c);
         CHECK(checkCorrelation(x, Numbers(c.shape()), numbersOf(c), {}, true, true) == "");
     }
+}
+
+TEST_ON_BOTH_SIDES("nibbles in whole pieces are correlated exactly, into any output") {
+    if (tooLargeFor(place)) return;
+    Random random(9);
+    for (const RadioShape shape :
+         std::vector<RadioShape>{{129, 72, 2}, {70, 20, 20}, {130, 1, 112}, {66, 1, 144}})
+        for (int layout = 0; layout < 5; ++layout)
+            CHECK(tryCorrelate<Ci4>(shape, random, place) == "");
 }
 
 TEST_ON_BOTH_SIDES("the plain kernels are right for every type") {
@@ -292,6 +304,9 @@ TEST_ON_BOTH_SIDES("there may be more than 16 beams, and more weights than share
         CHECK(tryBeamform<Ci8>({5, 2, 36, beams}, random, place) == "");
     if (tooLargeFor(place)) return;
     CHECK(tryBeamform<Ci8>({130, 2, 4099, 33}, random, place) == "");
+    for (const Index beams : {100, 130})  // more tiles than blocks
+        CHECK(tryBeamform<Ci8>({20, 140, 70, beams}, random, place) == "");
+    CHECK(tryBeamform<Cf32>({140, 70, 37, 40}, random, place) == "");
 }
 
 TEST_ON_BOTH_SIDES("weights keep a float's precision whatever their size, and beside any other") {
@@ -305,6 +320,25 @@ TEST_ON_BOTH_SIDES("weights keep a float's precision whatever their size, and be
     w(4, 0, 3) = 0x1p14, w(5, 0, 3) = 0x1p40;
     for (int layout = 0; layout < 4; ++layout)
         CHECK(tryBeamform<Cf32, Ci8>(w, x, random, place) == "");
+}
+
+TEST_ON_BOTH_SIDES("the tiny end of a window counts where the other inputs are silent") {
+    Random random(8);
+    for (const Index beams : {3, 70}) {
+        const Numbers x = randomNumbers({9, 2, 40}, 128, random),
+                      w = randomNumbers({beams, 2, 40}, 0, random);
+        for (Index beam = 0; beam < beams; beam += 2) w(beam, 1, 0) *= 0x1p-56;
+        x.range(0, 7, 8).range(2, 1, 40).zero(), x.slice(2).zero();
+        for (int layout = 0; layout < 4; ++layout)
+            CHECK(tryBeamform<Cf32, Ci8>(w, x, random, place) == "");
+    }
+}
+
+TEST_ON_BOTH_SIDES("float samples near the bottom of their range keep their precision in beams") {
+    const Tensor<Cf32, 3> w(2, 1, 3), x(1, 1, 3), y(1, 2, 1);
+    w.fill(1e30f), x.fill(1.2345678e-37f);
+    beamform(on(place, w), on(place, x), y);
+    CHECK(on(Place::Cpu, y)(0, 1, 0).real() / 3.7037034e-7 == doctest::Approx(1).epsilon(2e-7));
 }
 
 TEST_ON_BOTH_SIDES("a NaN spoils its own beam, or its own input's sums, and no others") {

@@ -72,7 +72,7 @@ std::vector<Ladder> allLadders(int threads) {
                  threads),
         ladderOf("gpu_matmul", {}, {engineRung("matmul-gpu-cublas", "cuBLAS")}, 1),
         ladderOf("mlp", {},
-                 {engineRung("mlp-gpu-mma", "tensor cores", "fast/mlp/block.cuh"),
+                 {engineRung("mlp-gpu-mma", "tensor cores", "fast/mlp/slices.cu"),
                   engineRung("mlp-gpu-fused", "the engine", "fast/mlp/choice.cu")},
                  1),
         ladderOf("correlator", {},
@@ -108,6 +108,11 @@ Trial product(Index m, Index n, Index k, Place place) {
     const Tensorf<2> c({m, n}, place);
     Trial trial{m == n && n == k ? cubed(m) : "(m, n, k) = " + text(std::array{m, n, k}),
                 2 * double(m * n * k), c, [=](const KernelEntry& kernel) -> Trial::Call {
+                    if (const HalfMatmulFunction onHalves = kernel.traits.onHalves)
+                        return [=, left = randomOperand<F16, 2>({m, k}, place, 1),
+                                right = randomOperand<F16, 2>({k, n}, place, 2)] {
+                            onHalves(view(left), view(right), c.data());
+                        };
                     return [=, entry = std::get<MatmulEntry>(kernel.function)] {
                         requireTaken(entry(view(a), view(b), view(c), {}));
                     };

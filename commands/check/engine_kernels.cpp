@@ -57,6 +57,11 @@ bool layerOnCublasLt(LayerView layer, Matrix x, Matrix y, const MatmulOptions& o
 
 std::string whyNoCublasLt() { return kGpu.tuned.affine ? "" : "the emulator has no cuBLASLt"; }
 
+std::string whyNoMma() {
+    return gpu::entries().compiledFor() >= 75 ? ""
+                                              : "it needs a GPU and a build for sm_75 or later";
+}
+
 using enum gpu::FusedKernel;
 
 template <gpu::FusedKernel kKernel>
@@ -113,11 +118,10 @@ const Registered kEntries[]{
     named("layer-gpu-plain", inTwoSteps(kGpu.plain)),
     named("layer-gpu-cublaslt", layerOnCublasLt, whyNoCublasLt),
     named("mlp-cpu-fused", kCpu.tuned.network),
-    named("mlp-gpu-fused", kGpu.tuned.network, whyNoTensorCores),
-    named("mlp-gpu-mma", fusedBy<Portable>, whyNoTensorCores),
+    named("mlp-gpu-fused", kGpu.tuned.network, whyNoMma),
+    named("mlp-gpu-mma", fusedBy<Portable>, whyNoMma),
     named("mlp-gpu-clusters", fusedBy<Clusters>, whyNoHopper<Clusters>),
-    named("mlp-gpu-pairs", fusedBy<Pairs>, whyNoHopper<Pairs>),
-    named("mlp-gpu-wgmma", fusedBy<Warpgroups>, whyNoHopper<Warpgroups>),
+    named("mlp-gpu-wgmma", fusedBy<Tiles>, whyNoHopper<Tiles>),
     named("softmax-cpu-plain", kLoops.softmax),
     named("softmax-gpu-plain", kGpu.plain.softmax),
     named("argmax-cpu-plain", kLoops.argmax),
@@ -129,7 +133,7 @@ const Registered kEntries[]{
     named("beamform-cpu-plain", kLoops.beamform),
     named("beamform-cpu-simd", cpuKernels.beamform),
     named("beamform-gpu-plain", kGpu.plain.beamform),
-    named("beamform-gpu-mma", kGpu.tuned.beamform, whyNoTensorCores),
+    named("beamform-gpu-mma", kGpu.tuned.beamform, whyNoMma),
     named("generate-cpu-plain", byDecoder<false>),
     named("generate-cpu-tuned", byDecoder<true>),
     narrow(named("generate-cpu-tuned-f16", byDecoder<true>)),

@@ -259,7 +259,7 @@ struct Limits {
         cudaFuncAttributes compiled{};
         CHECKED(cudaFuncGetAttributes(&compiled, kKernels[0]));
         // The two differ where the driver has compiled an older GPU's PTX.
-        if (!hasFastClusters(compiled.ptxVersion) || !hasFastClusters(10 * generation())) return;
+        if (!hasFastClusters(compiled.ptxVersion) || !hasFastClusters(thisGpu())) return;
         CHECKED(cudaDeviceGetAttribute(&sharedBytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                        gpuMemory().currentDevice()));
         sharedBytes -= int(compiled.sharedSizeBytes);

@@ -1,108 +1,195 @@
-// Which fused kernel takes a pass, or whether cuBLASLt does: whichever should take the least time.
+// A pass on the GPU is cut into segments, each of them one launch. The first line that fits
+// decides:
 //
-// The estimates are fitted to each kernel's times on an H200. `bench mlp --sweep` shows the result.
-#include "fast/mlp/activations.cuh"
+//     a small batch on Hopper, unless narrow.cu is quicker   hopper/mlp_clusters.cu, all of it
+//     a few rows, unless they are narrow layers in F16       layer.cu
+//     floats, and a short network no wider than 32           tiny.cu, all of it
+//     a layer that our tensor-core kernels cannot take       layer.cu
+//     a large batch on Hopper, and a layer wider than 128    hopper/mlp_tiles.cu, all that fit
+//     layers up to 128 wide                                  narrow.cu, all that fit
+//     a large product that cuBLASLt has tensor cores for     layer.cu
+//     any other layer                                        slices.cu
+//
+// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result.
 #include "fast/mlp/network.cuh"
+#include "fast/scratch.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-/// Microseconds for each layer, and for each million weights.
-struct Cost {
-    double layer, weights;
-};
+using mlp::Arithmetic;
 
-struct Costs {
-    Cost block;         // 16 rows in the portable kernel
-    double twoTiles;    // 32 rows, as a multiple of that
-    Cost warpgroup;     // 64 rows in Hopper's
-    double chainLayer;  // a launch of cuBLASLt's, with little to do
-    double chainRate;   // its millions of multiply-adds in a microsecond, for each multiprocessor
-};
+enum class Way { Layer, Registers, Slices, Tiles };
 
-constexpr Costs kCosts[]{{{1.15, 23}, 1.4, {0.45, 42}, 4.0, 1.5},     // Half
-                         {{1.30, 25}, 1.5, {0.55, 66}, 4.2, 0.75},    // Rounded
-                         {{1.55, 41}, 1.7, {1.00, 118}, 5.5, 0.17}};  // Split
+bool mayFuse(const Pass& pass) {
+    return pass.options.kernel != Kernel::Layers && !pass.options.checkFinite;
+}
 
-struct Size {
-    double layers = 0, launches = 0, millions = 0;
-    double moved = 0;  // values of a row that a chain reads and writes
+Index weightsOf(const mlp::Step& step) { return Index{step.inputs} * step.outputs; }
 
-    explicit Size(const Network& network) {
-        for (const LayerView& layer : network.layers) {
-            layers += 1, moved += double(layer.inputs() + layer.outputs());
-            launches += layer.isLinear() && isCostly(layer.activation) ? 1.5 : 1;
-            if (layer.isLinear())
-                millions += 1e-6 * double(roundUp(layer.inputs(), mlp::kChunk) *
-                                          roundUp(layer.outputs(), mlp::kChunk));
-        }
+/// The layers from `first` on that our tensor-core kernels can multiply.
+mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic arithmetic) {
+    mlp::Segment segment{network.constants[int(arithmetic)], 0, {}};
+    for (const Network::Layer& layer : std::span(network.layers).subspan(first)) {
+        if (segment.depth == mlp::kMostSteps || layer.steps[int(arithmetic)].weights == nullptr)
+            break;
+        segment.steps[segment.depth++] = layer.steps[int(arithmetic)];
     }
-    double time(Cost cost) const { return cost.layer * layers + cost.weights * millions; }
+    return segment;
+}
+
+/// Tiles are faster than slices from so many rows for each multiprocessor. In floats the slices
+/// keep up for longer.
+[[maybe_unused]] Index rowsForTiles(const mlp::Step& first, bool split) {
+    return !split ? 12 : weightsOf(first) < 1 << 18 ? 20 : 44;
+}
+
+/// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
+bool isForLibrary(const mlp::Step& step, const Pass& pass) {
+    const bool geForce = thisGpu() == 75 || thisGpu() == 86 || thisGpu() == 89 || thisGpu() >= 120;
+    const bool split = mlp::arithmeticOf(pass) == Arithmetic::Split;
+    if (split && !geForce) return false;
+    // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
+    const double most = compiledFor() >= 90 ? 1.1e6 : compiledFor() >= 80 || split ? 4e5 : 0;
+    return double(batchOf(pass)) * std::max(step.inputs, mlp::kWidest) *
+               std::max(step.outputs, mlp::kWidest) >
+           most * processorCount();
+}
+
+/// Shortens the segment to what its way takes. With `only`, that kernel takes all that it can.
+Way choose(const Network& network, mlp::Segment& segment, const Pass& pass,
+           std::optional<FusedKernel> only) {
+    const auto take = [&](int depth, Way way) { return segment.depth = depth, way; };
+    if (segment.depth == 0 || !mayFuse(pass)) return take(1, Way::Layer);
+    const mlp::Step& first = segment.steps[0];
+    const Arithmetic arithmetic = mlp::arithmeticOf(pass);
+    const bool ours = only || pass.options.kernel == Kernel::Fused,
+               split = arithmetic == Arithmetic::Split;
+    const int narrow = mlp::depthInRegisters(segment, pass);
+    if (!only && hasFewRows(pass) && (arithmetic != Arithmetic::Half || narrow < 2))
+        return take(1, Way::Layer);
+
+    const Index rows = batchOf(pass) / processorCount();
+    if constexpr (!kEmulated)
+        if (only ? only == FusedKernel::Tiles
+                 : network.onHopper && narrow < segment.depth &&
+                       rows >= rowsForTiles(first, split)) {
+            // Against the library's tensor cores they gain only by keeping values on the chip.
+            const int depth = mlp::depthOnTiles(segment, pass);
+            if (depth > 0 && (ours || split || (depth > 1 && weightsOf(first) < 1 << 18)))
+                return take(depth, Way::Tiles);
+        }
+    // While most of the GPU idles, slices are faster for a single layer, or a large one in floats.
+    const bool idle = rows < (network.onHopper ? 12 : 40);
+    if (narrow > 0 && !(idle && (narrow == 1 || (split && weightsOf(first) > 1 << 12))))
+        return take(narrow, Way::Registers);
+    return take(1, !ours && isForLibrary(first, pass) ? Way::Layer : Way::Slices);
+}
+
+/// The values between two segments: two matrices that take turns, with rows of whole pieces.
+template <class T>
+class Hidden {
+public:
+    Hidden(const Network& network, const Pass& pass) : batch_(batchOf(pass)) {
+        for (const Network::Layer& layer :
+             std::span(network.layers).first(network.layers.size() - 1))
+            room_ = std::max(room_, batch_ * roundUp(layer.floats.outputs(), 8));
+        std::span<float> floats = pass.workspace;
+        if (floats.empty()) {
+            Tensorf<1>& own = perThreadAndDevice<Workspace>().memory;
+            const Index size = 2 * room_ * Index{sizeof(T)} / Index{sizeof(float)} + kForCublas;
+            if (own.size() < size) own = Tensorf<1>({size}, Place::Device);
+            floats = {own.data(), std::size_t(own.size())};
+        }
+        // A workspace may have no room to spare for alignment. That costs only time.
+        const std::size_t bytes = 2 * room_ * sizeof(T);
+        std::span memory = std::as_writable_bytes(floats);
+        if (alignedPart(memory).size() >= bytes) memory = alignedPart(memory);
+        data_ = reinterpret_cast<T*>(memory.data());
+        options = {.precision = pass.options.precision,
+                   .stream = pass.stream,
+                   .workspace = memory.subspan(bytes)};
+    }
+
+    View<T, 2> next(Index width) {
+        return {data_ + turn_++ % 2 * room_, {batch_, width}, {roundUp(width, 8), 1}};
+    }
+
+    MatmulOptions options;  // with what is left of the workspace
+
+private:
+    Index batch_, room_ = 0, turn_ = 0;
+    T* data_;
 };
 
-double chainTime(const Pass& pass, const Size& size, Index processors) {
-    constexpr double kOneRowLayer = 2.5;  // a product with a vector is quicker
-    constexpr double kBytes = 25'000;     // to and from memory in a microsecond, for each processor
-    const mlp::Arithmetic arithmetic = mlp::arithmeticOf(pass);
-    const Costs& costs = kCosts[int(arithmetic)];
-    const double bytes = size.moved * (arithmetic == mlp::Arithmetic::Half ? 2 : 4);
-    const double row = std::max(size.millions / costs.chainRate, bytes / kBytes);
-    return size.launches * (batchOf(pass) == 1 ? kOneRowLayer : costs.chainLayer) +
-           row * double(batchOf(pass)) / double(processors);
+template <class T>
+void requireFiniteRows(View<T, 2> rows, const std::string& name, Stream stream) {
+    requireFinite(Tensor<T, 2>::wrap(rows.data, rows.shape, rows.stride, Place::Device), name,
+                  stream);
 }
 
-Pass rowsOf(Pass pass, Index first, Index end) {
-    const auto cut = [&](auto& both) {
-        for (auto* rows : {&both.x, &both.y})
-            rows->data = &(*rows)(first, 0), rows->shape[0] = end - first;
-    };
-    std::visit(cut, pass.rows);
-    return pass;
+template <class T>
+void runSegments(const Network& network, Pass pass, InAndOut<T> all,
+                 std::optional<FusedKernel> only) {
+    std::optional<Hidden<T>> made;  // one launch needs none
+    const auto hidden = [&]() -> Hidden<T>& { return made ? *made : made.emplace(network, pass); };
+    if (pass.options.checkFinite) requireFiniteRows(all.x, "the input", pass.stream);
+    View<T, 2> in = all.x;
+    for (std::size_t first = 0, end = 0; first < network.layers.size(); first = end) {
+        mlp::Segment segment = longestFrom(network, first, mlp::arithmeticOf(pass));
+        const Way way = choose(network, segment, pass, only);
+        end = first + segment.depth;
+        const View<T, 2> out = end == network.layers.size()
+                                   ? all.y
+                                   : hidden().next(network.layers[end - 1].floats.outputs());
+        pass.rows = InAndOut<T>{std::exchange(in, out), out};
+
+        if (way == Way::Layer) runLayer(network.layers[first], pass, hidden().options);
+        if (way == Way::Registers) mlp::runInRegisters(segment, pass);
+        if (way == Way::Slices) mlp::runInSlices(segment, pass);
+        if constexpr (!kEmulated)
+            if (way == Way::Tiles) mlp::runOnTiles(segment, pass);
+        if (pass.options.checkFinite)
+            requireFiniteRows(out, "the output of layer " + std::to_string(first), pass.stream);
+    }
 }
 
-/// A last round that is mostly empty takes as long as a full one, so its rows get a launch of
-/// their own.
-bool runInRounds(const Network& network, const Pass& pass, const Size& size) {
-    const Index batch = batchOf(pass), round = 128 * network.processors, rest = batch % round;
-    if (batch < round || rest == 0 || rest > round / 2 || size.millions < 0.1)
-        return runFused(network, pass, FusedKernel::Warpgroups);
-    return runFused(network, rowsOf(pass, 0, batch - rest), FusedKernel::Warpgroups) &&
-           fusedMlp(network, rowsOf(pass, batch - rest, batch), false);
+/// A last round of tiles that is nearly empty would take as long as a full one.
+Index rowsLeftOver(const Network& network, const Pass& pass) {
+    const Index batch = batchOf(pass), round = Index{128} * processorCount();
+    if (batch < round || batch > 4 * round || batch % round > round / 4) return 0;
+    mlp::Segment first = longestFrom(network, 0, mlp::arithmeticOf(pass));
+    return choose(network, first, pass, {}) == Way::Tiles ? batch % round : 0;
+}
+
+/// By one of the two kernels that compute in floats, if the pass is theirs.
+bool runWhole(const Network& network, const Pass& pass) {
+    if constexpr (!kEmulated)
+        if (batchOf(pass) <= network.rowsOnClusters) {
+            const bool narrow = mlp::arithmeticOf(pass) == Arithmetic::Half &&
+                                mlp::depthInRegisters(longestFrom(network, 0, Arithmetic::Half),
+                                                      pass) == std::ssize(network.layers);
+            if (!narrow && mlp::runOnClusters(network.views, network.viewsOnDevice, pass))
+                return true;
+        }
+    return !hasFewRows(pass) && mlp::runIfTiny(network.views, network.viewsOnDevice, pass);
 }
 
 }  // namespace
 
-bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster) {
-    const Index batch = batchOf(pass), processors = network.processors;
-    if (batch <= network.rowsOnClusters && runFused(network, pass, FusedKernel::Clusters))
-        return true;
-
-    const Costs& costs = kCosts[int(mlp::arithmeticOf(pass))];
-    const Size size(network);
-    const auto waves = [&](Index rows) { return double(ceilDiv(batch, rows * processors)); };
-    // A pair of blocks also swaps sums. A second warpgroup partly hides behind the first.
-    const Cost halved{costs.block.layer + 0.1, costs.block.weights * 0.7};
-    std::array<std::pair<double, FusedKernel>, 3> times{
-        {{size.time(costs.block) * (waves(16) == 1 ? 1 : costs.twoTiles * waves(32)),
-          FusedKernel::Portable},
-         {size.time(halved) * waves(8), FusedKernel::Pairs},
-         {size.time(costs.warpgroup) * (0.3 + 0.7 * waves(64)), FusedKernel::Warpgroups}}};
-    std::ranges::sort(times);
-
-    // Only Hopper was measured, and many a GPU has far slower tensor cores. So elsewhere we fuse
-    // only while launches are what costs.
-    if (onlyIfFaster && generation() != 9 && waves(16) > 1) return false;
-    const bool accurate =
-        network.canShareScales || mlp::arithmeticOf(pass) == mlp::Arithmetic::Half;
-    const double limit = onlyIfFaster ? chainTime(pass, size, processors) : INFINITY;
-    for (const auto& [time, kernel] : times) {
-        if (!accurate || time > limit) break;
-        if (kernel == FusedKernel::Warpgroups ? runInRounds(network, pass, size)
-                                              : runFused(network, pass, kernel))
-            return true;
-    }
-    return !onlyIfFaster && runFused(network, pass, FusedKernel::Clusters);  // in many waves
+void runNetwork(const Network& network, const Pass& pass, std::optional<FusedKernel> only) {
+    if (!only && mayFuse(pass) && runWhole(network, pass)) return;
+    const auto run = [&](Index first, Index count) {
+        const auto part = [&](auto both) {
+            for (auto* rows : {&both.x, &both.y})
+                rows->data = &(*rows)(first, 0), rows->shape[0] = count;
+            runSegments(network, {both, pass.options, pass.stream, pass.workspace}, both, only);
+        };
+        if (count > 0) std::visit(part, pass.rows);
+    };
+    const Index rest = only ? 0 : rowsLeftOver(network, pass);
+    run(0, batchOf(pass) - rest), run(batchOf(pass) - rest, rest);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -1,5 +1,5 @@
-// The fused kernels, as network.cu calls them and choice.cu picks them. Each returns false, having
-// done nothing, for a network that does not fit it or a GPU that cannot run it.
+// The network's own kernels, as choice.cu calls them. Each runs a segment: some linear layers in a
+// row.
 #pragma once
 
 #include "fast/gpu_kernels.cuh"
@@ -7,17 +7,16 @@
 
 namespace tensorf::inline linked::detail::gpu::mlp {
 
-/// A packed network on the GPU. A kernel gets it by value.
-struct Program {
-    int depth, constantCount, tileCount;
-    bool forHopper;      // it has the tiles, and the streams for pairs
-    bool startsEarly;    // whether the kernels may: see awaitEarlierKernel
-    unsigned needsRows;  // bit i: between step i and the next product comes more than a ReLU
+constexpr int kMostSteps = 16;
+
+/// A kernel gets it by value.
+struct Segment {
     const float* constants;
-    const F16 *streams, *tiles;
-    const LayerView* layers;  // for the steps that are not linear
-    StreamStarts streamStarts;
+    int depth;
     std::array<Step, kMostSteps> steps;
+
+    std::span<const Step> all() const { return std::span(steps).first(depth); }
+    constexpr int constantCount() const { return steps[depth - 1].end - steps[0].inputScales; }
 };
 
 inline Arithmetic arithmeticOf(const Pass& pass) {
@@ -27,7 +26,7 @@ inline Arithmetic arithmeticOf(const Pass& pass) {
 
 /// Returns run.operator()<the pass's arithmetic>(its x and y).
 template <class Run>
-bool withArithmetic(const Pass& pass, const Run& run) {
+auto withArithmetic(const Pass& pass, const Run& run) {
     if (const auto* halves = std::get_if<InAndOut<F16>>(&pass.rows))
         return run.template operator()<Arithmetic::Half>(*halves);
     const auto& floats = std::get<InAndOut<float>>(pass.rows);
@@ -36,20 +35,26 @@ bool withArithmetic(const Pass& pass, const Run& run) {
                : run.template operator()<Arithmetic::Rounded>(floats);
 }
 
-/// What the kernels were compiled for, on this GPU: 80 for sm_80.
-int compiledFor();
+// A kernel for several says how many of the layers, from the first on, it can take for this pass.
 
-/// Any GPU from sm_80 on (block.cuh). A block takes 16 or 32 rows.
-bool runPortable(const Program& program, int rowsInBlock, const Pass& pass);
+/// Layers of up to kWidest inputs and outputs, which never leave the registers (narrow.cu).
+constexpr int kWidest = 2 * kChunk;
+int depthInRegisters(const Segment& most, const Pass& pass);
+void runInRegisters(const Segment& segment, const Pass& pass);
 
-/// The same on Hopper, with two blocks for each 16 rows (fast/hopper/mlp_pairs.cu).
-bool runOnPairs(const Program& program, const Pass& pass);
+/// One layer of any size, cut up among many blocks (slices.cu).
+void runInSlices(const Segment& segment, const Pass& pass);
 
 /// Hopper, for large batches (fast/hopper/mlp_tiles.cu).
-bool hasWarpgroups();
-bool runOnWarpgroups(const Program& program, const Pass& pass);
+int depthOnTiles(const Segment& most, const Pass& pass);
+void runOnTiles(const Segment& segment, const Pass& pass);
 
-/// Hopper and later, for a few rows (fast/hopper/mlp_clusters.cu). It computes in floats.
+/// A whole network in floats, of up to 11 layers with up to 32 inputs and outputs (tiny.cu). It
+/// declines any other.
+bool runIfTiny(std::span<const LayerView> layers, const LayerView* sameOnDevice, const Pass& pass);
+
+/// Hopper and later, for a few rows (fast/hopper/mlp_clusters.cu). It takes a whole network in
+/// floats, or declines.
 bool runOnClusters(std::span<const LayerView> layers, const LayerView* sameOnDevice,
                    const Pass& pass);
 

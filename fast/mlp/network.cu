@@ -1,5 +1,4 @@
-// Preparing a network for the GPU, and running one of its fused kernels.
-#include "fast/mlp/activations.cuh"
+// Preparing a network for the GPU.
 #include "fast/mlp/network.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -18,29 +17,46 @@ const T* upload(Network& network, const std::vector<T>& values) {
     return static_cast<const T*>(to);
 }
 
-mlp::Program programFor(Network& network, std::span<const LayerView> onCpu, Arithmetic arithmetic) {
-    bool forHopper = false;
-    if constexpr (!kEmulated) forHopper = mlp::hasWarpgroups();
-    const mlp::Packed packed = mlp::pack(onCpu, arithmetic, forHopper);
-    mlp::Program program{
-        .depth = int(packed.steps.size()),
-        .constantCount = int(packed.constants.size()),
-        .tileCount = int(packed.tiles.size() / mlp::kChunk / mlp::kChunk / partsOf(arithmetic)),
-        .forHopper = forHopper,
-        .startsEarly = mlp::compiledFor() >= 90,
-        .needsRows = 0,
-        .constants = upload(network, packed.constants),
-        .streams = upload(network, packed.streams),
-        .tiles = upload(network, packed.tiles),
-        .layers = network.layersOnDevice,
-        .streamStarts = packed.streamStarts,
-        .steps = {}};
-    std::ranges::copy(packed.steps, program.steps.begin());
-    for (std::size_t i = 0; i < onCpu.size(); ++i)
-        if (!onCpu[i].isLinear() || isCostly(onCpu[i].activation) ||
-            (i + 1 < onCpu.size() && !onCpu[i + 1].isLinear()))
-            program.needsRows |= 1U << i;
-    return program;
+/// Bands need both parts, so Rounded leaves a pruned layer to cuBLAS. A huge layer is worth a
+/// packed copy only in Split, and only if that is not mostly padding.
+bool canMultiply(const Network::Layer& layer, Arithmetic arithmetic) {
+    const Index inputs = layer.floats.inputs(), outputs = layer.floats.outputs();
+    if (!layer.floats.isLinear() || compiledFor() < 75 ||
+        std::max(inputs, outputs) > mlp::kMostWidth)
+        return false;
+    const Index padded = roundUp(inputs, mlp::kChunk) * mlp::paddedOutputs(int(outputs));
+    if (padded > 1 << 24 && (arithmetic != Arithmetic::Split || padded > 2 * inputs * outputs))
+        return false;
+    return arithmetic == Arithmetic::Half || layer.weighting == mlp::Weighting::Dense ||
+           (arithmetic == Arithmetic::Split && layer.weighting == mlp::Weighting::Pruned);
+}
+
+void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic arithmetic) {
+    std::vector<float> constants;
+    for (std::size_t i = 0; i < onCpu.size(); ++i) {
+        Network::Layer& layer = network.layers[i];
+        if (!canMultiply(layer, arithmetic)) continue;
+        auto [step, weights] = mlp::pack(onCpu[i], arithmetic, constants);
+        step.weights = upload(network, weights);
+        step.careful = arithmetic == Arithmetic::Half ? layer.mayHideInfinity
+                                                      : layer.weighting == mlp::Weighting::Pruned;
+        layer.steps[int(arithmetic)] = step;
+    }
+    network.constants[int(arithmetic)] = upload(network, constants);
+}
+
+/// An infinite input makes every sum infinite or a NaN. A ReLU turns only -infinity into a zero, so
+/// it passes the infinity on if that input has weights of both signs.
+bool mayHideInfinity(const LayerView& layer, bool feedsProduct) {
+    if (!layer.isLinear() || layer.activation == Activation::None) return false;
+    if (layer.activation != Activation::Relu || !feedsProduct) return true;
+    for (Index in = 0; in < layer.inputs(); ++in) {
+        bool both[2] = {};
+        for (Index out = 0; out < layer.outputs() && !(both[0] && both[1]); ++out)
+            both[layer.weight(out, in) < 0 ? 0 : 1] = true;
+        if (!both[0] || !both[1]) return true;
+    }
+    return false;
 }
 
 /// With rows padded to 16 bytes, which cuBLASLt's fast kernels need.
@@ -65,53 +81,41 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
                    Place::Cpu));
     const std::vector<LayerView> onCpu = viewsOf(copies);
     const auto network = std::make_shared<Network>();
-    network->layers.assign(onDevice.begin(), onDevice.end());
-    network->layersOnDevice = upload(*network, network->layers);
-    for (const LayerView& layer : onCpu)
-        network->halves.emplace_back(
-            halvesOnDevice(layer.weight),
-            halvesOnDevice({layer.bias.data, {1, layer.outputs()}, {0, layer.bias.stride[0]}})
-                .slice(0));
-    if (mlp::compiledFor() >= 80 && mlp::canPack(onCpu))
-        for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
-            network->programs.push_back(programFor(*network, onCpu, each));
-    network->canShareScales = !network->programs.empty() && mlp::canShareScales(onCpu);
+    for (std::size_t i = 0; i < onCpu.size(); ++i) {
+        const LayerView& layer = onCpu[i];
+        const Matrix bias{layer.bias.data, {1, layer.outputs()}, {0, layer.bias.stride[0]}};
+        network->layers.push_back(
+            {onDevice[i],
+             halvesOnDevice(layer.weight),
+             halvesOnDevice(bias).slice(0),
+             mlp::weightingOf(layer),
+             {},
+             mayHideInfinity(layer, i + 1 < onCpu.size() && onCpu[i + 1].isLinear())});
+    }
+    for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
+        packLayers(*network, onCpu, each);
+    network->views.assign(onDevice.begin(), onDevice.end());
+    network->viewsOnDevice = upload(*network, network->views);
+    if constexpr (!kEmulated) network->onHopper = hasWarpgroups();
     if constexpr (!kEmulated) network->rowsOnClusters = mlp::rowsOnClusters(onDevice);
-    network->processors = attributeOfGpu(cudaDevAttrMultiProcessorCount);
     return network;
 }
 
 }  // namespace
 
-bool runFused(const Network& network, const Pass& pass, FusedKernel kernel) {
-    const mlp::Program* program =
-        network.programs.empty() ? nullptr : &network.programs[int(mlp::arithmeticOf(pass))];
-    if constexpr (!kEmulated) {
-        if (kernel == FusedKernel::Clusters)
-            return mlp::runOnClusters(network.layers, network.layersOnDevice, pass);
-        if (kernel == FusedKernel::Pairs) return program && mlp::runOnPairs(*program, pass);
-        if (kernel == FusedKernel::Warpgroups)
-            return program && mlp::runOnWarpgroups(*program, pass);
-    }
-    return kernel == FusedKernel::Portable && program &&
-           mlp::runPortable(*program, batchOf(pass) <= 16 * network.processors ? 16 : 32, pass);
-}
-
 Fused fusedBy(FusedKernel kernel, std::span<const LayerView> layers) {
     return [kernel, network = prepareNetwork(layers)](const Pass& pass) {
-        return runFused(*network, pass, kernel);
+        if constexpr (!kEmulated)
+            if (kernel == FusedKernel::Clusters)
+                return mlp::runOnClusters(network->views, network->viewsOnDevice, pass);
+        if (kernel == FusedKernel::Portable ? compiledFor() < 75 : !network->onHopper) return false;
+        return runNetwork(*network, pass, kernel), true;
     };
 }
 
 bool prepareFused(std::span<const LayerView> layers, Fused* kernel) {
     *kernel = [network = prepareNetwork(layers)](const Pass& pass) {
-        const ForwardOptions& options = pass.options;
-        if (options.kernel != Kernel::Layers && !options.checkFinite &&
-            fusedMlp(*network, pass, options.kernel == Kernel::Auto))
-            return true;
-        const bool inHalves = std::holds_alternative<InAndOut<F16>>(pass.rows);
-        if (inHalves) halfLayers(*network, pass);  // floats have the loop of models/mlp.h
-        return inHalves;
+        return runNetwork(*network, pass), true;
     };
     return true;
 }

@@ -7,20 +7,32 @@
 namespace tensorf::inline linked::detail::gpu {
 
 struct Network {
-    std::vector<LayerView> layers;              // floats, which the caller keeps
-    const LayerView* layersOnDevice = nullptr;  // the same list
-    std::vector<std::pair<Tensor<F16, 2>, Tensor<F16, 1>>> halves;  // each weight and bias as F16
-    std::vector<mlp::Program> programs;  // for each Arithmetic; none without tensor cores
-    std::vector<Buffer> memory;          // that the programs point to
-    bool canShareScales = false;
-    Index rowsOnClusters = 0, processors = 0;
+    struct Layer {
+        LayerView floats;  // which the caller keeps
+        Tensor<F16, 2> weight;
+        Tensor<F16, 1> bias;
+        mlp::Weighting weighting;
+        /// For each Arithmetic. One that cannot multiply this layer has no weights.
+        std::array<mlp::Step, 3> steps;
+        bool mayHideInfinity;  // among its inputs, unless its activation is strict
+    };
+    std::vector<Layer> layers;
+    std::array<const float*, 3> constants{};
+    std::vector<Buffer> memory;    // that the steps point to
+    std::vector<LayerView> views;  // each layer's `floats`, here and on the GPU
+    const LayerView* viewsOnDevice = nullptr;
+    bool onHopper = false;
+    Index rowsOnClusters = 0;
 };
 
-/// In one launch: by the given kernel, or by the best for this pass. Both may decline.
-bool runFused(const Network& network, const Pass& pass, FusedKernel kernel);
-bool fusedMlp(const Network& network, const Pass& pass, bool onlyIfFaster);
+/// The whole pass, in as few launches as pays (choice.cu).
+void runNetwork(const Network& network, const Pass& pass, std::optional<FusedKernel> only = {});
 
-/// A pass on F16, layer by layer.
-void halfLayers(const Network& network, const Pass& pass);
+/// One layer of it (layer.cu). A linear one goes to cuBLASLt, unless the pass has few rows.
+void runLayer(const Network::Layer& layer, const Pass& pass, const MatmulOptions& options);
+
+inline bool hasFewRows(const Pass& pass) {
+    return batchOf(pass) <= (mlp::arithmeticOf(pass) == mlp::Arithmetic::Half ? 2 : 8);
+}
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -1,6 +1,8 @@
-// From a chunk of inputs to the left operand of the tensor cores. packing.h gives the reasons.
+// From a chunk of inputs to the left operand of the tensor cores, and from their sums to a chunk of
+// outputs. packing.h gives the reasons.
 #pragma once
 
+#include "fast/mlp/activations.cuh"
 #include "fast/mlp/rows.cuh"
 
 namespace tensorf::inline linked::detail::gpu::mlp {
@@ -16,18 +18,32 @@ struct Operand {
     }
 };
 
-/// An overflow to infinity becomes a NaN here, which no later activation can hide.
+/// For a pruned layer, a chunk is multiplied in bands: first the values that its largest leaves all
+/// their bits, and then those that are smaller still. Nearly always there is only one.
+struct Bands {
+    bool wanted;                     // the step is careful
+    bool more = false;               // this lane has values for another band
+    float ceilings[2] = {NAN, NAN};  // of the lane's two rows; nothing is at or above a NaN
+};
+
+/// For a careful step, an overflow to infinity becomes a NaN here, which no activation can hide.
 template <Arithmetic kArithmetic>
 __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const float* /*inputScales*/,
-                                          float2 /*leastScales*/ = {}) {
+                                          const Bands& bands, float2 /*leastScales*/ = {}) {
     Operand<kArithmetic> operand{};
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
         const uint4& piece = chunk.pieces[i / 8][i % 8 / 4];
         const unsigned words[] = {piece.x, piece.y, piece.z, piece.w};
-        const auto pair = sameBits<__half2>(words[i % 4]);
-        operand.put(0, i / 8, i % 8, __hfma2(pair, sameBits<__half2>(0U), pair));
+        operand.put(0, i / 8, i % 8, sameBits<__half2>(words[i % 4]));
     }
+    if (__builtin_expect(bands.wanted, 0))
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+            unsigned& word = operand.parts[0][i / 4][i % 4];
+            word = sameBits<unsigned>(
+                __hfma2(sameBits<__half2>(word), sameBits<__half2>(0U), sameBits<__half2>(word)));
+        }
     return operand;
 }
 
@@ -42,10 +58,23 @@ __device__ inline unsigned largestExponent(const float (&values)[16], float larg
     return __float_as_uint(largest) & 0x7f800000;
 }
 
+/// Leaves only the next band among a row's values.
+__device__ inline void keepBand(float (&values)[16], float& ceiling, bool& more) {
+    if (!isnan(ceiling))
+#pragma unroll
+        for (float& value : values) value = fabsf(value) >= ceiling ? 0 : value;
+    // From there down, a low part's last place, 2⁻²⁴, is too coarse.
+    ceiling = __uint_as_float(largestExponent(values, 0)) * 0x1p-17f;
+#pragma unroll
+    for (float& value : values)
+        if (fabsf(value) < ceiling) more |= value != 0, value = 0;
+}
+
 ///   inputScales (64): what was taken out of the chunk's columns of weights
 ///   leastScales: the operand's own scales will be no smaller
 template <Arithmetic kArithmetic>
 __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float* inputScales,
+                                          Bands& bands,
                                           float2 leastScales = {kSmallestScale, kSmallestScale}) {
     float values[2][16];
 #pragma unroll
@@ -58,6 +87,11 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
             values[i / 4][4 * piece + i % 4] =
                 sameBits<Piece<float>>(chunk.pieces[i / 4][piece]).values[i % 4] *
                 scales.values[i % 4];
+    }
+    if (kArithmetic == Arithmetic::Split && bands.wanted) {
+        bands.more = false;
+        keepBand(values[0], bands.ceilings[0], bands.more);
+        keepBand(values[1], bands.ceilings[1], bands.more);
     }
     Operand<kArithmetic> operand;
 #pragma unroll
@@ -87,7 +121,7 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
 /// sum starts anew with each chunk.
 template <Arithmetic kArithmetic, class Multiply>
 __device__ void eachProduct(const Multiply& multiply) {
-    if constexpr (kArithmetic == Arithmetic::Split) multiply(1, 0), multiply(0, 1);
+    if constexpr (kArithmetic == Arithmetic::Split) multiply(0, 1), multiply(1, 0);
     multiply(0, 0);
 }
 
@@ -97,8 +131,80 @@ __device__ void eachProduct(const Multiply& multiply) {
 template <Arithmetic kArithmetic>
 __device__ float unbiased(float sum, int inputs) {
     const unsigned lastBits = kArithmetic == Arithmetic::Split && inputs > 16 ? 0xff : 0;
-    constexpr float kOneStep = 0x1.6p-24f;  // between a half and one and a half of any float's
+    constexpr float kOneStep = 0x1.6p-24f;  // times a float: its last place, or about
     return (__float_as_uint(sum) & lastBits) == 0 ? sum : fmaf(sum, kOneStep, sum);
+}
+
+/// What the sums of kWidth outputs start as. `bias` is the step's, from the first of them on.
+template <Arithmetic kArithmetic, int kWidth>
+__device__ void startSums(float* sums, const float* bias) {
+    // Backwards, or the compiler shares the first load among the widths' copies of the code. It
+    // would
+// then move that register while a wgmma runs, and so has to wait for each.
+#pragma unroll
+    for (int i = kWidth / 2 - 4; i >= 0; i -= 4) {
+        const float4 four = kArithmetic == Arithmetic::Half
+                                ? reinterpret_cast<const float4*>(bias)[i + laneOfThread() % 4]
+                                : float4{};
+        sums[i] = four.x, sums[i + 1] = four.y, sums[i + 2] = four.z, sums[i + 3] = four.w;
+    }
+}
+
+/// The first kCount pieces of a chunk of outputs, and zeros for the others.
+///   sums (32): as mma leaves them    bias, scales (64)    rowScales: the units of Rounded's sums
+template <Arithmetic kArithmetic, int kCount, bool kRelu, class T = Stored<kArithmetic>>
+__device__ Chunk<T> outputsOf(const float* sums, const float* bias, const float* scales, int inputs,
+                              float2 rowScales) {
+    unsigned words[2][kPieces<T>][4] = {};
+#pragma unroll
+    for (int piece = 0; piece < kCount; ++piece) {
+        const auto four = [&](const float* from) {
+            return kArithmetic == Arithmetic::Half
+                       ? float4{}
+                       : *reinterpret_cast<const float4*>(from + columnOfPiece<T>(piece));
+        };
+        const float4 b = four(bias), s = four(scales);
+        const float add[] = {b.x, b.y, b.z, b.w}, scale[] = {s.x, s.y, s.z, s.w};
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            const int half = i / 4, word = i % 4;
+            const auto sum = [&](int j) {
+                return sums[(piece * kInPiece<T> + j) / 2 * 4 + 2 * half + j % 2];
+            };
+            if constexpr (kArithmetic == Arithmetic::Half) {
+                const float low = sum(2 * word), high = sum(2 * word + 1);
+                words[half][piece][word] = kRelu ? reluToHalves(low, high)
+                                                 : sameBits<unsigned>(__floats2half2_rn(low, high));
+            } else {
+                const float whole = unbiased<kArithmetic>(sum(word), inputs) *
+                                    (half == 0 ? rowScales.x : rowScales.y);
+                const float y = overflowMarked(fmaf(whole, scale[word], add[word]));
+                words[half][piece][word] = __float_as_uint(kRelu ? largerOrNan(y, 0) : y);
+            }
+        }
+    }
+    return sameBits<Chunk<T>>(words);
+}
+
+/// The same with the step's ReLU, if it has one. Other activations are left to activatePiece.
+template <Arithmetic kArithmetic, int kCount>
+__device__ auto outputsOf(const Step& step, const float* sums, const float* bias,
+                          const float* scales, float2 rowScales = {1, 1}) {
+    return step.activation.kind == Activation::Relu
+               ? outputsOf<kArithmetic, kCount, true>(sums, bias, scales, step.inputs, rowScales)
+               : outputsOf<kArithmetic, kCount, false>(sums, bias, scales, step.inputs, rowScales);
+}
+
+template <class T>
+__device__ uint4 activatePiece(Activation activation, uint4 bits) {
+    auto piece = sameBits<Piece<T>>(bits);
+#pragma unroll
+    for (int i = 0; i < kInPiece<T>; i += 4) {
+        T* x = piece.values + i;
+        const float4 y = activateFour(activation, {x[0], x[1], x[2], x[3]});
+        x[0] = y.x, x[1] = y.y, x[2] = y.z, x[3] = y.w;
+    }
+    return sameBits<uint4>(piece);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu::mlp

@@ -23,10 +23,9 @@ enum class Arithmetic {
 
 constexpr int partsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::Split ? 2 : 1; }
 
-constexpr int kMostSteps = 32;
-constexpr int kMostWidth = 512;  // of a layer's outputs: they stay in shared memory
-constexpr int kChunk = 64;       // inputs that are multiplied in one go: four of mma's steps
-constexpr int kTop = 14;         // scaled values lie below 2^(kTop + 1)
+constexpr int kMostWidth = 1 << 20;  // so that every place fits an int
+constexpr int kChunk = 64;           // inputs that are multiplied in one go: four of mma's steps
+constexpr int kTop = 14;             // scaled values lie below 2^(kTop + 1)
 
 constexpr int chunksIn(int width) { return (width + kChunk - 1) / kChunk; }
 
@@ -36,54 +35,28 @@ constexpr int columnOf(int lane, int value, int inPiece) {
     return (value / inPiece * 4 + lane % 4) * inPiece + value % inPiece;
 }
 
-constexpr int kNotLinear = -1;
+/// Outputs are padded with zeros to whole pairs of chunks, which are wgmma's columns.
+constexpr int paddedOutputs(int outputs) { return (outputs + 127) / 128 * 128; }
 
+/// The inputs of a chunk share one scale, so each is known only to 2⁻³⁹ of the largest. The same
+/// holds for the scaled weights.
+enum class Weighting {
+    Dense,   // that is lost in the rounding of every output, since each also sums the largest
+    Pruned,  // an output may ignore the largest, so far smaller inputs get a product of their own
+    Unfit,   // some weights are not zero, but too small for F16 beside the others
+};
+
+Weighting weightingOf(const LayerView& layer);
+
+/// A linear layer, as a kernel gets it. Half has no scales. Its bias is what mma's sums start as,
+/// for two rows, and so takes their room too: (tiles of 8 outputs, lane % 4, 4).
 struct Step {
+    const F16* weights;  // (chunks, parts, padded outputs, 64): the lines of fast/swizzle.cuh
     int inputs, outputs;
     Activation activation;
-    // Where its constants start, each padded with zeros to whole chunks. Half has only the bias.
-    int inputScales = kNotLinear, bias = 0, outputScales = 0;
-
-    constexpr bool isLinear() const { return inputScales != kNotLinear; }
+    bool careful;  // with Split it is pruned; with Half it could hide an infinite input
+    int inputScales, bias, outputScales, end;  // places among the constants
 };
-
-// The portable kernel: a warp takes 16 outputs at a time, and has a stream of weights to itself.
-constexpr int kWarps = 16, kInGroup = 16;
-constexpr int kMostJobs = kMostWidth / kInGroup / kWarps;
-
-/// On Hopper two blocks may share their rows, and each take half of a long layer's inputs.
-constexpr bool isHalved(int chunks, int blocks) { return blocks == 2 && chunks >= 6; }
-constexpr int firstChunkOf(int block, int blocks, int chunks) {
-    return isHalved(chunks, blocks) ? block * (chunks / 2) : 0;
-}
-constexpr int endChunkOf(int block, int blocks, int chunks) {
-    return isHalved(chunks, blocks) && block == 0 ? chunks / 2 : chunks;
-}
-
-/// In pieces: for a block alone, then for the first and the second of a pair.
-using StreamStarts = std::array<int, 3 * kWarps>;
-
-/// What packing gives, on the CPU.
-struct Packed {
-    std::vector<Step> steps;
-    std::vector<float> constants;
-    std::vector<F16> streams;  // for each warp: (layer, chunk, job, part, piece of 4, lane, 8)
-    StreamStarts streamStarts{};
-    std::vector<F16> tiles;  // for Hopper: (layer, pass, chunk, tile, part, 64 outputs, 64)
-};
-
-/// Tiles of 64 outputs whose sums Hopper's kernel keeps in registers at once.
-constexpr int kTilesInPass = 4;
-
-/// Whether a layer has more than one tile.
-inline bool isWide(std::span<const Step> steps) {
-    return std::ranges::any_of(steps, [](const Step& step) { return step.outputs > kChunk; });
-}
-
-/// The tiles that it multiplies with one instruction.
-constexpr int tilesTogether(Arithmetic arithmetic, bool wide) {
-    return arithmetic != Arithmetic::Split && wide ? 2 : 1;
-}
 
 /// A weight that F16 cannot hold becomes a NaN: a ReLU could hide minus infinity.
 inline F16 halfOrNan(double weight) {
@@ -91,13 +64,8 @@ inline F16 halfOrNan(double weight) {
     return std::isinf(float(half)) ? F16(NAN) : half;
 }
 
-bool canPack(std::span<const LayerView> layers);
-
-/// A chunk's inputs share one scale, so each is known only to 2⁻³⁹ of the largest. That is lost in
-/// the rounding of an output that also sums the largest. So no weight may be zero, or as good as
-/// zero, unless its whole row or column is: pruned, diagonal and block layers do not qualify.
-bool canShareScales(std::span<const LayerView> layers);
-
-Packed pack(std::span<const LayerView> layers, Arithmetic arithmetic, bool forHopper);
+/// Appends the layer's constants, and returns its step and its weights, which are still on the CPU.
+std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithmetic,
+                                       std::vector<float>& constants);
 
 }  // namespace tensorf::inline linked::detail::gpu::mlp

@@ -1,4 +1,4 @@
-// Sixteen rows of values, in global or shared memory, and how a warp holds a chunk of them.
+// Sixteen rows of values, in global memory, and how a warp holds a chunk of them.
 //
 //                   a chunk of 64 floats, in pieces of 16 bytes
 //                  ┌───┬───┬───┬───┬───┬───┬───┬───┬─
@@ -23,15 +23,6 @@ constexpr int kInPiece = 16 / sizeof(T);
 template <class T>
 constexpr int kPieces = 16 / kInPiece<T>;  // that a lane has of one row of a chunk
 
-/// For values in registers: from memory, memcpy would load byte by byte.
-template <class To, class From>
-__device__ To sameBits(const From& source) {
-    static_assert(sizeof(To) == sizeof source);
-    To to;
-    memcpy(static_cast<void*>(&to), static_cast<const void*>(&source), sizeof to);
-    return to;
-}
-
 template <class T>
 struct Piece {
     T values[kInPiece<T>];
@@ -50,13 +41,13 @@ __device__ int columnOfPiece(int piece) {
     return columnOf(laneOfThread(), piece * kInPiece<T>, kInPiece<T>);
 }
 
-/// The caller's x or y, with any strides and alignment.
+/// A kernel's x or y, with any strides and alignment.
 template <class T>
 struct Outside {
     T* data;
     Index rows, rowStride, columnStride;
     int columns;
-    bool inPieces;  // every row is made of whole, aligned pieces
+    int ragged;  // the first chunk that is not made of whole, aligned pieces
 
     template <class Element>
     explicit Outside(const View<Element, 2>& all)
@@ -65,9 +56,11 @@ struct Outside {
           rowStride(all.stride[0]),
           columnStride(all.stride[1]),
           columns(int(all.shape[1])),
-          inPieces(columnStride == 1 && columns % kInPiece<T> == 0 &&
-                   rowStride % kInPiece<T> == 0 &&
-                   reinterpret_cast<std::uintptr_t>(data) % 16 == 0) {}
+          ragged(columnStride != 1 || rowStride % kInPiece<T> != 0 ||
+                         reinterpret_cast<std::uintptr_t>(data) % 16 != 0
+                     ? 0
+                 : columns % kInPiece<T> != 0 ? columns / kChunk
+                                              : INT_MAX) {}
 
     /// Past the end, the last row stands in: its results are never stored.
     __device__ const T* rowAt(Index row) const { return data + min(row, rows - 1) * rowStride; }
@@ -75,7 +68,7 @@ struct Outside {
     /// From a lane's two rows, with zeros past the last column.
     __device__ Chunk<T> load(const T* upper, const T* lower, int chunk) const {
         const unsigned first = chunk * kChunk + columnOfPiece<T>(0);
-        if (__builtin_expect(!inPieces, 0)) return gather(upper, lower, int(first));
+        if (__builtin_expect(chunk >= ragged, 0)) return gather(upper, lower, int(first));
         const uint4* from[] = {reinterpret_cast<const uint4*>(upper + first),
                                reinterpret_cast<const uint4*>(lower + first)};
         Chunk<T> loaded;
@@ -87,25 +80,28 @@ struct Outside {
         return loaded;
     }
 
-    __device__ Chunk<T> load(Index firstRow, int chunk) const {
-        return load(rowAt(firstRow + rowOfLane()), rowAt(firstRow + rowOfLane() + 8), chunk);
-    }
-
-    /// Only if inPieces.
-    __device__ void store(Index firstRow, int chunk, const Chunk<T>& values) const {
-        const int first = chunk * kChunk + columnOfPiece<T>(0);
+    /// The values belong from column `start` on, and are wanted before `end`.
+    __device__ void store(Index firstRow, int start, int end, const Chunk<T>& values) const {
+        const int first = start + columnOfPiece<T>(0);
         Index row = firstRow + rowOfLane();
 #pragma unroll
         for (int half = 0; half < 2; ++half, row += 8) {
-            auto* to = reinterpret_cast<uint4*>(data + row * rowStride + first);
+            const int count = row < rows ? end - first : 0;
+            if (start / kChunk >= ragged) {
+                scatter(data + row * rowStride + first * columnStride, count, values.pieces[half]);
+                continue;
+            }
 #pragma unroll
             for (int i = 0; i < kPieces<T>; ++i)
-                if (row < rows && first < columns - i * 4 * kInPiece<T>)
-                    to[4 * i] = values.pieces[half][i];
+                if (i * 4 * kInPiece<T> < count)
+                    reinterpret_cast<uint4*>(data + row * rowStride + first)[4 * i] =
+                        values.pieces[half][i];
         }
     }
 
-    /// As load, but value by value.
+private:
+    // As load and store, but value by value.
+
     __device__ Chunk<T> gather(const T* upper, const T* lower, int first) const {
         Chunk<T> loaded;
 #pragma unroll
@@ -120,62 +116,17 @@ struct Outside {
         }
         return loaded;
     }
-};
 
-/// Sixteen rows in shared memory. A row is a ring, so that outputs can follow their inputs in it.
-template <class T>
-struct Inside {
-    T* data;
-    int chunks;     // that a row has room for
-    int start = 0;  // the chunk where column 0 lies
-
-    /// With half of the 32 banks as padding, the two rows that are read together share none.
-    static constexpr int pitch(int chunks) { return chunks * kChunk + 64 / int(sizeof(T)); }
-    static constexpr int bytes(int chunks) { return kRows * pitch(chunks) * int(sizeof(T)); }
-
-    __device__ int place(int chunk) const {
-        return start == 0 || start + chunk < chunks ? start + chunk : start + chunk - chunks;
-    }
-    __device__ T* at(int row, unsigned column) const {
-        return data + row * pitch(chunks) + place(column / kChunk) * kChunk + column % kChunk;
-    }
-    __device__ uint4& piece(int half, int chunk, int number) const {
-        T* first = data + (rowOfLane() + 8 * half) * pitch(chunks) + columnOfPiece<T>(0);
-        return reinterpret_cast<uint4*>(first + place(chunk) * kChunk)[4 * number];
-    }
-
-    __device__ Chunk<T> load(int chunk) const {
-        Chunk<T> loaded;
+    __device__ void scatter(T* to, int count, const uint4 (&pieces)[kPieces<T>]) const {
 #pragma unroll
-        for (int i = 0; i < 2 * kPieces<T>; ++i)
-            loaded.pieces[i % 2][i / 2] = piece(i % 2, chunk, i / 2);
-        return loaded;
-    }
-
-    __device__ void store(int chunk, const Chunk<T>& values) const {
+        for (int i = 0; i < kPieces<T>;
+             ++i, count -= 4 * kInPiece<T>, to += 4 * kInPiece<T> * columnStride) {
+            if (count <= 0) return;
+            const auto piece = sameBits<Piece<T>>(pieces[i]);
 #pragma unroll
-        for (int i = 0; i < 2 * kPieces<T>; ++i)
-            piece(i % 2, chunk, i / 2) = values.pieces[i % 2][i / 2];
-    }
-
-    /// A layer that is not linear, on one row, by the whole warp.
-    __device__ void transform(const LayerView& layer, int row) const {
-        const auto value = [&](Index column) -> T& { return *at(row, unsigned(column)); };
-        const auto checked = [&](Index column) {  // an overflow becomes a NaN, as in operandOf
-            const float x = value(column);
-            return sizeof(T) == 2 ? x + 0 * x : x;
-        };
-        rowLayerAt(layer, WholeWarp(), checked, value);
-    }
-
-    /// Copies some of a row's values to y, one by one.
-    __device__ void storeRow(const Outside<T>& y, Index firstRow, int row, int column,
-                             int step) const {
-        if (firstRow + row >= y.rows) return;
-        T* to = y.data + (firstRow + row) * y.rowStride + column * y.columnStride;
-#pragma unroll 1
-        for (; column < y.columns; column += step, to += step * y.columnStride)
-            *to = *at(row, column);
+            for (int j = 0; j < kInPiece<T>; ++j)
+                if (j < count) to[j * columnStride] = piece.values[j];
+        }
     }
 };
 

@@ -1,464 +1,234 @@
-// The beamformer on the tensor cores of any GPU from sm_80 on, as accurate as floats.
+// The beamformer on the tensor cores of any GPU from sm_75 on, or for wide samples from sm_80 on.
+// Read beam_weights.cuh and beam_warp.cuh first.
 //
 // For each channel it is a product of samples (times, inputs) and weights (inputs, beams). A block
-// takes some times and some beams, and walks through the inputs, while later stages of both are on
-// their way to shared memory. Samples become F16 in registers.
-#include <cuda_fp16.h>
-
+// takes some times and a panel of beams, and walks through the inputs, while the next chunk of both
+// is on its way to shared memory.
 #include "fast/gpu_kernels.cuh"
-#include "fast/radio/lines.cuh"
-#include "fast/radio/output.cuh"
-#include "fast/radio/repack.cuh"
+#include "fast/radio/beam_warp.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
 
-// ---- The weights ----
-//
-// A beamformer's weights, made ready for the tensor cores.
-//
-// Their F16 holds a sample of 8 bits exactly, but only 11 bits of a weight. So a weight becomes
-// two: a high part, and a low one for what that leaves. F16's range is narrow too, so first the
-// weights of each beam and channel are scaled by a power of two, to bring the largest near its top.
-
-constexpr int kChunk = 32;       // positions along a line: four pieces, and two of mma's steps
-constexpr int kBeamsInTile = 8;  // mma's n
-
-/// Eight beams for one chunk, as a warp reads them: lane l has beam l / 4 at the positions of
-/// piece l % 4. A sum may take its terms in any order, so k need not be in the order of the manual.
-struct WeightTile {
-    enum Part { HighRe, HighIm, LowRe, LowIm, Parts };
-    uint4 parts[Parts][kWarpSize];
-};
-
-struct SplitWeights {
-    View<WeightTile, 3> tiles;  // (channels, chunks, tiles of beams), with zeros as padding
-    View<float, 2> scales;      // (channels, beams): what undoes the scaling, or kTooWide
-};
-
-/// The beam has weights that two F16s cannot hold to a float's precision, so they are left out.
-constexpr float kTooWide = 0;
-
-__device__ inline float sizeOf(Complex<float> w) {
-    return isnan(w.re + w.im) ? INFINITY : fmaxf(fabsf(w.re), fabsf(w.im));
-}
-
-/// The power of two that the weights are divided by. The warp's lanes share the looking.
-__device__ inline float scaleOf(const Weights& w, Index beam, Index channel, Index inputs) {
-    float largest = 0, smallest = INFINITY;
-    for (Index input = laneOfThread(); input < inputs; input += kWarpSize) {
-        const float size = sizeOf(w(beam, channel, input));
-        largest = fmaxf(largest, size), smallest = size == 0 ? smallest : fminf(smallest, size);
-    }
-    largest = acrossWarp(largest, [](float a, float b) { return fmaxf(a, b); });
-    smallest = acrossWarp(smallest, [](float a, float b) { return fminf(a, b); });
-    if (largest == 0) return 1;
-    // From 2¹⁴ down to 2⁻³, a low part's last place, 2⁻²⁴, is still fine enough.
-    if (largest < 0x1p-100f || largest > 0x1p100f || smallest < largest * 0x1p-17f) return kTooWide;
-    return __uint_as_float(__float_as_uint(largest) & 0x7f800000) * 0x1p-14f;
-}
-
-/// A warp for each channel and beam, those of the padding too.
-static __global__ void splitKernel(Weights w, Samples<Ci8> x, SplitWeights split) {
-    const Index beams = split.tiles.shape[2] * kBeamsInTile, item = firstItem() / kWarpSize;
-    const Index channel = item / beams, beam = item % beams, inputs = x.shape[2];
-    const float scale = beam < w.beams ? scaleOf(w, beam, channel, inputs) : kTooWide;
-    if (beam < w.beams && laneOfThread() == 0) split.scales(channel, beam) = scale;
-
-    // A lane takes two positions, and so one word of each part.
-    const int lead = leadOf(&x(0, channel, 0));
-    const float factor = scale == kTooWide ? 0 : 1 / scale;
-    const auto at = [&](Index input) {
-        if (factor == 0 || input < 0 || input >= inputs) return float2{0, 0};
-        const Complex<float> weight = w(beam, channel, input);
-        return float2{weight.re * factor, weight.im * factor};
-    };
-#pragma unroll 4
-    for (Index pair = laneOfThread(); pair < split.tiles.shape[1] * kChunk / 2; pair += kWarpSize) {
-        const float2 first = at(2 * pair - lead), second = at(2 * pair + 1 - lead);
-        WeightTile& tile = split.tiles(channel, 2 * pair / kChunk, beam / kBeamsInTile);
-        const auto put = [&](int high, int low, float a, float b) {
-            const int word = int(beam % kBeamsInTile * kChunk / 2 + pair % (kChunk / 2));
-            const __half2 rounded = __floats2half2_rn(a, b);
-            reinterpret_cast<__half2*>(tile.parts[high])[word] = rounded;
-            reinterpret_cast<__half2*>(tile.parts[low])[word] =
-                __floats2half2_rn(a - __low2float(rounded), b - __high2float(rounded));
-        };
-        put(WeightTile::HighRe, WeightTile::LowRe, first.x, second.x);
-        put(WeightTile::HighIm, WeightTile::LowIm, first.y, second.y);
-    }
-}
-
-// ---- In floats ----
-//
-// The beamformer in plain float arithmetic, a tile at a time: for samples of more than 8 bits, and
-// for the beams whose weights are too wide for the tensor cores.
-
-/// A thread takes one time of a block's 128, and all of its 16 beams.
-constexpr int kFloatTimes = 128, kFloatBeams = 16, kFloatInputs = 32;
-
-template <class T>
-__device__ float2 asFloats(T z) {
-    return float2{float(z.re), float(z.im)};
-}
-__device__ inline float2 asFloats(Ci4 z) { return float2{float(z.re()), float(z.im())}; }
-
-__device__ inline void addProduct(Complex<float>& sum, float2 w, float2 z) {
-    sum.re = fmaf(w.x, z.x, fmaf(-w.y, z.y, sum.re));
-    sum.im = fmaf(w.x, z.y, fmaf(w.y, z.x, sum.im));
-}
-
-/// Of some inputs. A float4 is two of them, so that one read of shared memory feeds more sums.
-struct FloatTile {
-    float4 samples[kFloatTimes][kFloatInputs / 2 + 1], weights[kFloatBeams][kFloatInputs / 2];
-
-    template <class T>
-    __device__ void fill(const Weights& w, const Samples<T>& x, Index channel, Index firstBeam,
-                         Index firstTime, Index firstInput) {
-        constexpr int kWarps = kFloatTimes / kWarpSize;
-        const int lane = laneOfThread(), warp = int(threadIdx.x) / kWarpSize;
-        const Index input = firstInput + lane;
-        const int times =
-            input < x.shape[2] ? int(min(x.shape[0] - firstTime, Index{kFloatTimes})) : 0;
-        const T* from = &x(firstTime + warp, channel, input);
-#pragma unroll 16
-        for (int row = warp; row < kFloatTimes; row += kWarps, from += kWarps * x.stride[0])
-            reinterpret_cast<float2*>(samples[row])[lane] = asFloats(row < times ? *from : T{});
-        for (int row = warp; row < kFloatBeams; row += kWarps) {
-            const bool inside = input < x.shape[2] && firstBeam + row < w.beams;
-            reinterpret_cast<float2*>(weights[row])[lane] =
-                asFloats(inside ? w(firstBeam + row, channel, input) : Complex<float>{});
-        }
-    }
-
-    __device__ void addTo(Complex<float> (&sums)[kFloatBeams], unsigned wanted) const {
-        float4 z[kFloatInputs / 2];
-#pragma unroll
-        for (int i = 0; i < kFloatInputs / 2; ++i) z[i] = samples[threadIdx.x][i];
-#pragma unroll
-        for (int beam = 0; beam < kFloatBeams; ++beam) {
-            if ((wanted >> beam & 1) == 0) continue;
-            Complex<float> even{}, odd{};  // short sums lose less
-#pragma unroll
-            for (int i = 0; i < kFloatInputs / 2; ++i) {
-                const float4 w = weights[beam][i];
-                addProduct(even, {w.x, w.y}, {z[i].x, z[i].y}),
-                    addProduct(odd, {w.z, w.w}, {z[i].z, z[i].w});
-            }
-            sums[beam].re += even.re + odd.re, sums[beam].im += even.im + odd.im;
-        }
-    }
-};
-
-/// With `scales`, only the beams that are kTooWide. `slices` blocks share the times of a tile.
-template <class T>
-__global__ void __launch_bounds__(kFloatTimes, 4)
-    floatBeamsKernel(Weights w, Samples<T> x, Results y, View<float, 2> scales, Index slices) {
-    const Index tiles = ceilDiv(w.beams, kFloatBeams), channel = blockIdx.x / tiles / slices;
-    const Index firstBeam = blockIdx.x % tiles * kFloatBeams, mine = firstBeam + laneOfThread();
-    const bool exists = laneOfThread() < kFloatBeams && mine < w.beams;
-    const unsigned wanted = __ballot_sync(
-        kAllLanes, exists && (scales.data == nullptr || scales(channel, mine) == kTooWide));
-    if (wanted == 0) return;
-    __shared__ FloatTile tile;
-    for (Index first = blockIdx.x / tiles % slices * kFloatTimes; first < x.shape[0];
-         first += slices * kFloatTimes) {
-        Complex<float> sums[kFloatBeams] = {};
-        for (Index input = 0; input < x.shape[2]; input += kFloatInputs) {
-            tile.fill(w, x, channel, firstBeam, first, input);
-            __syncthreads();
-            tile.addTo(sums, wanted);
-            __syncthreads();
-        }
-#pragma unroll
-        for (int beam = 0; beam < kFloatBeams; ++beam)
-            if ((wanted >> beam & 1) != 0 && first + threadIdx.x < x.shape[0])
-                y.put(channel, firstBeam + beam, first + threadIdx.x, sums[beam]);
-    }
-}
-
-template <class T>
-void floatBeams(const Weights& w, const Samples<T>& x, const Results& y, View<float, 2> scales,
-                Stream stream) {
-    // With scales, most blocks only look and leave, so there are few.
-    const Index tiles = x.shape[1] * ceilDiv(w.beams, kFloatBeams),
-                blocks = scales.data ? 512 : 1 << 16;
-    const Index slices = std::min(ceilDiv(blocks, tiles), ceilDiv(x.shape[0], kFloatTimes));
-    CHECKED(launchLarge(floatBeamsKernel<T>, tiles * slices, kFloatTimes, 0, stream, w, x, y,
-                        scales, slices));
-}
-
-// ---- The kernel ----
-
 namespace {
 
-// A warp takes two of mma's tiles of 16 times, and all the block's beams.
-constexpr int kWarps = 4, kThreads = kWarps * kWarpSize;
-constexpr int kTimeTiles = 2, kTimesInWarp = 16 * kTimeTiles, kTimes = kWarps * kTimesInWarp;
+// ---- In floats: for the beams that must be done again, and where tensor cores gain nothing ----
 
-struct Shape {
-    int beamTiles, chunks, stages;  // for a block, in a stage, and in shared memory
-};
+constexpr int kDotThreads = 256, kDotTimes = 4;
 
-// A few beams are bound by reading the samples, and many by the tensor cores. Small blocks, three
-// to a multiprocessor, were the fastest for all: one's barrier or stores hide behind the others.
-struct Few {
-    static constexpr Shape kShape{.beamTiles = 1, .chunks = 2, .stages = 3};
-};
-struct Some {
-    static constexpr Shape kShape{.beamTiles = 2, .chunks = 2, .stages = 3};
-};
-struct Many {
-    static constexpr Shape kShape{.beamTiles = 4, .chunks = 1, .stages = 4};
-};
-
-template <class Cut>
-struct BeamStage {
-    static constexpr int kChunks = Cut::kShape.chunks, kTiles = Cut::kShape.beamTiles;
-    uint4 samples[kChunks][kTimes][4];
-    WeightTile weights[kChunks][kTiles];
-
-    /// Odd chunks swap their times in pairs, or they would share banks with the even ones.
-    __device__ uint4* at(unsigned chunk, unsigned time, unsigned piece) {
-        return &samples[chunk][time ^ chunk % 2][piece];
-    }
-};
-
-/// 16 times of a chunk, as the left operand of two mma steps.
-struct Planes {
-    unsigned re[2][4], im[2][4];
-
-    Planes() = default;
-
-    /// From 1,024 on, F16 counts in ones. So with 0x64 above it, a byte b is the F16 1,024 + b.
-    __device__ Planes(uint4 upper, uint4 lower) {
-        const unsigned words[2][4] = {{upper.x, lower.x, upper.y, lower.y},
-                                      {upper.z, lower.z, upper.w, lower.w}};
+/// One beam at a few times. The warp's lanes share out the inputs.
+template <class T>
+__device__ void dotProducts(const Weights& w, const Samples<T>& x, const Results& y, Index channel,
+                            Index beam, Index time) {
+    Complex<float> sums[kDotTimes] = {};
+#pragma unroll 4
+    for (Index input = laneOfThread(); input < x.shape[2]; input += kWarpSize) {
+        const Complex<float> weight = w(beam, channel, input);
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-            const unsigned plus128 = words[i / 4][i % 4] ^ 0x80808080, zero = 0x64806480;
-            const unsigned real = __byte_perm(plus128, zero, 0x5250),
-                           imaginary = __byte_perm(plus128, zero, 0x5351);
-            re[i / 4][i % 4] = subtractHalves(real, zero);
-            im[i / 4][i % 4] = subtractHalves(imaginary, zero);
+        for (int i = 0; i < kDotTimes; ++i) {
+            const Complex<float> z = asFloats(x(min(time + i, x.shape[0] - 1), channel, input));
+            sums[i].re = fmaf(weight.re, z.re, fmaf(-weight.im, z.im, sums[i].re));
+            sums[i].im = fmaf(weight.re, z.im, fmaf(weight.im, z.re, sums[i].im));
         }
     }
-};
-
-/// 16 times of 8 beams.
-struct Sums {
-    float re[4] = {}, im[4] = {};
-
-    __device__ void add(const Planes& x, uint4 wRe, uint4 wIm) {
-        const unsigned real[2][2] = {{wRe.x, wRe.y}, {wRe.z, wRe.w}},
-                       imaginary[2][2] = {{wIm.x, wIm.y}, {wIm.z, wIm.w}};
+    Complex<float> own{};
 #pragma unroll
-        for (int step = 0; step < 2; ++step) {
-            const unsigned negated[2] = {imaginary[step][0] ^ 0x80008000,
-                                         imaginary[step][1] ^ 0x80008000};
-            mmaF16(re, x.re[step], real[step]), mmaF16(im, x.re[step], imaginary[step]);
-            mmaF16(re, x.im[step], negated), mmaF16(im, x.im[step], real[step]);
-        }
+    for (int i = 0; i < kDotTimes; ++i) {
+        const Complex<float> total{WholeWarp::total(sums[i].re), WholeWarp::total(sums[i].im)};
+        if (laneOfThread() == i) own = total;
     }
-
-    /// Tensor cores round towards zero, which adds up. So they sum one chunk, small parts first.
-    __device__ void addChunk(const Planes& x, const uint4 (&w)[WeightTile::Parts]) {
-        Sums chunk;
-        chunk.add(x, w[WeightTile::LowRe], w[WeightTile::LowIm]);
-        chunk.add(x, w[WeightTile::HighRe], w[WeightTile::HighIm]);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) re[i] += chunk.re[i], im[i] += chunk.im[i];
-    }
-};
-
-/// Where a block, or a warp, starts.
-struct Corner {
-    Index channel, time, tile;
-};
-
-/// Brings a block's samples and weights, a stage at a time.
-template <class Cut>
-class Feeder {
-public:
-    __device__ Feeder(const Samples<Ci8>& x, const SplitWeights& w, Corner block)
-        : pieces_(x, block.channel, piece() * kInPiece<Ci8>, block.time + row()),
-          times_(int(min(x.shape[0] - block.time, Index{INT_MAX}) - row())),
-          weights_(&w.tiles(block.channel, 0, block.tile)),
-          step_(w.tiles.stride[1]),
-          stages_(int(w.tiles.shape[1] / kChunks)) {}
-
-    __device__ void fetchNext(BeamStage<Cut>& stage) {
-        if (stages_-- > 0) {
-            pieces_.template fetch<kTimes / kEvery>(times_, [&](int i) {
-                return stage.at(piece() / 4, row(), piece() % 4) + i * kEvery * 4;
-            });
-            pieces_.advanceInLine(kChunks * kChunk);
-#pragma unroll
-            for (int chunk = 0; chunk < kChunks; ++chunk, weights_ += step_)
-                fetchWeights(stage.weights[chunk]);
-        }
-        commitCopies();
-    }
-
-private:
-    static constexpr int kChunks = BeamStage<Cut>::kChunks;
-    static constexpr unsigned kPieces = kChunks * kChunk / kInPiece<Ci8>,
-                              kEvery = kThreads / kPieces;
-    __device__ static unsigned piece() { return threadIdx.x % kPieces; }
-    __device__ static unsigned row() { return threadIdx.x / kPieces; }
-
-    __device__ void fetchWeights(WeightTile* to) const {
-        constexpr int kCount = BeamStage<Cut>::kTiles * sizeof(WeightTile) / kPieceBytes;
-        static_assert(kCount % kThreads == 0);
-#pragma unroll
-        for (int first = 0; first < kCount; first += kThreads)
-            copyAsync<kPieceBytes>(reinterpret_cast<uint4*>(to) + threadIdx.x + first,
-                                   reinterpret_cast<const uint4*>(weights_) + threadIdx.x + first);
-    }
-
-    Pieces<Ci8, kEvery> pieces_;
-    int times_;
-    const WeightTile* weights_;
-    Index step_;
-    int stages_;  // still to be fetched
-};
-
-template <class Cut, int kBeamTiles>
-__device__ void multiply(Sums (&sums)[kTimeTiles][kBeamTiles], BeamStage<Cut>& stage,
-                         int firstTime) {
-    const unsigned lane = laneOfThread();
-#pragma unroll
-    for (int chunk = 0; chunk < BeamStage<Cut>::kChunks; ++chunk) {
-        const uint4* mine = stage.at(chunk, lane / 4, lane % 4) + 4 * firstTime;
-        Planes x[kTimeTiles];
-#pragma unroll
-        for (int m = 0; m < kTimeTiles; ++m)
-            x[m] = Planes(mine[2 * m * kWarpSize], mine[(2 * m + 1) * kWarpSize]);
-#pragma unroll
-        for (int n = 0; n < kBeamTiles; ++n) {
-            const auto& parts = stage.weights[chunk][n].parts;
-            const uint4 weights[] = {parts[0][lane], parts[1][lane], parts[2][lane],
-                                     parts[3][lane]};
-#pragma unroll
-            for (int m = 0; m < kTimeTiles; ++m) sums[m][n].addChunk(x[m], weights);
-        }
-    }
+    if (laneOfThread() < kDotTimes && time + laneOfThread() < x.shape[0])
+        y.put(channel, beam, time + laneOfThread(), own);
 }
 
-/// Calls put(beam, time, sum) for a lane's sums. `time` counts from the lane's first.
-template <int kBeamTiles, class Put>
-__device__ void eachSum(const Sums (&sums)[kTimeTiles][kBeamTiles], const View<float, 2>& scales,
-                        Corner warp, int times, const Put& put) {
-    const Index firstBeam = warp.tile * kBeamsInTile + laneOfThread() % 4 * 2;
-    float scale[2 * kBeamTiles];
-#pragma unroll
-    for (int column = 0; column < 2 * kBeamTiles; ++column) {
-        const Index beam = firstBeam + column / 2 * kBeamsInTile + column % 2;
-        scale[column] = beam < scales.shape[1] ? (&scales(warp.channel, 0))[beam] : kTooWide;
-    }
-#pragma unroll
-    for (int column = 0; column < 2 * kBeamTiles; ++column)
-#pragma unroll
-        for (int row = 0; row < 2 * kTimeTiles; ++row) {
-            const Sums& tile = sums[row / 2][column / 2];
-            const int i = row % 2 * 2 + column % 2;
-            if (scale[column] != kTooWide && 8 * row < times)
-                put(firstBeam + column / 2 * kBeamsInTile + column % 2, 8 * row,
-                    float2{tile.re[i] * scale[column], tile.im[i] * scale[column]});
-        }
-}
-
-template <class Cut>
-__global__ void __launch_bounds__(kThreads, 3)
-    beamformKernel(SplitWeights w, Samples<Ci8> x, Output y) {
-    constexpr Shape kShape = Cut::kShape;
-    extern __shared__ uint4 memory[];
-    auto* stages = reinterpret_cast<BeamStage<Cut>*>(memory);
-    // Blocks with the same samples run together, so that only one of them waits for the memory.
-    const auto across = unsigned(w.tiles.shape[2] / kShape.beamTiles),
-               down = unsigned(ceilDiv(x.shape[0], kTimes));
-    const Corner block{blockIdx.x / across / down, Index{blockIdx.x / across % down} * kTimes,
-                       Index{blockIdx.x % across} * kShape.beamTiles};
-    const int firstTime = int(threadIdx.x) / kWarpSize * kTimesInWarp;
-
-    Feeder<Cut> feeder(x, w, block);
-    Sums sums[kTimeTiles][kShape.beamTiles];
-#pragma unroll 1
-    for (int number = 0; number < kShape.stages - 1; ++number) feeder.fetchNext(stages[number]);
-    for (unsigned number = 0; number < unsigned(w.tiles.shape[1]) / kShape.chunks; ++number) {
-        awaitCopies<kShape.stages - 2>();
-        __syncthreads();  // this stage has arrived, and everyone is done with the last one
-        feeder.fetchNext(stages[(number + kShape.stages - 1) % kShape.stages]);
-        multiply(sums, stages[number % kShape.stages], firstTime);
-    }
-
-    const Corner mine{block.channel, block.time + firstTime + laneOfThread() / 4, block.tile};
-    const int times = int(min(x.shape[0] - mine.time, Index{INT_MAX}));
-    if (y.direct.data == nullptr)
-        return eachSum(sums, w.scales, mine, times, [&](Index beam, int time, float2 sum) {
-            y.putIn(y.floats(mine.channel, beam, mine.time + time), Complex<float>{sum.x, sum.y});
-        });
-    float2* out = &y.direct(mine.channel, 0, 0) + mine.time;
-    eachSum(sums, w.scales, mine, times, [&](Index beam, int time, float2 sum) {
-        (out + beam * y.direct.stride[1])[time] = sum;
-    });
-}
-
-template <class Cut>
-void beamformAs(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
-    constexpr Shape kShape = Cut::kShape;
-    const auto [times, channels, inputs] = x.shape;
-    const Index chunks = roundUp(ceilDiv(mostLead(x) + inputs, kChunk), kShape.chunks);
-    const Index tiles = roundUp(ceilDiv(w.beams, kBeamsInTile), kShape.beamTiles);
-    const Index count = channels * chunks * tiles;
-    const Scratch memory(count * sizeof(WeightTile) + channels * w.beams * sizeof(float), stream);
-    auto* first = static_cast<WeightTile*>(memory.data());
-    const SplitWeights split{
-        {first, {channels, chunks, tiles}, {chunks * tiles, tiles, 1}},
-        {reinterpret_cast<float*>(first + count), {channels, w.beams}, {w.beams, 1}}};
-
-    CHECKED(launchLarge(splitKernel, channels * tiles, kBeamsInTile * kWarpSize, 0, stream, w, x,
-                        split));
-    const Index blocks = channels * ceilDiv(times, kTimes) * (tiles / kShape.beamTiles);
-    CHECKED(launchLarge(beamformKernel<Cut>, blocks, kThreads,
-                        kShape.stages * sizeof(BeamStage<Cut>), stream, split, x, Output(y)));
-    floatBeams(w, x, y, split.scales, stream);
-}
-
-void beamformLines(const Weights& w, const Samples<Ci8>& x, const Results& y, Stream stream) {
-    // Beams are padded to whole blocks of 8, 16 or 32.
-    const bool some = w.beams <= 16 || (w.beams > 32 && w.beams <= 48);
-    const auto run = w.beams <= 8 ? beamformAs<Few> : some ? beamformAs<Some> : beamformAs<Many>;
-    // So many channels at a time that their split weights, padding and all, fit kScratchBytes.
-    const auto [times, channels, inputs] = x.shape;
-    const Index tiles = (inputs / kChunk + 3) * (w.beams / kBeamsInTile + 4);
-    const Index most = std::max<Index>(1, kScratchBytes / (tiles * Index{sizeof(WeightTile)}));
-    for (Index first = 0; first < channels; first += most) {
-        const Samples<Ci8> part{
-            &x(0, first, 0), {times, std::min(most, channels - first), inputs}, x.stride};
-        run(from(first, w), part, from(first, y), stream);
+/// All beams, or those that `only` marks. Each channel has the same number of blocks.
+template <class T>
+__global__ void __launch_bounds__(kDotThreads)
+    dotKernel(Weights w, Samples<T> x, Results y, View<int, 2> only) {
+    constexpr int kInBlock = kDotThreads / kWarpSize * kDotTimes;
+    const auto channels = unsigned(x.shape[1]), channel = blockIdx.x % channels;
+    for (Index first = 0; first < w.beams; first += kWarpSize) {
+        const Index mine = first + laneOfThread();
+        const unsigned wanted = __ballot_sync(
+            kAllLanes, mine < w.beams && (only.data == nullptr || only(channel, mine) != 0));
+        for (Index time =
+                 Index{blockIdx.x / channels} * kInBlock + threadIdx.x / kWarpSize * kDotTimes;
+             wanted != 0 && time < x.shape[0]; time += Index{gridDim.x / channels} * kInBlock)
+            for (unsigned left = wanted; left != 0; left &= left - 1)
+                dotProducts(w, x, y, channel, first + __ffs(int(left)) - 1, time);
     }
 }
 
 template <class T>
-void beamformAny(const Weights& w, const Samples<T>& x, const Results& y, Stream stream) {
-    if constexpr (sizeof(T) > sizeof(Ci8)) {
-        floatBeams(w, x, y, {}, stream);
-    } else {
-        if constexpr (std::is_same_v<T, Ci8>)
-            if (hasLines(x)) return beamformLines(w, x, y, stream);
-        eachCopy(x, true, stream, [&](const Samples<Ci8>& copy, Index first) {
-            beamformLines(from(first, w), copy, from(first, y), stream);
-        });
+void inFloats(const Weights& w, const Samples<T>& x, const Results& y, View<int, 2> only,
+              Stream stream) {
+    // With `only`, most blocks look and leave, so there are few.
+    const Index slices = std::min(ceilDiv(only.data != nullptr ? 512 : 1 << 16, x.shape[1]),
+                                  ceilDiv(x.shape[0], kDotThreads / kWarpSize * kDotTimes));
+    CHECKED(launchLarge(dotKernel<T>, x.shape[1] * slices, kDotThreads, 0, stream, w, x, y, only));
+}
+
+// ---- On the tensor cores ----
+
+// Small blocks, three to a multiprocessor on Hopper: one's barrier or stores hide behind the
+// others.
+constexpr int kWarps = 4, kThreads = kWarps * kWarpSize, kMostInPanel = 16;
+
+/// Of mma's tiles of 16 times, for a warp. Split samples leave registers for one.
+template <class T>
+constexpr int kTimeTiles = kInHalves<T> ? 2 : 1;
+
+/// Adds one product of a chunk. An mma waits for the one before it, so the sums take turns.
+template <class T, int kPanel>
+__device__ void multiply(BeamSums<kPanel> (&sums)[kTimeTiles<T>],
+                         const BeamOperand<T> (&a)[kTimeTiles<T>], int product, Line* weights) {
+    constexpr int kEights = kPanel / 8, kCount = kTimeTiles<T> * kEights;
+    unsigned b[kParts][kEights][2][2][2];
+#pragma unroll
+    for (int i = 0; i < 2 * kParts * kEights; ++i)
+        loadTwoSteps(b[i / 2 / kEights][i / 2 % kEights][i % 2],
+                     weights + product * kParts * kPanel + i / 2 * 8, i % 2);
+    float ofChunk[kCount][4] = {};
+    eachPart<T>([&](int samplePart, int weightPart) {
+#pragma unroll
+        for (int i = 0; i < 4 * kCount; ++i) {
+            const int step = i / kCount, sum = i % kCount;
+            (kInHalves<T> ? mmaF16 : mmaTf32)(ofChunk[sum],
+                                              a[sum / kEights].parts[samplePart][step],
+                                              b[weightPart][sum % kEights][step / 2][step % 2]);
+        }
+    });
+#pragma unroll
+    for (int i = 0; i < 4 * kCount; ++i)
+        sums[i / 4 / kEights].add(product, i % (4 * kEights), ofChunk[i / 4][i % 4]);
+}
+
+/// Shared memory is two stages of │ a chunk of weights │ each warp's samples │
+template <class T, int kPanel>
+struct BeamStage {
+    Line weights[kProducts * kParts * kPanel];
+    SampleChunk<T, 16 * kTimeTiles<T>> samples[kWarps];
+};
+
+template <class T, int kPanel>
+__global__ void __launch_bounds__(kThreads, 3)
+    beamformKernel(const __grid_constant__ BeamPlan<T> plan) {
+    extern __shared__ __align__(128) uint4 memory[];
+    auto* stages = reinterpret_cast<BeamStage<T, kPanel>*>(memory);
+    constexpr int kTiles = kTimeTiles<T>, kLines = kProducts * kParts * kPanel;
+    const int warp = warpOfThread();
+    const BeamTile block(plan, blockIdx.x, kWarps * 16 * kTiles);
+    const Index time = block.time + Index{warp} * 16 * kTiles;
+    const uint2 leads = leadsOf(plan.x, block.channel, time);
+    const bool plain = SampleChunk<T, 16 * kTiles>::isPlain(plan.x, block.channel, time);
+    const T* first = &plan.x(time, block.channel, 0);
+
+    BeamSums<kPanel> sums[kTiles];
+#pragma unroll 1
+    for (int chunk = -1; chunk < plan.w.chunks(); ++chunk) {
+        awaitCopies<0>();
+        __syncthreads();  // this chunk has arrived, and everyone is done with the last one
+        if (const Index next = chunk + 1; next < plan.w.chunks()) {
+            auto& samples = stages[next % 2].samples[warp];
+            plain ? samples.fetchPlain(first + next * kBeamChunk<T>, plan.x.stride[0])
+                  : samples.fetch(plan, block.channel, time, next * kBeamChunk<T>);
+            copyTogether(stages[next % 2].weights, block.weights + next * kLines, kLines * 8);
+            commitCopies();
+        }
+        if (chunk < 0) continue;
+        BeamStage<T, kPanel>& stage = stages[chunk % 2];
+        const Planes<T> upper(stage.samples[warp], 0, leads),
+            lower(stage.samples[warp], 16 * (kTiles - 1), leads);
+#pragma unroll
+        for (int product = 0; product < kProducts; ++product) {
+            BeamOperand<T> a[kTiles];
+#pragma unroll
+            for (int tile = 0; tile < kTiles; ++tile)
+                a[tile] = (tile == 0 ? upper : lower).operand(product);
+            multiply<T>(sums, a, product, stage.weights);
+        }
     }
+#pragma unroll
+    for (int tile = 0; tile < kTiles; ++tile)
+        sums[tile].store(plan, block.channel, time + Index{16} * tile, block.beam);
+}
+
+template <class T, int kPanel>
+void beamformAs(const BeamPlan<T>& plan, Stream stream) {
+    CHECKED(launchLarge(beamformKernel<T, kPanel>, tilesOf(plan, kWarps * 16 * kTimeTiles<T>),
+                        kThreads, 2 * sizeof(BeamStage<T, kPanel>), stream, plan));
+}
+
+template <class T>
+const T* endOf(const Samples<T>& x) {
+    const T* end = x.data + 1;
+    for (int axis = 0; axis < 3; ++axis)
+        end += std::max<Index>((x.shape[axis] - 1) * x.stride[axis], 0);
+    return end;
+}
+
+template <class T>
+void onTensorCores(const Weights& w, const Samples<T>& x, const Results& y, int panel,
+                   Stream stream) {
+    const auto [times, channels, inputs] = x.shape;
+    const Index beams = roundUp(w.beams, panel), chunks = ceilDiv(inputs, kBeamChunk<T>);
+    const Index inChunk = Index{kProducts} * kParts * panel, panels = channels * beams / panel;
+    const Index lines = panels * chunks * inChunk, count = channels * beams;
+    const Scratch memory(lines * sizeof(Line) + count * (sizeof(BeamScale) + sizeof(int)), stream);
+    auto* first = static_cast<Line*>(memory.data());
+    auto* scales = reinterpret_cast<BeamScale*>(first + lines);
+    const SplitWeights split{
+        {first, {panels, chunks, inChunk}, {chunks * inChunk, inChunk, 1}},
+        {scales, {channels, beams}, {beams, 1}},
+        {reinterpret_cast<int*>(scales + count), {channels, beams}, {beams, 1}},
+        int(w.beams)};
+    CHECKED(launchLarge(splitKernel<kBeamChunk<T> / kWarpSize>, count / 8, 8 * kWarpSize, 0, stream,
+                        w, inputs, split, y.beta != 0));
+
+    const BeamPlan<T> plan{x, endOf(x), split, Output(y)};
+    if (panel == 8) beamformAs<T, 8>(plan, stream);
+    if (panel == kMostInPanel) beamformAs<T, kMostInPanel>(plan, stream);
+    if constexpr (!kEmulated)
+        if (panel > kMostInPanel) beamformOnWarpgroups(plan, stream);
+    inFloats(w, x, y, split.again, stream);
+}
+
+template <class T>
+bool beamformAny(const Weights& w, const Samples<T>& x, const Results& y, Stream stream) {
+    const auto [times, channels, inputs] = x.shape;
+    if (inputs == 0 || w.beams > INT_MAX / 2 || alignmentOf(x.data) < sizeof(T)) return false;
+    if (compiledFor() < (kInHalves<T> ? 75 : 80) || (!kInHalves<T> && w.beams == 1)) {
+        if (inputs < kWarpSize / 2) return false;  // most lanes would idle
+        return inFloats(w, x, y, {}, stream), true;
+    }
+
+    if (const Index rest = w.beams % 64; w.beams > 64 && rest > 0 && rest <= kMostInPanel) {
+        // These would cost Hopper's kernel a whole panel more.
+        Weights first = w, last = w;
+        Results after = y;
+        first.beams -= rest, last.beams = rest;
+        skip(last.floats, 0, first.beams), skip(last.integers, 0, first.beams),
+            skip(after.floats, 1, first.beams);
+        return beamformAny(first, x, y, stream) && beamformAny(last, x, after, stream);
+    }
+    int panel = w.beams <= 8 ? 8 : kMostInPanel;
+    if constexpr (!kEmulated)
+        if (w.beams > 2 * kMostInPanel && hasWarpgroups()) panel = panelOnWarpgroups<T>(w.beams);
+    // So many channels at a time that their split weights fit 256 MiB.
+    const Index lines =
+        roundUp(w.beams, panel) * ceilDiv(inputs, kBeamChunk<T>) * kProducts * kParts;
+    const Index most = std::max<Index>(1, (256 << 20) / (lines * Index{sizeof(Line)}));
+    for (Index first = 0; first < channels; first += most) {
+        const Samples<T> part{
+            &x(0, first, 0), {times, std::min(most, channels - first), inputs}, x.stride};
+        onTensorCores(from(first, w), part, from(first, y), panel, stream);
+    }
+    return true;
 }
 
 }  // namespace
 
 bool tunedBeamform(const Weights& w, const AnySamples& samples, const Results& y, Stream stream) {
-    const Index inputs = std::visit([](const auto& x) { return x.shape[2]; }, samples);
-    if (inputs == 0 || !hasTensorCores()) return false;
-    std::visit([&](const auto& x) { beamformAny(w, x, y, stream); }, samples);
-    return true;
+    return std::visit([&](const auto& x) { return beamformAny(w, x, y, stream); }, samples);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

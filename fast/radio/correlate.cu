@@ -1,4 +1,5 @@
-// The correlator on the tensor cores of any GPU from sm_80 on.
+// The correlator on the tensor cores of any GPU from sm_80 on. Read tiling.cuh and squares.cuh
+// first.
 //
 // A block walks through time for up to 256 inputs. While its warps multiply one stage of samples,
 // the next two are on their way to shared memory (lines.cuh). The samples are read as they lie, and
@@ -6,329 +7,14 @@
 //
 // Where that gives too few blocks, or sums too long for 32 bits, blocks take parts of the time and
 // add them up atomically, in 64 bits.
-#include <cmath>
 #include <vector>
 
 #include "fast/gpu_kernels.cuh"
-#include "fast/radio/lines.cuh"
 #include "fast/radio/output.cuh"
 #include "fast/radio/repack.cuh"
-#include "tensor.h"
+#include "fast/radio/squares.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
-
-// ---- The tiling ----
-//
-// Who computes which part of the correlator's triangles.
-//
-// Positions along a line come in groups of 32. A square is the sums of one group (its rows) with
-// another (its columns). A block holds eight groups, and each of its eight warps computes one or
-// two squares with the same columns. There are three kinds of block:
-//
-//     below the diagonal      on it, here with the      a band, where a line is many small channels
-//     4 + 4 groups            warps' numbers            end to end, each within two groups
-//         0 1 2 3                 0                         0
-//         0 1 2 3                 0 4                       0 1
-//         4 5 6 7                 2 3 1                       1 2
-//         4 5 6 7                 6 7 1 5                       2 ...
-//
-// Warps w and w + 4 share a tensor core. A square on the diagonal is a quarter less work, so the
-// two cores with three squares get two of those each.
-
-constexpr int kGroup = 32, kGroupsInBlock = 8, kPanel = kGroupsInBlock / 2;
-
-/// A square is 2 × 4 of mma's tiles of 16 × 8. Bit 8s + 4m + n stands for tile (m, n) of square s.
-enum Tiles : unsigned {
-    kNothing = 0,
-    kOne = 0x00ff,
-    kTwo = 0xffff,
-    kOneOnDiagonal = 0x00f3,  // two of its tiles lie above it
-    kTwoFromDiagonal = 0xfff3,
-    // In a band, one channel spans the two groups, and only its corner of the second square counts.
-    kSmallCorner = 0x0cf3,
-    kWideCorner = 0x0ff3,
-    kTallCorner = 0xccf3,
-};
-
-/// A warp's work. The numbers are places among its block's groups.
-struct Job {
-    int squares, columns, rows[2];
-    int summed;  // the group whose imaginary parts it adds up (the squares say why), or -1
-    Tiles corner = kTwoFromDiagonal;
-
-    constexpr Tiles tiles() const {
-        if (squares == 0) return kNothing;
-        if (rows[0] != columns) return squares == 1 ? kOne : kTwo;
-        return squares == 1 ? kOneOnDiagonal : corner;
-    }
-};
-
-/// A block's groups: `count` of them, the first four from `low` on and the others from `high` on.
-struct Tile {
-    Index low, high;
-    int count;
-    Job job;
-
-    constexpr Index groupAt(int place) const {
-        return place < kPanel ? low + place : high + place - kPanel;
-    }
-};
-
-constexpr int kNone = 15;
-
-/// A row of the table below as four bits for each warp, so that a kernel needs no memory for it.
-consteval unsigned byWarp(const char (&row)[2 * kGroupsInBlock]) {
-    unsigned bits = 0;
-    for (int at = 0; at < 2 * kGroupsInBlock; at += 2)
-        bits |= unsigned(row[at] == '.' ? kNone : row[at] - '0') << 2 * at;
-    return bits;
-}
-
-/// The triangle of one to five groups. Five are one block, so that 130 inputs are not three; to
-/// fit, some of their squares lie above the diagonal, and stand for their mirror images.
-constexpr Job jobInTriangle(int groups, int warp) {
-    const auto pick = [&](unsigned upToThree, unsigned four, unsigned five) {
-        return int((groups == 5 ? five : groups == 4 ? four : upToThree) >> 4 * warp & kNone);
-    };
-    // clang-format off
-    //                               up to three groups         four groups                five groups
-    //                        warp   0 1 2 3 4 5 6 7            0 1 2 3 4 5 6 7            0 1 2 3 4 5 6 7
-    const int columns = pick(byWarp("0 0 1 0 1 2 . ."), byWarp("0 2 0 1 1 3 0 1"), byWarp("4 4 0 0 1 2 3 3"));
-    const int first   = pick(byWarp("0 1 1 2 2 2 . ."), byWarp("0 2 2 2 1 3 3 3"), byWarp("4 1 0 2 1 2 3 4"));
-    const int second  = pick(byWarp(". . . . . . . ."), byWarp("1 3 . . . . . ."), byWarp("0 2 1 3 2 3 1 ."));
-    const int summed  = pick(byWarp("0 1 2 . . . . ."), byWarp(". . 0 1 . . 2 3"), byWarp("0 1 2 3 . . . 4"));
-    // clang-format on
-    const int squares = (first < groups ? 1 : 0) + (second < groups ? 1 : 0);
-    return {squares, columns, {first, second}, summed < groups ? summed : -1};
-}
-
-/// How many of a block's groups are its own in a band: the next block has the last one's rows too.
-constexpr int ownInBand(int inputs, int lead) {
-    const bool spans = kGroup % inputs != 0 || lead % inputs != 0;
-    return spans ? kGroupsInBlock - 1 : kGroupsInBlock;
-}
-
-struct Tiling {
-    Index groups;  // in a line
-    int inputs;    // of a channel
-    int lead = 0;  // of a band
-    int own = 0;   // 0 for a triangle
-
-    constexpr Index blocks() const {
-        if (own > 0) return ceilDiv(groups, own);
-        const Index panels = groups == kPanel + 1 ? 1 : ceilDiv(groups, kPanel);
-        return panels * (panels + 1) / 2;
-    }
-
-    constexpr Tile tile(Index block, int warp) const {
-        if (own > 0) return inBand(block * own, warp);
-        if (blocks() == 1) return {0, kPanel, int(groups), jobInTriangle(int(groups), warp)};
-        // Row r of a triangle starts at r(r + 1)/2.
-        const auto row = Index((std::sqrt(8 * double(block) + 1) - 1) / 2 + 1e-9);
-        const Index column = block - row * (row + 1) / 2;
-        const int count = groupsFrom(row * kPanel, kPanel), first = warp / kPanel * 2;
-        if (row == column) return {row * kPanel, 0, count, jobInTriangle(count, warp)};
-        const Job job{std::clamp(count - first, 0, 2),
-                      warp % kPanel,
-                      {kPanel + first, kPanel + first + 1},
-                      warp < count ? kPanel + warp : -1};
-        return {column * kPanel, row * kPanel, kPanel + count, job};
-    }
-
-private:
-    constexpr int groupsFrom(Index first, Index most) const {
-        return int(std::min(most, groups - first));
-    }
-
-    constexpr Tile inBand(Index first, int warp) const {
-        const int count = groupsFrom(first, kGroupsInBlock);
-        const int before = int(((first + warp + 1) * kGroup - lead) % inputs);  // the group's end
-        const Tiles corner = before > 16            ? kWideCorner
-                             : inputs - before > 16 ? kTallCorner
-                                                    : kSmallCorner;
-        const int squares = warp < own ? std::clamp(count - warp, 0, before > 0 ? 2 : 1) : 0;
-        return {first,
-                first + kPanel,
-                count,
-                {squares, warp, {warp, warp + 1}, warp < count ? warp : -1, corner}};
-    }
-};
-
-// ---- The squares ----
-//
-// A warp's part of the correlator: up to two squares of 32 × 32 complex sums, on the tensor cores.
-//
-// They multiply real numbers. But with each sample's two parts side by side along k, both parts
-// of conj(a)·b are real dot products over time:
-//
-//     re = (a.re, a.im) · (b.re, b.im)        im = (a.re, a.im) · (b.im, -b.re)
-
-/// Some times of a block's eight groups, in shared memory. A warp reads one piece at several times
-/// together, so each time has its pieces in another order, which spreads them over the banks.
-template <class T>
-struct Stage {
-    static constexpr int kPiecesInGroup = kGroup / kInPiece<T>;
-    static constexpr int kPieces = kGroupsInBlock * kPiecesInGroup;
-    static constexpr int kTimes = (32 << 10) / (kPieces * kPieceBytes);  // three stages fit 99 KiB
-    static constexpr int kTimesInStep = 32 / sizeof(T);                  // mma's k is 32 bytes
-
-    uint4 pieces[kTimes][kPieces];
-
-    __device__ uint4* at(unsigned time, unsigned piece) {
-        return &pieces[time][piece ^ (sizeof(T) == 2 ? time % 8 : time % 4 * 2)];
-    }
-};
-
-template <class Sum>
-struct Square {
-    Sum re[2][4][4] = {}, im[2][4][4] = {};
-};
-
-template <class T>
-struct Squares;
-
-/// Exact, for up to 65,535 times. -128 has no negative in a byte, so b.re is complemented instead.
-/// That gives -b.re - 1, and leaves im short by the sum of a.im. For each group, one warp keeps
-/// that sum, to be added at the end.
-template <>
-struct Squares<Ci8> {
-    using Sum = int;
-    Square<int> squares[2];
-    int imaginary[4] = {};  // for four inputs of the summed group, at this lane's times
-
-    /// 16 inputs at 16 times. To ldmatrix a sample is one 16-bit value, so transposing the tiles
-    /// gives a lane one input at two times.
-    template <bool kAsRows>
-    __device__ static void load(unsigned (&to)[4], Stage<Ci8>& stage, int time, int group,
-                                int half) {
-        const unsigned lane = laneOfThread(), odd = lane / 8 % 2, late = lane / 16;
-        // An a wants the other 8 inputs in its second register, and a b the other 8 times.
-        const uint4* row = stage.at(lane % 8, 4 * group + 2 * half + (kAsRows ? odd : late));
-        loadMatricesTransposed(to, row + (time + 8 * (kAsRows ? late : odd)) * Stage<Ci8>::kPieces);
-    }
-
-    template <Tiles kTiles>
-    __device__ void add(Stage<Ci8>& stage, int time, const Job& job) {
-        unsigned b[4][2], turned[4][2];
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-            unsigned words[4];
-            load<false>(words, stage, time, job.columns, half);
-#pragma unroll
-            for (int i = 0; i < 4; ++i) {
-                b[2 * half + i / 2][i % 2] = words[i];
-                turned[2 * half + i / 2][i % 2] = __byte_perm(words[i], 0, 0x2301) ^ 0xff00ff00;
-            }
-        }
-#pragma unroll
-        for (int s = 0; s < (kTiles > kOne ? 2 : 1); ++s)
-#pragma unroll
-            for (int m = 0; m < 2; ++m) {
-                unsigned a[4];
-                load<true>(a, stage, time, job.rows[s], m);
-#pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if ((kTiles >> (8 * s + 4 * m + n) & 1) == 0) continue;
-                    mmaS8(squares[s].re[m][n], a, b[n]);
-                    mmaS8(squares[s].im[m][n], a, turned[n]);
-                }
-            }
-    }
-
-    __device__ void addImaginary(Stage<Ci8>& stage, int group) {
-#pragma unroll
-        for (int time = 0; time < Stage<Ci8>::kTimes; time += Stage<Ci8>::kTimesInStep)
-#pragma unroll
-            for (int half = 0; half < 2; ++half) {
-                unsigned a[4];
-                load<true>(a, stage, time, group, half);
-#pragma unroll
-                for (int i = 0; i < 4; ++i)
-                    imaginary[2 * half + i % 2] =
-                        __dp4a(int(a[i]), 0x01000100, imaginary[2 * half + i % 2]);
-            }
-    }
-
-    /// All the block's warps call this, and pass each other their sums through `shared`.
-    __device__ void finish(const Job& job, int (*shared)[kGroup]) {
-        const int lane = laneOfThread();
-#pragma unroll
-        for (int row = 0; row < 4; ++row) {
-            int sum = imaginary[row] + __shfl_xor_sync(kAllLanes, imaginary[row], 1);
-            sum += __shfl_xor_sync(kAllLanes, sum, 2);
-            if (job.summed >= 0 && lane % 4 == 0) shared[job.summed][8 * row + lane / 4] = sum;
-        }
-        __syncthreads();
-#pragma unroll
-        for (int s = 0; s < 2; ++s)
-#pragma unroll
-            for (int row = 0; row < 4; ++row) {
-                const int sum = s < job.squares ? shared[job.rows[s]][8 * row + lane / 4] : 0;
-#pragma unroll
-                for (int i = 0; i < 8; ++i)
-                    squares[s].im[row / 2][i / 2][row % 2 * 2 + i % 2] += sum;
-            }
-    }
-};
-
-/// As accurate as floats. A float is the sum of two TF32s, and of the four products of those the
-/// smallest does not matter. Tensor cores round towards zero, so an mma sums only four samples,
-/// and ordinary additions do the rest.
-template <>
-struct Squares<Complex<float>> {
-    using Sum = float;
-    Square<float> squares[2];
-
-    template <int kCount>
-    struct Split {
-        unsigned high[kCount], low[kCount];
-
-        __device__ void set(int i, float value) {
-            high[i] = (__float_as_uint(value) + 0x1000) & ~0x1fffU;
-            low[i] = __float_as_uint(value - __uint_as_float(high[i]));
-        }
-    };
-
-    /// Of 8 inputs at 4 times, this lane's.
-    __device__ static float2 load(Stage<Complex<float>>& stage, int time, int group, int eighth) {
-        const int lane = laneOfThread(), input = kGroup * group + 8 * eighth + lane / 4;
-        return reinterpret_cast<const float2*>(stage.at(time + lane % 4, input / 2))[input % 2];
-    }
-
-    __device__ static void addProduct(float (&sums)[4], const Split<4>& a, const Split<2>& b) {
-        float part[4] = {};
-        mmaTf32(part, a.low, b.high), mmaTf32(part, a.high, b.low), mmaTf32(part, a.high, b.high);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) sums[i] += part[i];
-    }
-
-    template <Tiles kTiles>
-    __device__ void add(Stage<Complex<float>>& stage, int time, const Job& job) {
-        Split<2> b[4], turned[4];
-#pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const float2 z = load(stage, time, job.columns, n);
-            b[n].set(0, z.x), b[n].set(1, z.y), turned[n].set(0, z.y), turned[n].set(1, -z.x);
-        }
-#pragma unroll
-        for (int s = 0; s < (kTiles > kOne ? 2 : 1); ++s)
-#pragma unroll
-            for (int m = 0; m < 2; ++m) {
-                Split<4> a;
-#pragma unroll
-                for (int i = 0; i < 2; ++i) {
-                    const float2 z = load(stage, time, job.rows[s], 2 * m + i);
-                    a.set(i, z.x), a.set(i + 2, z.y);
-                }
-#pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if ((kTiles >> (8 * s + 4 * m + n) & 1) == 0) continue;
-                    addProduct(squares[s].re[m][n], a, b[n]);
-                    addProduct(squares[s].im[m][n], a, turned[n]);
-                }
-            }
-    }
-};
 
 // ---- The stores ----
 //
@@ -403,8 +89,7 @@ template <class T, class Sum>
 __device__ void storeSheet(const Plan<T>& plan, const Sheet<Sum>& sheet, Index line, Index rowGroup,
                            Index columnGroup) {
     const int lane = laneOfThread();
-    const Index place =
-        min(rowGroup, columnGroup) * kGroup + lane - leadOf(&plan.lines(0, line, 0));
+    const Index place = min(rowGroup, columnGroup) * kGroup + lane - leadOf(plan.lines, line);
     if (place < 0 || place >= plan.lines.shape[2]) return;
     const Index channel = (line * plan.lines.shape[2] + place) / plan.tiling.inputs;
     const int j = int(place % plan.tiling.inputs);
@@ -502,7 +187,7 @@ Index foldsOf(const Samples<T>& x) {
 /// wave, but then every block pays for its atomics, about as much as for so many more times.
 template <class T>
 Index timesForBlock(Index times, Index blocks, bool band) {
-    const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount), extra = band ? 200 : 2000;
+    const Index atOnce = processorCount(), extra = band ? 200 : 2000;
     const auto cost = [&](Index parts) {
         return ceilDiv(blocks * parts, atOnce) * (ceilDiv(times, parts) + (parts > 1 ? extra : 0));
     };
@@ -519,7 +204,7 @@ Plan<T> planFor(const Samples<T>& x) {
     Plan<T> plan{x, {0, int(inputs)}, 0, {}, {}, false};
     if (isBand(x)) {
         plan.lines = {x.data, {times, 1, channels * inputs}, {x.stride[0], 0, 1}};
-        plan.tiling.lead = leadOf(x.data);
+        plan.tiling.lead = leadOf(x, 0);
         plan.tiling.own = ownInBand(int(inputs), plan.tiling.lead);
     }
     if (const Index together = channelsInTriangle(x); together > 1 && channels % together == 0)
@@ -539,8 +224,7 @@ template <class T>
 Index channelsAtFirst(const Samples<T>& x) {
     const Index channels = x.shape[1], inputs = x.shape[2], lead = leadOf(x.data);
     if (!isBand(x)) return channels - channels % channelsInTriangle(x);
-    const Index inWave =
-        attributeOfGpu(cudaDevAttrMultiProcessorCount) * kGroup * ownInBand(int(inputs), int(lead));
+    const Index inWave = processorCount() * kGroup * ownInBand(int(inputs), int(lead));
     const Index positions = lead + channels * inputs, last = positions % inWave;
     return !hasLines(x) || last > inWave * 3 / 4 ? channels : (positions - last - lead) / inputs;
 }
@@ -593,7 +277,59 @@ __device__ void addStage(Squares<T>& sums, Stage<T>& stage, const Job& job, Tile
     }
 }
 
-template <class T>
+/// A Feeder for lines whose lead would change from time to time. A thread always takes the same
+/// word.
+class WordFeeder {
+public:
+    __device__ WordFeeder(const Samples<Ci8>& lines, Index line, const Tile& tile, Index start,
+                          int times) {
+        const Index position =
+            tile.groupAt(word() / kInGroup) * kGroup + word() % kInGroup * 2 - leadOf(lines, line);
+        const Index left = lines.shape[2] - position;
+        from_ = &lines(start + row(), line, 0) + position,
+        step_ = unsigned(lines.stride[0] * kEvery);
+        times_ = int(word() / kInGroup) >= tile.count ? INT_MIN / 2
+                 : left > 0                           ? times - int(row())
+                                                      : 0;
+        whole_ = left > 1;
+    }
+
+    __device__ void fetchNext(Stage<Ci8>& stage) {
+        constexpr int kTimes = Stage<Ci8>::kTimes;
+        const auto to = [&](unsigned time) {
+            return reinterpret_cast<Ci8*>(stage.at(row() + time, word() / 4)) + word() % 4 * 2;
+        };
+        if (times_ > kTimes) {  // a later time follows, so a whole word may be read
+#pragma unroll
+            for (unsigned time = 0; time < kTimes; time += kEvery)
+                copyAsync<4>(to(time), from_ + std::size_t{step_} * (time / kEvery));
+        } else if (times_ > -kStages * kTimes) {  // after that, every stage has its zeros
+#pragma unroll 4
+            for (int time = 0; time < kTimes; time += kEvery) {
+                const Ci8* from = from_ + std::size_t{step_} * (time / kEvery);
+                if (time < times_ && whole_)
+                    copyAsync<4>(to(time), from);
+                else
+                    to(time)[0] = time < times_ ? *from : Ci8{}, to(time)[1] = Ci8{};
+            }
+        }
+        commitCopies();
+        from_ += std::size_t{step_} * (kTimes / kEvery), times_ -= kTimes;
+    }
+
+private:
+    static constexpr unsigned kInGroup = kGroup / 2, kWords = kGroupsInBlock * kInGroup,
+                              kEvery = kThreads / kWords;
+    __device__ static unsigned word() { return threadIdx.x % kWords; }
+    __device__ static unsigned row() { return threadIdx.x / kWords % kEvery; }
+
+    const Ci8* from_;
+    unsigned step_;
+    int times_;   // still to be fetched
+    bool whole_;  // the line does not end in this word
+};
+
+template <class T, class Feed = Feeder<T>>
 __global__ void __launch_bounds__(kThreads, 1)
     correlateKernel(const __grid_constant__ Plan<T> plan) {
     extern __shared__ uint4 memory[];
@@ -603,7 +339,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     const Index line = blockIdx.x / tiles % lines, start = blockIdx.x / tiles / lines * plan.times;
     const int times = int(min(plan.times, plan.lines.shape[0] - start));
     const Tile tile = plan.tiling.tile(blockIdx.x % tiles, warp);
-    Feeder<T> feeder(plan.lines, line, tile, start, times);
+    Feed feeder(plan.lines, line, tile, start, times);
 
     const Job job = tile.job;
     const Tiles wanted = job.tiles();
@@ -643,11 +379,13 @@ template <class T>
 void run(const Plan<T>& plan, Stream stream) {
     const Index blocks =
         plan.tiling.blocks() * plan.lines.shape[1] * ceilDiv(plan.lines.shape[0], plan.times);
-    CHECKED(launchLarge(correlateKernel<T>, blocks, kThreads, kStages * sizeof(Stage<T>), stream,
-                        plan));
+    auto kernel = correlateKernel<T>;
+    if constexpr (std::is_same_v<T, Ci8>)
+        if (!hasLines(plan.lines)) kernel = correlateKernel<T, WordFeeder>;
+    CHECKED(launchLarge(kernel, blocks, kThreads, kStages * sizeof(Stage<T>), stream, plan));
 }
 
-/// x has lines, or can be folded so that it has.
+/// x has lines or words, or can be folded so that it has.
 template <class T>
 void correlateLines(const Samples<T>& x, int digits, const Results& c, Stream stream) {
     const auto [times, channels, inputs] = x.shape;
@@ -688,28 +426,36 @@ void correlateInParts(const Samples<T>& x, const Results& c, Stream stream) {
                       from(first, c), stream);
 }
 
+/// Hopper's own kernel spares Ci4 its copy. For Ci8 it is slower than a band is, or than one block
+/// with five groups.
+template <class T>
+bool onHopper(const Samples<T>& x, const Results& c, Stream stream) {
+    const Index inputs = x.shape[2];
+    if constexpr (!kEmulated && sizeof(T) <= sizeof(Ci8))
+        if (sizeof(T) < sizeof(Ci8) ||
+            (inputs > kMostInBand && ceilDiv(inputs, kGroup) != kPanel + 1))
+            return correlateOnWarpgroups(x, c, stream);
+    return false;
+}
+
 template <class T>
 void correlateAny(const Samples<T>& x, const Results& c, Stream stream) {
+    if (onHopper(x, c, stream)) return;
     if constexpr (std::is_same_v<T, Digit<T>>)
-        if (hasLines(x) || foldsOf(x) > 1) return correlateInParts(x, c, stream);
+        if (hasLines(x) || foldsOf(x) > 1 || hasWords(x)) return correlateInParts(x, c, stream);
     const Index inputs = x.shape[2] * kDigits<T>;
     const bool willFold = inputs <= kMostInBand && x.shape[1] * inputs < kWideLine;
     eachCopy(x, !willFold, stream, [&](const Samples<Digit<T>>& copy, Index first) {
-        correlateLines(copy, kDigits<T>, from(first, c), stream);
+        if (kDigits<T> != 1 || !onHopper(copy, from(first, c), stream))
+            correlateLines(copy, kDigits<T>, from(first, c), stream);
     });
 }
 
 }  // namespace
 
-bool hasTensorCores() {
-    cudaFuncAttributes compiled{};
-    CHECKED(cudaFuncGetAttributes(&compiled, correlateKernel<Ci8>));
-    return compiled.ptxVersion >= 80;
-}
-
 bool tunedCorrelate(const AnySamples& samples, const Results& c, Stream stream) {
     const Index times = std::visit([](const auto& x) { return x.shape[0]; }, samples);
-    if (times == 0 || !hasTensorCores()) return false;
+    if (times == 0 || compiledFor() < 80) return false;
     std::visit([&](const auto& x) { correlateAny(x, c, stream); }, samples);
     return true;
 }

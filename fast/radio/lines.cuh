@@ -1,11 +1,12 @@
-// How the tuned radio kernels read samples: with cp.async, in aligned pieces of 16 bytes.
+// How the correlator reads samples: with cp.async, in aligned pieces of 16 bytes.
 //
 // A line is the samples of one channel at one time. It may start anywhere in a piece, so a kernel
 // reads from the piece's start, and the first `lead` positions hold what does not belong to it:
 //
 //     │ . . . x x x x x │ x x x x x x x x │ x x . . . . . . │       lead 3, 15 inputs
 //
-// That needs neighbouring inputs, and the same lead at every time. repack.cuh copies other views.
+// That needs neighbouring inputs, and the same lead at every time. Ci8 whose times lie an even
+// number of samples apart can also be read in words of two. repack.cuh copies other views.
 #pragma once
 
 #include "fast/scratch.cuh"
@@ -22,6 +23,13 @@ __host__ __device__ int leadOf(const T* first) {
     return int(reinterpret_cast<std::uintptr_t>(first) % kPieceBytes / sizeof(T));
 }
 
+/// The lead of a channel's lines: within a piece, or if they are read in words, within a word.
+template <class T>
+__host__ __device__ int leadOf(const Samples<T>& x, Index channel) {
+    const bool inPieces = x.stride[0] % kInPiece<T> == 0 || x.shape[0] == 1;
+    return leadOf(&x(0, channel, 0)) % (inPieces ? kInPiece<T> : 2);
+}
+
 template <class T>
 bool inputsAreNeighbours(const Samples<T>& x) {
     return (x.stride[2] == 1 || x.shape[2] == 1) && alignmentOf(x.data) >= sizeof(T);
@@ -33,12 +41,18 @@ bool hasLines(const Samples<T>& x) {
            ((x.stride[0] > 0 && x.stride[0] % kInPiece<T> == 0) || x.shape[0] == 1);
 }
 
+template <class T>
+bool hasWords(const Samples<T>& x) {
+    return std::is_same_v<T, Ci8> && inputsAreNeighbours(x) && x.stride[0] > 0 &&
+           x.stride[0] % 2 == 0 && x.stride[0] <= INT_MAX;
+}
+
 /// The largest lead of any channel.
 template <class T>
 int mostLead(const Samples<T>& x) {
     int most = 0;
     for (Index channel = 0; channel < std::min<Index>(x.shape[1], kInPiece<T>); ++channel)
-        most = std::max(most, leadOf(&x(0, channel, 0)));
+        most = std::max(most, leadOf(x, channel));
     return most;
 }
 
@@ -78,11 +92,6 @@ public:
     }
 
     __device__ void advanceInTime(int count) { from_ += count * step_; }
-
-    __device__ void advanceInLine(int positions) {
-        left_ -= positions;
-        from_ += left_ > 0 ? positions : 0;
-    }
 
 private:
     Index left_;  // samples from here to the line's end

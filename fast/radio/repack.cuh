@@ -1,6 +1,7 @@
-// Samples that have no lines (lines.cuh), or are not bytes or floats, are copied into ones that do.
+// Samples that the correlator cannot read where they lie (lines.cuh) are copied into Ci8 or floats.
 #pragma once
 
+#include "fast/gpu_kernels.cuh"
 #include "fast/radio/lines.cuh"
 
 namespace tensorf::inline linked::detail::gpu {
@@ -56,7 +57,7 @@ void eachCopy(Samples<T> x, bool padded, Stream stream, const Work& work) {
     const Index digits = inputs * kDigits<T>, bytes = sizeof(Digit<T>);
     // Even parts; or, if a channel may be one block, parts that fill whole waves of blocks.
     const Index most = std::max<Index>(1, kScratchBytes / (times * digits * bytes));
-    const Index atOnce = attributeOfGpu(cudaDevAttrMultiProcessorCount);
+    const Index atOnce = processorCount();
     Index count = most < channels && most > atOnce ? most - most % atOnce
                                                    : ceilDiv(channels, ceilDiv(channels, most));
     for (Index first = 0; first < channels; first += count) {

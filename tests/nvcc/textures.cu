@@ -56,9 +56,11 @@ int main(int count, char**) {
     how = {}, how.filterMode = cudaFilterModeLinear, views.blended = textureOf(array, how);
     EXPECT(cudaCreateTextureObject(&views.bordered, &pitched, &how, nullptr) ==
            cudaErrorInvalidFilterSetting);
+#ifdef TENSORF_EMULATED  // a GPU has it
     how = {}, how.sRGB = 1;
     EXPECT(cudaCreateTextureObject(&views.bordered, &pitched, &how, nullptr) ==
            cudaErrorNotSupported);
+#endif
     cudaGetLastError();
     how = {}, how.addressMode[0] = cudaAddressModeBorder, views.bordered = textureOf(array, how);
     how = {}, how.normalizedCoords = 1, views.wrapped = textureOf(array, how);

@@ -12,6 +12,8 @@ void mmaTf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 void mmaS8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
 
 unsigned subtractHalves(unsigned a, unsigned b);
+inline float largerOrNan(float a, float b) { return a < b ? b : a; }
+unsigned reluToHalves(float low, float high);
 
 void loadMatrices(unsigned (&to)[4], const void* row);
 void loadMatricesTransposed(unsigned (&to)[4], const void* row);

@@ -1,0 +1,39 @@
+// How a tensor core's operand lies in shared memory: as lines of 128 bytes, in pieces of 16.
+//
+// Eight lines are read together, at the same piece. Were they stored plainly, all eight would meet
+// in the same banks. So line n keeps piece p in place p ^ n % 8, which is also what wgmma expects.
+#pragma once
+
+#include "fast/cuda.cuh"
+
+namespace tensorf::inline linked::detail::gpu {
+
+struct Line {
+    uint4 places[8];
+};
+
+__device__ inline uint4* pieceAt(Line* lines, unsigned line, unsigned piece) {
+    return &lines[line].places[piece ^ line % 8];
+}
+
+/// Half a line is two of mma's steps along k. This loads its b for both, from 8 lines.
+__device__ inline void loadTwoSteps(unsigned (&b)[2][2], Line* lines, int half) {
+    unsigned words[4];
+    loadMatrices(words, pieceAt(lines, laneOfThread() % 8, 4 * half + laneOfThread() / 8));
+    b[0][0] = words[0], b[0][1] = words[1], b[1][0] = words[2], b[1][1] = words[3];
+}
+
+/// A float is the sum of two TF32s. Tensor cores ignore the 13 lowest bits of each.
+__device__ inline void splitInTf32(float value, unsigned& high, unsigned& low) {
+    high = (__float_as_uint(value) + 0x1000) & ~0x1fffU;
+    low = __float_as_uint(value - __uint_as_float(high));
+}
+
+/// The block's threads start to copy so many pieces.
+__device__ inline void copyTogether(void* to, const void* from, int pieces) {
+#pragma unroll(kCompilingFor < 80 ? 4 : 1)  // without cp.async, loads must not wait for each other
+    for (int i = int(threadIdx.x); i < pieces; i += int(blockDim.x))
+        copyAsync<16>(static_cast<uint4*>(to) + i, static_cast<const uint4*>(from) + i);
+}
+
+}  // namespace tensorf::inline linked::detail::gpu
