@@ -119,13 +119,20 @@ Tensorf<N> withNoise(const Tensorf<N>& tensor, float deviation, std::mt19937& ra
 }
 
 /// He's initialisation keeps the values' size from layer to layer, and half of the ReLUs open.
-Mlp randomNetwork(const std::vector<Index>& widths, std::mt19937& random) {
+/// Only the share `kept` of the weights is not zero.
+Mlp randomNetwork(const std::vector<Index>& widths, std::mt19937& random, float kept = 1) {
     std::vector<Layer> layers;
+    std::bernoulli_distribution pruned(1 - kept);
     for (std::size_t i = 1; i < widths.size(); ++i) {
-        const float deviation = std::sqrt(2.0f / float(widths[i - 1]));
+        const float deviation = std::sqrt(2 / kept / float(widths[i - 1]));
         layers.push_back({withNoise(Tensorf<2>(widths[i], widths[i - 1]), deviation, random),
                           withNoise(Tensorf<1>(widths[i]), 0.1f, random),
                           i + 1 < widths.size() ? Activation::Relu : Activation::None});
+        const Tensorf<2>& weight = layers.back().weight;
+        if (kept < 1)
+            std::replace_if(
+                weight.data(), weight.data() + weight.size(), [&](float) { return pruned(random); },
+                0);
     }
     return Mlp(layers);
 }
@@ -137,18 +144,31 @@ std::string widthsOf(const Mlp& net) {
     return name;
 }
 
-/// A network on digits (if there are any) and on noise, and two other networks if asked.
-std::vector<Workload> mlpWorkloads(const Mlp& net, const Tensorf<2>& digits, bool withOthers) {
+enum class Others { None, Two, Grid };
+
+/// Equal widths, as tiny-cuda-nn has them; then narrowing, widening and odd ones.
+const std::vector<std::vector<Index>> kGrid{
+    {16, 16, 16, 16, 16},         {32, 32, 32, 32, 16},     {64, 64, 64, 64, 16},
+    {128, 128, 128, 128, 16},     {256, 256, 256, 256, 16}, {512, 512, 512, 512, 16},
+    {1024, 1024, 1024, 1024, 16}, {48, 512, 256, 128, 24},  {1024, 128, 32, 16},
+    {16, 64, 256, 1024, 64},      {100, 300, 150, 30}};
+
+/// A network on digits (if there are any) and on noise, and other networks if asked.
+std::vector<Workload> mlpWorkloads(const Mlp& net, const Tensorf<2>& digits, Others others) {
     std::mt19937 random(1);
+    std::vector<std::pair<Mlp, const char*>> nets{{net, " dense"}};
+    if (others == Others::Two)
+        nets.insert(nets.end(), {{randomNetwork({48, 512, 256, 128, 24}, random), " dense"},
+                                 {randomNetwork({64, 64, 64, 64, 16}, random), " dense"}});
+    for (const std::vector<Index>& widths : kGrid)
+        if (others == Others::Grid)
+            nets.insert(nets.end(), {{randomNetwork(widths, random), " dense"},
+                                     {randomNetwork(widths, random, 0.25f), " pruned"}});
     std::vector<Workload> workloads;
     if (digits.size() > 0) workloads.push_back({widthsOf(net) + " digits", net, digits});
-    std::vector<Mlp> nets{net};
-    if (withOthers)
-        nets.insert(nets.end(), {randomNetwork({48, 512, 256, 128, 24}, random),
-                                 randomNetwork({64, 64, 64, 64, 16}, random)});
-    for (const Mlp& dense : nets)
-        workloads.push_back({widthsOf(dense) + " dense", dense,
-                             withNoise(Tensorf<2>(kPoolRows, dense.inputs()), 1, random)});
+    for (const auto& [each, kind] : nets)
+        workloads.push_back({widthsOf(each) + kind, each,
+                             withNoise(Tensorf<2>(kPoolRows, each.inputs()), 1, random)});
     for (Workload& workload : workloads) {
         workload.expected = Tensorf<2>(kPoolRows, workload.net.outputs());
         workload.net.forward(workload.pool, workload.expected, {.kernel = Kernel::Layers});
@@ -189,6 +209,18 @@ Digits digitsForLessons(const std::string& images, const Settings& settings) {
 }
 
 // ---- The results ----
+
+void summarise(const Sweep& sweep, Machine& facts) {
+    double logarithms = 0;
+    for (const auto& [ratio, name] : sweep.ratios) logarithms += std::log(ratio);
+    const auto& [least, worst] = *sweep.ratios.begin();
+    facts.emplace_back(
+        "sweep",
+        format("%zu cases, a geometric mean of %.2fx, %td below 1x; the worst is %.2fx: %s",
+               sweep.ratios.size(), std::exp(logarithms / double(sweep.ratios.size())),
+               std::distance(sweep.ratios.begin(), sweep.ratios.lower_bound(1)), least,
+               worst.c_str()));
+}
 
 void plotSweep(const Sweep& sweep, const std::string& gpu, const std::string& path) {
     const std::vector<double> batches(sweep.batches.begin(), sweep.batches.end());
@@ -248,11 +280,15 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
         const Tensorf<2> digits =
             sweeps ? Tensorf<2>()
                    : realDigits(request.images, model, "the cases with real digits are skipped");
-        networks = mlpWorkloads(model.net, digits, settings.model.empty());
+        networks = mlpWorkloads(model.net, digits,
+                                !settings.model.empty() ? Others::None
+                                : sweeps                ? Others::Grid
+                                                        : Others::Two);
     }
     if (sweeps) {
         useThreads(1);  // here, because nvcc compiles without OpenMP
         const Sweep sweep = gpuBench().sweep(bench, networks);
+        summarise(sweep, bench.machine);
         return plotSweep(sweep, bench.machine.front().second, request.sweep);
     }
     if (settings.device != Device::Cuda) {

@@ -93,7 +93,8 @@ struct Sweep {
     std::vector<Index> batches;
     std::map<std::string, std::vector<double>> times{};  // in microseconds, for each way to run
     std::map<std::string, std::vector<double>>
-        leastRatios{};  // of any workload, for each precision
+        leastRatios{};                            // of any workload, for each precision
+    std::multimap<double, std::string> ratios{};  // of every case, with its name
 };
 
 struct Roofs {

@@ -1,5 +1,4 @@
 // The GPU's name, its clock and the limits that it sets; and the table of all its benchmarks.
-// limits.
 #include "commands/bench/peers/gpu.cuh"
 
 namespace tensorf::inline linked::detail::gpu {

@@ -4,6 +4,7 @@
 #include "commands/bench/peers/gpu.cuh"
 #include "commands/check/reference.h"
 #include "fast/cublaslt.cuh"
+#include "fast/gpu_kernels.cuh"
 #include "fast/matmul.h"
 #include "fast/transfer.h"
 
@@ -26,9 +27,6 @@ Tensor<To, 2> convertedOn(Place place, const Tensor<From, 2>& source) {
     return copyTo(place, to);
 }
 
-/// A graph holds so many passes that launching it takes no time beside them.
-inline int passesInGraph(Index batch) { return int(std::clamp<Index>(400'000 / batch, 3, 32)); }
-
 /// A workload in one precision. Its pool is repeated to hold the largest batch three times, so
 /// that no cache still has a batch when its turn comes again.
 template <class T>
@@ -46,7 +44,7 @@ struct DeviceWorkload {
     Tensor<double, 2> exact =
         checking::network(net.layers(), workload.pool.range(0, 0, kExactRows)).value;
 
-    static constexpr Index kExactRows = 256;
+    static constexpr Index kExactRows = 64;
 
     DeviceWorkload(const Workload& source, Precision multipliesIn, Stream on)
         : workload(source), precision(multipliesIn), stream(on) {
@@ -54,6 +52,13 @@ struct DeviceWorkload {
         const Tensor<T, 2> once = convertedOn<T>(Place::Device, workload.pool);
         for (Index first = 0; first < pool.shape(0); first += kPoolRows)
             pool.range(0, first, first + kPoolRows).copyFrom(once);
+    }
+
+    /// A graph holds so many passes that launching it takes no time beside them.
+    int passesInGraph(Index batch) const {
+        const auto forLargeNetwork =
+            Index(3e10 / (double(batch) * workload.operationsPerRow())) + 1;
+        return int(std::min(std::clamp<Index>(400'000 / batch, 3, 32), forLargeNetwork));
     }
 
     std::string precisionName() const {
@@ -147,27 +152,27 @@ private:
                          Tensor<T, 2>({batch, outputs}, Place::Device)};
         const Gemm<T> product = layer.product(in, layer.out);
         layer.lt = std::make_shared<LtLayer<T>>(product, source.activation, precision);
+        static std::map<std::array<Index, 5>, LtAlgorithm>
+            fastest;  // for each layer that was tuned
+        const std::array shape{batch, in.shape(1), outputs, Index(source.activation.kind),
+                               Index(precision)};
+        if (fastest.contains(shape)) return layer.algorithm = fastest[shape], layer;
         const auto algorithms =
             layer.lt->algorithms(product, layer.bias.data(), kWorkspaceBytes, kMostLtAlgorithms);
         if (algorithms.empty()) fail("bench: cuBLASLt has no algorithm for ", workload.name);
         std::vector<double> seconds;
-        const int passes = passesInGraph(batch);
+        const int passes = std::min(passesInGraph(batch), 8);
         for (const LtAlgorithm& algorithm : algorithms) {
             layer.algorithm = algorithm;
             const auto once = [&] { run(layer, in, layer.out); };
-            seconds.push_back(onDeviceClock("", stream, once, passes).time(Index{2} * passes));
+            seconds.push_back(onDeviceClock("", stream, once, passes)
+                                  .time(Index{passes} * (passes == 8 ? 8 : 1)));
         }
-        layer.algorithm = algorithms[std::ranges::min_element(seconds) - seconds.begin()];
+        layer.algorithm = fastest[shape] =
+            algorithms[std::ranges::min_element(seconds) - seconds.begin()];
         return layer;
     }
 };
-
-template <class Action>
-void inEachPrecision(const Workload& workload, Stream stream, const Action& action) {
-    action(DeviceWorkload<float>(workload, Precision::F32, stream));
-    action(DeviceWorkload<float>(workload, Precision::TF32, stream));
-    action(DeviceWorkload<F16>(workload, Precision::F32, stream));  // summed in floats
-}
 
 // ---- A few batch sizes, with the limits and the link to the host ----
 
@@ -290,13 +295,11 @@ void benchInPrecision(Bench& bench, const DeviceWorkload<T>& work, const Bounds&
 
 // ---- Many batch sizes: where the GPU starts to pay, and whether the chain ever wins ----
 
-/// Odd sizes, and the worst for our kernels: one row more than fills every multiprocessor.
+/// Round and odd sizes, and the worst for our kernels: one row more than fills every
+/// multiprocessor.
 std::vector<Index> sweptBatches() {
-    const Index processors = attributeOfGpu(cudaDevAttrMultiProcessorCount);
-    std::vector<Index> batches{1,    2,      3,      7,      16,      33,
-                               64,   121,    255,    513,    1024,    3001,
-                               6001, 12'001, 21'001, 50'001, 100'003, kLargestBatch};
-    for (Index rows = 8; rows <= 256; rows *= 2) batches.push_back(rows * processors + 1);
+    std::vector<Index> batches{1, 7, 64, 255, 1024, 10'240, 65'536, kLargestBatch};
+    for (const Index rows : {16, 32, 128}) batches.push_back(rows * processorCount() + 1);
     std::ranges::sort(batches);
     return batches;
 }
@@ -322,12 +325,11 @@ std::vector<Timing> raceWithTransfers(const DeviceWorkload<float>& work,
         contestant.time(1);
         work.workload.check(contestant.name, y);
     }
-    return race(contestants, seconds);
+    return raceTheQuick(contestants, seconds);
 }
 
 template <class T>
 void sweepInPrecision(Bench& bench, const DeviceWorkload<T>& work, bool withHost, Sweep& sweep) {
-    withHost = withHost && work.precisionName() == "f32";
     const Tensor<T, 2> pinned({withHost ? kLargestBatch : 0, work.net.inputs()}, Place::Pinned);
     pinned.copyFrom(work.pool.range(0, 0, pinned.shape(0)));
     std::vector<double>& least = sweep.leastRatios[work.precisionName()];
@@ -338,6 +340,7 @@ void sweepInPrecision(Bench& bench, const DeviceWorkload<T>& work, bool withHost
         const Comparison result = work.compare(chain, batch, bench.seconds);
         bench.report(result);
         least[i] = std::min(least[i], result.ratio());
+        sweep.ratios.emplace(result.ratio(), result.name);
         if constexpr (std::is_same_v<T, float>) {
             if (!withHost) continue;
             sweep.times["fused"].push_back(result.ours.microseconds);
@@ -360,10 +363,12 @@ void benchMlp(Bench& bench, const std::vector<Workload>& workloads) {
                                                 whole(limits.bytes / 1e9) + " GB/s, " +
                                                 whole(limits.launch * 1e9) +
                                                 " ns for an empty kernel");
-    for (const Workload& workload : workloads)
-        if (workload.hasOnlyRelu())
-            inEachPrecision(workload, stream,
-                            [&](const auto& work) { benchInPrecision(bench, work, limits); });
+    for (const Workload& workload : workloads) {
+        if (!workload.hasOnlyRelu()) continue;
+        benchInPrecision(bench, DeviceWorkload<float>(workload, Precision::F32, stream), limits);
+        benchInPrecision(bench, DeviceWorkload<float>(workload, Precision::TF32, stream), limits);
+        benchInPrecision(bench, DeviceWorkload<F16>(workload, Precision::F32, stream), limits);
+    }
 }
 
 Sweep sweepMlp(Bench& bench, const std::vector<Workload>& workloads) {
@@ -373,9 +378,11 @@ Sweep sweepMlp(Bench& bench, const std::vector<Workload>& workloads) {
     for (const Workload& workload : workloads) {
         if (!workload.hasOnlyRelu())
             fail("bench: the cuBLASLt chain has only linear layers and ReLU");
-        inEachPrecision(workload, stream, [&](const auto& work) {
-            sweepInPrecision(bench, work, &workload == &workloads.front(), sweep);
-        });
+        const bool first = &workload == &workloads.front();
+        sweepInPrecision(bench, DeviceWorkload<float>(workload, Precision::F32, stream), first,
+                         sweep);
+        sweepInPrecision(bench, DeviceWorkload<F16>(workload, Precision::F32, stream), false,
+                         sweep);
     }
     return sweep;
 }
