@@ -146,7 +146,7 @@ TEST_CASE("the emulator's counts are those in the pages") {
 TEST_CASE("the emulator bears out each GPU matmul step's flopsPerByte") {
     using namespace detail;
     if (!gpu::emulated()) return skip("needs CUDA=emulated");
-    constexpr Index kM = 256, kN = 128, kLongest = 128;  // whole tiles
+    constexpr Index kM = 256, kN = 256, kLongest = 128;  // whole tiles
     const Tensorf<2> a({kM, kLongest}, Place::Device), b({kLongest, kN}, Place::Device),
         c({kM, kN}, Place::Device);
     Index steps = 0;

@@ -2,7 +2,7 @@
 // In step 7 every factor passes through registers, and each small product takes a warp's turn.
 // Hopper's wgmma has four warps, a warpgroup, multiply 64 rows by a whole tile of b where it lies,
 // while their threads go on. Other GPUs and the emulator get a twin made of step 7's mma, which
-// also spells out what the instruction does. Read fast/hopper/mlp_tiles.cu next.
+// also spells out what the instruction does. Read 9_copy_engine.cu next.
 #include "fast/registry.h"
 #include "lessons/gpu_matmul/fragments.cuh"
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL  // nvcc is reading the file for Hopper
@@ -21,22 +21,22 @@ namespace {
 /// barrier.
 struct RowOfSums {
     static constexpr int kSquares = 8;  // 64 sums for each lane leave room for four warpgroups
-    float values[kSquares / 4][32] = {};
+    float values[8 * kSquares] = {};
 
-    __device__ float* square(int j) { return &values[j / 4][j % 4 * 8]; }
+    __device__ float* square(int j) { return &values[8 * j]; }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     __device__ static void publishCopies() { gpu::showWritesToProducts(); }
 
     __device__ void start(const uint4& a, const Square (&b)[kSquares]) {
         gpu::beforeProducts();
-        gpu::startProduct<kSquares / 4>(values, {a.x, a.y, a.z, a.w},
-                                        gpu::describeSquares(gpu::sharedAddress(b)), true);
+        gpu::startF16<16 * kSquares>(values, {a.x, a.y, a.z, a.w},
+                                     gpu::describeSquares(gpu::sharedAddress(b)), true);
     }
 
     __device__ void await() {
         gpu::awaitProducts();
-        for (auto& some : values) gpu::pin(some);
+        gpu::pin<16 * kSquares>(values);
     }
 #else
     __device__ static void publishCopies() {}

@@ -11,9 +11,10 @@ struct Corner {
 
 /// Where this block's tile starts in c (m, n). The tiles are numbered along the grid's x, row by
 /// row, because its other axes end at 65,535.
-__device__ inline Corner cornerOfTile(Index n, int tileRows, int tileColumns) {
+__device__ inline Corner cornerOfTile(Index n, int tileRows, int tileColumns,
+                                      unsigned tile = blockIdx.x) {
     const auto across = unsigned(ceilDiv(n, tileColumns));
-    return {Index{blockIdx.x / across} * tileRows, Index{blockIdx.x % across} * tileColumns};
+    return {Index{tile / across} * tileRows, Index{tile % across} * tileColumns};
 }
 
 /// A thread beyond an edge cannot leave, because the others wait for it at the barriers. It loads
