@@ -37,7 +37,7 @@ std::string withoutLeadingZeros(const std::string& number) {
 }
 
 void addCommonOptions(CLI::App& app, Settings& settings) {
-    app.set_version_flag("--version", "tensorf 0.1.0");
+    app.set_version_flag("--version", "tensorf 0.2.0");
     addChoice(app, "--device", settings.device,
               {{"auto", Device::Auto}, {"cpu", Device::Cpu}, {"cuda", Device::Cuda}},
               "Where to run; auto picks the faster, counting the GPU's start-up");
