@@ -55,9 +55,10 @@ check "DLPack 1.x's header compiles" g++ "${cxx[@]}" -I"$tools/dlpack/include" -
 
 cuda=(-std=c++20 --expt-relaxed-constexpr -diag-suppress 177 -Werror all-warnings -I. -o "$scratch/gpu.o")
 
+# Unoptimised, the correlator does not fit the registers that its warps ask for.
 needs=("$tools/cuda-12.0/bin/nvcc" g++-11)
 for file in kernels.cu fast/gpu_affine.cu fast/hopper/*.cu; do
-    check "CUDA 12.0 compiles $file" "${needs[0]}" -ccbin g++-11 "${cuda[@]}" -arch=sm_90a -Xptxas -O0 -c "$file"
+    check "CUDA 12.0 compiles $file" "${needs[0]}" -ccbin g++-11 "${cuda[@]}" -arch=sm_90a -Xptxas -O1 -c "$file"
 done
 
 needs=(nvcc)
