@@ -222,11 +222,11 @@ Plan<T> planFor(const Samples<T>& x) {
 /// those of a band's last wave if it is mostly empty: then only they pay for being cut in time.
 template <class T>
 Index channelsAtFirst(const Samples<T>& x) {
-    const Index channels = x.shape[1], inputs = x.shape[2], lead = leadOf(x.data);
+    const Index channels = x.shape[1], inputs = x.shape[2], lead = leadOf(x, 0);
     if (!isBand(x)) return channels - channels % channelsInTriangle(x);
     const Index inWave = processorCount() * kGroup * ownInBand(int(inputs), int(lead));
     const Index positions = lead + channels * inputs, last = positions % inWave;
-    return !hasLines(x) || last > inWave * 3 / 4 ? channels : (positions - last - lead) / inputs;
+    return last > inWave * 3 / 4 ? channels : (positions - last - lead) / inputs;
 }
 
 // ---- The kernel ----
@@ -277,56 +277,72 @@ __device__ void addStage(Squares<T>& sums, Stage<T>& stage, const Job& job, Tile
     }
 }
 
-/// A Feeder for lines whose lead would change from time to time. A thread always takes the same
-/// word.
-class WordFeeder {
+/// A Feeder for lines whose lead would change from time to time. A thread's own times lie 8 apart,
+/// and so do have the same. It loads the three aligned halves of pieces that its piece lies in, a
+/// stage ahead, and shifts them.
+class ShiftingFeeder {
 public:
-    __device__ WordFeeder(const Samples<Ci8>& lines, Index line, const Tile& tile, Index start,
-                          int times) {
-        const Index position =
-            tile.groupAt(word() / kInGroup) * kGroup + word() % kInGroup * 2 - leadOf(lines, line);
-        const Index left = lines.shape[2] - position;
-        from_ = &lines(start + row(), line, 0) + position,
-        step_ = unsigned(lines.stride[0] * kEvery);
-        times_ = int(word() / kInGroup) >= tile.count ? INT_MIN / 2
-                 : left > 0                           ? times - int(row())
-                                                      : 0;
-        whole_ = left > 1;
+    __device__ ShiftingFeeder(const Samples<Ci8>& lines, Index line, const Tile& tile, Index start,
+                              int times) {
+        const Index position = tile.groupAt(piece() / 4) * kGroup + piece() % 4 * 8;
+        left_ = int(std::clamp<Index>(lines.shape[2] - position, 0, 8));
+        from_ = &lines(start + row(), line, left_ > 0 ? position : 0), step_ = 8 * lines.stride[0];
+        times_ = int(piece() / 4) < tile.count ? times : 0;
+        load();
     }
 
     __device__ void fetchNext(Stage<Ci8>& stage) {
-        constexpr int kTimes = Stage<Ci8>::kTimes;
-        const auto to = [&](unsigned time) {
-            return reinterpret_cast<Ci8*>(stage.at(row() + time, word() / 4)) + word() % 4 * 2;
-        };
-        if (times_ > kTimes) {  // a later time follows, so a whole word may be read
+        if (times_ <= 0) return;
+        if (isLast())
+#pragma unroll 2
+            for (int i = 0; i < kCount; ++i) *stage.at(row() + 8 * i, piece()) = byValues(i);
+        else
 #pragma unroll
-            for (unsigned time = 0; time < kTimes; time += kEvery)
-                copyAsync<4>(to(time), from_ + std::size_t{step_} * (time / kEvery));
-        } else if (times_ > -kStages * kTimes) {  // after that, every stage has its zeros
-#pragma unroll 4
-            for (int time = 0; time < kTimes; time += kEvery) {
-                const Ci8* from = from_ + std::size_t{step_} * (time / kEvery);
-                if (time < times_ && whole_)
-                    copyAsync<4>(to(time), from);
-                else
-                    to(time)[0] = time < times_ ? *from : Ci8{}, to(time)[1] = Ci8{};
-            }
-        }
-        commitCopies();
-        from_ += std::size_t{step_} * (kTimes / kEvery), times_ -= kTimes;
+            for (int i = 0; i < kCount; ++i) *stage.at(row() + 8 * i, piece()) = shifted(i);
+        from_ += kCount * step_, times_ -= kTimes;
+        load();
     }
 
 private:
-    static constexpr unsigned kInGroup = kGroup / 2, kWords = kGroupsInBlock * kInGroup,
-                              kEvery = kThreads / kWords;
-    __device__ static unsigned word() { return threadIdx.x % kWords; }
-    __device__ static unsigned row() { return threadIdx.x / kWords % kEvery; }
+    static constexpr int kTimes = Stage<Ci8>::kTimes, kCount = kTimes / 8;
+    __device__ static unsigned piece() { return laneOfThread(); }
+    __device__ static unsigned row() { return threadIdx.x / kWarpSize; }
+    __device__ int lead() const { return leadOf(from_) % 4; }
 
+    /// Loads may run past a line's end only while enough later times follow.
+    __device__ bool isLast() const { return times_ < kTimes + 16; }
+
+    __device__ void load() {
+        if (isLast()) return;
+#pragma unroll
+        for (int i = 0; i < 3 * kCount; ++i)
+            loaded_[i / 3][i % 3] =
+                __ldg(reinterpret_cast<const uint2*>(from_ - lead() + i / 3 * step_) + i % 3);
+    }
+
+    __device__ uint4 shifted(int i) const {
+        auto words = sameBits<std::array<unsigned, 6>>(loaded_[i]);
+#pragma unroll
+        for (int j = 0; j < 5; ++j) words[j] = lead() >= 2 ? words[j + 1] : words[j];
+        const auto at = [&](int j) {
+            return __byte_perm(words[j], words[j + 1], lead() % 2 == 0 ? 0x3210 : 0x5432);
+        };
+        return {at(0), at(1), at(2), at(3)};
+    }
+
+    __device__ uint4 byValues(int i) const {
+        const auto* from = reinterpret_cast<const std::uint16_t*>(from_ + i * step_);
+        std::uint16_t values[8];
+#pragma unroll
+        for (int j = 0; j < 8; ++j)
+            values[j] = int(row()) + 8 * i < times_ && j < left_ ? __ldg(from + j) : 0;
+        return sameBits<uint4>(values);
+    }
+
+    uint2 loaded_[kCount][3];
     const Ci8* from_;
-    unsigned step_;
-    int times_;   // still to be fetched
-    bool whole_;  // the line does not end in this word
+    Index step_;
+    int left_, times_;  // samples in this piece; times still to be fetched
 };
 
 template <class T, class Feed = Feeder<T>>
@@ -381,11 +397,11 @@ void run(const Plan<T>& plan, Stream stream) {
         plan.tiling.blocks() * plan.lines.shape[1] * ceilDiv(plan.lines.shape[0], plan.times);
     auto kernel = correlateKernel<T>;
     if constexpr (std::is_same_v<T, Ci8>)
-        if (!hasLines(plan.lines)) kernel = correlateKernel<T, WordFeeder>;
+        if (!hasLines(plan.lines)) kernel = correlateKernel<T, ShiftingFeeder>;
     CHECKED(launchLarge(kernel, blocks, kThreads, kStages * sizeof(Stage<T>), stream, plan));
 }
 
-/// x has lines or words, or can be folded so that it has.
+/// x has lines, or can be shifted or folded so that it has.
 template <class T>
 void correlateLines(const Samples<T>& x, int digits, const Results& c, Stream stream) {
     const auto [times, channels, inputs] = x.shape;
@@ -442,7 +458,7 @@ template <class T>
 void correlateAny(const Samples<T>& x, const Results& c, Stream stream) {
     if (onHopper(x, c, stream)) return;
     if constexpr (std::is_same_v<T, Digit<T>>)
-        if (hasLines(x) || foldsOf(x) > 1 || hasWords(x)) return correlateInParts(x, c, stream);
+        if (hasLines(x) || foldsOf(x) > 1 || canShift(x)) return correlateInParts(x, c, stream);
     const Index inputs = x.shape[2] * kDigits<T>;
     const bool willFold = inputs <= kMostInBand && x.shape[1] * inputs < kWideLine;
     eachCopy(x, !willFold, stream, [&](const Samples<Digit<T>>& copy, Index first) {

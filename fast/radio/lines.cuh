@@ -5,8 +5,8 @@
 //
 //     │ . . . x x x x x │ x x x x x x x x │ x x . . . . . . │       lead 3, 15 inputs
 //
-// That needs neighbouring inputs, and the same lead at every time. Ci8 whose times lie an even
-// number of samples apart can also be read in words of two. repack.cuh copies other views.
+// That needs neighbouring inputs, and the same lead at every time. Where the lead would change,
+// Ci8 is shifted on its way, and has none. repack.cuh copies other views.
 #pragma once
 
 #include "fast/scratch.cuh"
@@ -23,11 +23,10 @@ __host__ __device__ int leadOf(const T* first) {
     return int(reinterpret_cast<std::uintptr_t>(first) % kPieceBytes / sizeof(T));
 }
 
-/// The lead of a channel's lines: within a piece, or if they are read in words, within a word.
+/// The lead of a channel's lines.
 template <class T>
 __host__ __device__ int leadOf(const Samples<T>& x, Index channel) {
-    const bool inPieces = x.stride[0] % kInPiece<T> == 0 || x.shape[0] == 1;
-    return leadOf(&x(0, channel, 0)) % (inPieces ? kInPiece<T> : 2);
+    return x.stride[0] % kInPiece<T> == 0 || x.shape[0] == 1 ? leadOf(&x(0, channel, 0)) : 0;
 }
 
 template <class T>
@@ -42,9 +41,8 @@ bool hasLines(const Samples<T>& x) {
 }
 
 template <class T>
-bool hasWords(const Samples<T>& x) {
-    return std::is_same_v<T, Ci8> && inputsAreNeighbours(x) && x.stride[0] > 0 &&
-           x.stride[0] % 2 == 0 && x.stride[0] <= INT_MAX;
+bool canShift(const Samples<T>& x) {
+    return std::is_same_v<T, Ci8> && inputsAreNeighbours(x) && x.stride[0] > 0;
 }
 
 /// The largest lead of any channel.
