@@ -198,12 +198,12 @@ public:
         for (int i = 0; i < kSide; ++i) sums_[i % 2][i / 2] = halves_ / 4;
     }
 
-    /// On the diagonal the upper half of the rows needs only half of the columns.
-    __device__ void add(Line* rows, Line* columns) {
-        if (halves_ > 0)
-            rows == columns ? addHalf<0, kSide / 2>(rows, columns)
-                            : addHalf<0, kSide>(rows, columns);
-        if (halves_ > 1) addHalf<1, kSide>(rows, columns);
+    /// All the stages. On the diagonal the upper half of the rows needs only half of the columns.
+    template <bool kOnDiagonal>
+    __device__ void add(CorrelatorMemory& memory, Ring<1> ring, int stages) {
+        constexpr int kUpper = kOnDiagonal ? kSide / 2 : kSide;
+        halves_ == 2 ? addStages<kUpper, kSide>(memory, ring, stages)
+                     : addStages<kUpper, 0>(memory, ring, stages);
     }
 
     template <class T>
@@ -233,8 +233,31 @@ private:
     }
     static constexpr int columnOf(int n) { return n / 2 * 8 + n % 2; }  // from the lane's first
 
+    /// One half's product runs while the other's rows are loaded. So a stage is free only once the
+    /// next one has been started.
+    template <int kUpper, int kLower>
+    __device__ void addStages(CorrelatorMemory& memory, Ring<1> ring, int stages) {
+        constexpr int kFirst = kUpper < kSide ? 0 : 1;  // the first sheet of rows
+        Ring<1> reader = ring;
+#pragma unroll 1
+        for (int done = 0; done < stages; ++done) {
+            auto& stage = memory.stages[reader.read()];
+            showWritesToProducts();  // here, because in a feeder it would wait for the copies too
+#pragma unroll
+            for (int i = kFirst; i < 2; ++i) {
+                if (kLower > 0 || halves_ > 0) start<0, kUpper>(stage[i], stage[i - kFirst]);
+                awaitGroups<(kLower > 0 ? 1 : 0)>();
+                if (done > 0 && i == kFirst) ring.release();
+                if constexpr (kLower > 0)
+                    start<1, kLower>(stage[i], stage[i - kFirst]), awaitGroups<1>();
+            }
+        }
+        awaitGroups<0>();
+        pin<kUpper>(sums_[0]), pin<kLower>(sums_[1]);
+    }
+
     template <int kHalf, int kColumns>
-    __device__ void addHalf(Line* rows, Line* columns) {
+    __device__ void start(Line* rows, Line* columns) {
         const auto turned = [](unsigned word) { return __byte_perm(word, 0, 0x2301) ^ 0x00ff00ff; };
         unsigned two[2][2][2], a[4][4];
         loadTwoSteps(two[0], rows + firstRow(kHalf), 0),
@@ -250,8 +273,7 @@ private:
 #pragma unroll
         for (int step = 0; step < 4; ++step)
             startS8<kColumns>(sums_[kHalf], a[step], b + 2 * step, true);
-        awaitProducts();
-        pin<kColumns>(sums_[kHalf]);
+        commitProducts();
     }
 
     /// Of input i with those from j on. The ones in the channel's triangle count.
@@ -305,7 +327,7 @@ __device__ void runTriangle(const Bundles<T>& all, const Output& c) {
     if (threadIdx.x == 0) ring.setUp(kInHalf, kInHalf);
     __syncthreads();
     if (const int warp = warpOfThread() - kInHalf; warp >= 0) {
-        shrinkRegistersTo<80>();
+        shrinkRegistersTo<64>();
         Transposer<T> transposer(all.x, tile, warp, shared);
 #pragma unroll 1
         for (int left = tile.stages; left > 0; --left)
@@ -313,18 +335,10 @@ __device__ void runTriangle(const Bundles<T>& all, const Output& c) {
         transposer.tellReals(shared.reals, tile.onDiagonal);
         arriveAtBarrier(1, kAllThreads);
     } else {
-        growRegistersTo<176>();
+        growRegistersTo<192>();
         Visibilities sums(tile);
-#pragma unroll 1
-        for (int left = tile.stages; left > 0; --left) {
-            auto& stage = shared.stages[Ring(ring).read()];
-            showWritesToProducts();  // here, because in a feeder it would wait for the copies too
-#pragma unroll 1
-            for (int i = tile.onDiagonal ? 0 : 1; i < 2; ++i)
-                sums.add(stage[i], stage[tile.onDiagonal ? i : 0]);
-            __syncwarp();
-            ring.release();
-        }
+        tile.onDiagonal ? sums.add<true>(shared, ring, tile.stages)
+                        : sums.add<false>(shared, ring, tile.stages);
         awaitBarrier(1, kAllThreads);
         sums.store<T>(tile, int(all.x.shape[2]), shared.reals, c);
     }
