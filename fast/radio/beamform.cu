@@ -13,21 +13,32 @@ namespace {
 
 // ---- In floats: for the beams that must be done again, and where tensor cores gain nothing ----
 
-constexpr int kDotThreads = 256, kDotTimes = 4;
+constexpr int kDotThreads = 256, kDotTimes = 4, kDotInputs = 2;
 
 /// One beam at a few times. The warp's lanes share out the inputs.
 template <class T>
 __device__ void dotProducts(const Weights& w, const Samples<T>& x, const Results& y, Index channel,
                             Index beam, Index time) {
     Complex<float> sums[kDotTimes] = {};
-#pragma unroll 4
-    for (Index input = laneOfThread(); input < x.shape[2]; input += kWarpSize) {
-        const Complex<float> weight = w(beam, channel, input);
+#pragma unroll 1
+    for (Index first = laneOfThread(); first < x.shape[2]; first += Index{kDotInputs} * kWarpSize) {
+        Complex<float> z[kDotInputs][kDotTimes] =
+            {};  // all are on their way before the first is needed
 #pragma unroll
-        for (int i = 0; i < kDotTimes; ++i) {
-            const Complex<float> z = asFloats(x(min(time + i, x.shape[0] - 1), channel, input));
-            sums[i].re = fmaf(weight.re, z.re, fmaf(-weight.im, z.im, sums[i].re));
-            sums[i].im = fmaf(weight.re, z.im, fmaf(weight.im, z.re, sums[i].im));
+        for (int j = 0; j < kDotInputs; ++j)
+#pragma unroll
+            for (int i = 0; i < kDotTimes; ++i)
+                if (const Index input = first + Index{j} * kWarpSize; input < x.shape[2])
+                    z[j][i] = asFloats(x(min(time + i, x.shape[0] - 1), channel, input));
+#pragma unroll
+        for (int j = 0; j < kDotInputs; ++j) {
+            const Index input = first + Index{j} * kWarpSize;
+            const auto [re, im] = input < x.shape[2] ? w(beam, channel, input) : Complex<float>{};
+#pragma unroll
+            for (int i = 0; i < kDotTimes; ++i) {
+                sums[i].re = fmaf(re, z[j][i].re, fmaf(-im, z[j][i].im, sums[i].re));
+                sums[i].im = fmaf(re, z[j][i].im, fmaf(im, z[j][i].re, sums[i].im));
+            }
         }
     }
     Complex<float> own{};
