@@ -7,6 +7,22 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
+/// For a tall layer of 16 bits with short rows, cuBLASLt's first guess on Hopper is a wider tile,
+/// though 128 × 128 is 5 to 60 % faster there.
+void preferSquareTiles(std::vector<LtAlgorithm>& algorithms) {
+    const auto tileOf = [](const LtAlgorithm& algorithm) {
+        std::uint32_t tile = 0;
+        CHECKED(cublasLtMatmulAlgoConfigGetAttribute(
+            &algorithm.choice, CUBLASLT_ALGO_CONFIG_TILE_ID, &tile, sizeof tile, nullptr));
+        return cublasLtMatmulTile_t(tile);
+    };
+    const auto square = std::ranges::find(algorithms, CUBLASLT_MATMUL_TILE_128x128, tileOf);
+    if (square == algorithms.end()) return;
+    const cublasLtMatmulTile_t first = tileOf(algorithms.front());
+    if (first == CUBLASLT_MATMUL_TILE_128x192 || first == CUBLASLT_MATMUL_TILE_128x256)
+        algorithms.front() = *square;
+}
+
 template <class T>
 class Plans {
 public:
@@ -39,7 +55,10 @@ public:
         if (found == plans_.end()) {
             if (plans_.size() == kMostPlans) forgetOldest();
             Plan plan{LtLayer<T>(product, activation, options.precision), {}, 0};
-            plan.best = plan.layer.algorithms(product, bias, options.workspace.size(), 1);
+            const bool doubtful = sizeof(T) == 2 && k <= 1024 && thisGpu() == 90;
+            plan.best =
+                plan.layer.algorithms(product, bias, options.workspace.size(), doubtful ? 8 : 1);
+            preferSquareTiles(plan.best);
             found = plans_.emplace(key, std::move(plan)).first;
         }
         found->second.lastUse = ++uses_;
