@@ -44,11 +44,14 @@ TEST_CASE("an overflow of F16 never passes for a result, not even through tanh [
                 "the output of layer 0 is not finite at (1, 0)");
 }
 
-TEST_CASE("an overflow of F16 passes through ReLUs whose weights have both signs [GPU]") {
+TEST_CASE(
+    "an overflow of F16 passes through ReLUs whose weights have both signs or are zero [GPU]") {
     if (!needGpu()) return;
     Random random(6);
-    for (const Index width : {32, 64, 256}) {
+    for (const auto& [width, unread] :
+         {std::pair{32, false}, {64, false}, {256, false}, {256, true}}) {
         const std::vector<Layer> layers = scaledLayers({8, width, width, width, 8}, random);
+        if (unread) layers[1].weight.range(1, 0, 2).zero();
         for (const Index out : {0, 1}) layers[0].weight(out, 0) = 1000;  // two infinities give NaNs
         Mlp net(layers);
         net.copyToDevice();
@@ -62,7 +65,7 @@ TEST_CASE("an overflow of F16 passes through ReLUs whose weights have both signs
                 net.forward(on(Place::Device, x), y, {.kernel = kernel});
                 // A kernel that keeps its hidden values in floats has the true result.
                 const Tensorf<2> found = converted<float>(y);
-                CHECK(summary(found).nonFinite > 0);
+                CHECK((unread || summary(found).nonFinite > 0));
                 for (Index i = 0; i < 8; ++i)
                     CHECK((!std::isfinite(found(0, i)) ||
                            found(0, i) == doctest::Approx(exact(0, i)).epsilon(1e-3)));

@@ -5,7 +5,7 @@
 //     a few rows, unless they are narrow layers in F16       layer.cu
 //     floats, and a short network no wider than 32           tiny.cu, all of it
 //     a layer that our tensor-core kernels cannot take       layer.cu
-//     a large batch on Hopper, and a layer wider than 128    hopper/mlp_tiles.cu, all that fit
+//     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
 //     layers up to 128 wide                                  narrow.cu, all that fit
 //     a large product that cuBLASLt has tensor cores for     layer.cu
 //     any other layer                                        slices.cu
@@ -26,8 +26,6 @@ bool mayFuse(const Pass& pass) {
     return pass.options.kernel != Kernel::Layers && !pass.options.checkFinite;
 }
 
-Index weightsOf(const mlp::Step& step) { return Index{step.inputs} * step.outputs; }
-
 /// The layers from `first` on that our tensor-core kernels can multiply.
 mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic arithmetic) {
     mlp::Segment segment{network.constants[int(arithmetic)], 0, {}};
@@ -39,19 +37,31 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
     return segment;
 }
 
-/// Tiles are faster than slices from so many rows for each multiprocessor. In floats the slices
-/// keep up for longer.
-[[maybe_unused]] Index rowsForTiles(const mlp::Step& first, bool split) {
-    return !split ? 12 : weightsOf(first) < 1 << 18 ? 20 : 44;
+/// How many of the layers are faster on tiles.
+[[maybe_unused]] int depthForTiles(mlp::Segment segment, const Pass& pass, bool withLibrary) {
+    const int most = segment.depth, depth = segment.depth = mlp::depthOnTiles(segment, pass);
+    Index weights = 0, outputs = 0;  // the most of any layer
+    for (const mlp::Step& step : segment.all()) {
+        weights = std::max(weights, Index{step.inputs} * step.outputs);
+        outputs = std::max<Index>(outputs, step.outputs);
+    }
+    const Index rows = batchOf(pass) / processorCount();
+    const bool large = weights >= 1 << 18;
+    // Against the library's tensor cores they gain only by keeping all wide values on the chip.
+    const bool pays = withLibrary ? depth > 1 && depth == most && outputs > mlp::kWidest &&
+                                        !large && rows >= (weights > 1 << 17 ? 24 : 12)
+                                  : (depth > 1 || large) && rows >= (large ? 44 : 20);
+    return pays ? depth : 0;
 }
 
 /// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
 bool isForLibrary(const mlp::Step& step, const Pass& pass) {
-    const bool geForce = thisGpu() == 75 || thisGpu() == 86 || thisGpu() == 89 || thisGpu() >= 120;
+    const bool geForce =
+        compiledFor() == 75 || thisGpu() == 86 || thisGpu() == 89 || thisGpu() >= 120;
     const bool split = mlp::arithmeticOf(pass) == Arithmetic::Split;
     if (split && !geForce) return false;
     // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
-    const double most = compiledFor() >= 90 ? 1.1e6 : compiledFor() >= 80 || split ? 4e5 : 0;
+    const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
     return double(batchOf(pass)) * std::max(step.inputs, mlp::kWidest) *
                std::max(step.outputs, mlp::kWidest) >
            most * processorCount();
@@ -70,20 +80,17 @@ Way choose(const Network& network, mlp::Segment& segment, const Pass& pass,
     if (!only && hasFewRows(pass) && (arithmetic != Arithmetic::Half || narrow < 2))
         return take(1, Way::Layer);
 
-    const Index rows = batchOf(pass) / processorCount();
     if constexpr (!kEmulated)
-        if (only ? only == FusedKernel::Tiles
-                 : network.onHopper && narrow < segment.depth &&
-                       rows >= rowsForTiles(first, split)) {
-            // Against the library's tensor cores they gain only by keeping values on the chip.
-            const int depth = mlp::depthOnTiles(segment, pass);
-            if (depth > 0 && (ours || split || (depth > 1 && weightsOf(first) < 1 << 18)))
-                return take(depth, Way::Tiles);
+        if (only ? only == FusedKernel::Tiles : network.onHopper && narrow < segment.depth) {
+            const int depth = only ? mlp::depthOnTiles(segment, pass)
+                                   : depthForTiles(segment, pass, !ours && !split);
+            if (depth > 0) return take(depth, Way::Tiles);
         }
-    // While most of the GPU idles, slices are faster for a single layer, or a large one in floats.
-    const bool idle = rows < (network.onHopper ? 12 : 40);
-    if (narrow > 0 && !(idle && (narrow == 1 || (split && weightsOf(first) > 1 << 12))))
-        return take(narrow, Way::Registers);
+    // A block in registers first fetches all its weights. That is too slow for large ones without
+    // cp.async, or in floats while most of the GPU idles; and one layer alone gains little.
+    const bool idle = batchOf(pass) < (network.onHopper ? 20 : 40) * Index{processorCount()};
+    const bool heavy = first.inputs > mlp::kChunk && (compiledFor() < 80 || (idle && split));
+    if (!heavy && narrow > (network.onHopper && !idle ? 0 : 1)) return take(narrow, Way::Registers);
     return take(1, !ours && isForLibrary(first, pass) ? Way::Layer : Way::Slices);
 }
 

@@ -30,41 +30,38 @@ __device__ bool anyInGroup(bool vote) {
     return anyInWarpgroup(1 + int(threadIdx.x) / kWarpgroupSize, vote);
 }
 
-template <Arithmetic kArithmetic, int kColumns, int kSteps>
+template <Arithmetic kArithmetic, int kColumns>
 __device__ void startInGroup(float* sums, const Operand<kArithmetic>& a, Line* weights, int width,
                              bool add) {
     const std::uint64_t b = describeTile(sharedAddress(weights));
     eachProduct<kArithmetic>([&](int inputPart, int weightPart) {
 #pragma unroll
-        for (int step = 0; step < kSteps; ++step, add = true)
+        for (int step = 0; step < 4; ++step, add = true)
             startF16<kColumns>(sums, a.parts[inputPart][step],
                                b + weightPart * width * 8 + 2 * step, add);
     });
 }
 
-template <Arithmetic kArithmetic, int kWidth, int kInputs, int kStrips>
-__device__ void addChunk(float (&sums)[kStrips][kWidth / 2],
-                         const Operand<kArithmetic> (&a)[kStrips], Line* weights) {
+template <Arithmetic kArithmetic, int kWidth>
+__device__ void addChunk(float* sums, const Operand<kArithmetic>& a, Line* weights) {
     if constexpr (kArithmetic == Arithmetic::Half) {
-        pin<kStrips * kWidth>(sums[0]);
+        pin<kWidth>(sums);
         beforeProducts();
-#pragma unroll
-        for (int s = 0; s < kStrips; ++s)
-            startInGroup<kArithmetic, kWidth, kInputs / 16>(sums[s], a[s], weights, kWidth, true);
+        startInGroup<kArithmetic, kWidth>(sums, a, weights, kWidth, true);
         awaitProducts();
-        pin<kStrips * kWidth>(sums[0]);
+        pin<kWidth>(sums);
     } else {
         constexpr int kColumns = std::min(kWidth, kChunk);
 #pragma unroll
         for (int first = 0; first < kWidth; first += kColumns) {
             float ofChunk[kColumns / 2];
             beforeProducts();
-            startInGroup<kArithmetic, kColumns, 4>(ofChunk, a[0], weights + first, kWidth, false);
+            startInGroup<kArithmetic, kColumns>(ofChunk, a, weights + first, kWidth, false);
             awaitProducts();
             pin<kColumns>(ofChunk);
 #pragma unroll
             for (int i = 0; i < kColumns / 2; ++i)
-                sums[0][first / 2 + i] += ofChunk[i] * a[0].scales[i / 2 % 2];
+                sums[first / 2 + i] += ofChunk[i] * a.scales[i / 2 % 2];
         }
     }
 }
@@ -72,12 +69,9 @@ __device__ void addChunk(float (&sums)[kStrips][kWidth / 2],
 __device__ void publishWeights() {}
 __device__ bool anyInGroup(bool vote) { return __any_sync(kAllLanes, vote) != 0; }
 
-template <Arithmetic kArithmetic, int kWidth, int kInputs, int kStrips>
-__device__ void addChunk(float (&sums)[kStrips][kWidth / 2],
-                         const Operand<kArithmetic> (&a)[kStrips], Line* weights) {
-#pragma unroll
-    for (int s = 0; s < kStrips; ++s)
-        addByWarp<kArithmetic, kWidth, kInputs>(sums[s], a[s], weights);
+template <Arithmetic kArithmetic, int kWidth>
+__device__ void addChunk(float* sums, const Operand<kArithmetic>& a, Line* weights) {
+    addByWarp<kArithmetic, kWidth>(sums, &a, weights);
 }
 #endif
 
@@ -85,6 +79,7 @@ __device__ void addChunk(float (&sums)[kStrips][kWidth / 2],
 ///
 /// For 32 values in F16, tests and addresses would take longer than the products. So that form
 /// is plain: it takes only whole pieces and ReLUs that hide nothing, and two strips at once.
+/// For so small a product, mma is faster on Hopper too.
 template <Arithmetic kArithmetic, int kMost, class T = Stored<kArithmetic>>
 struct Values {
     static constexpr bool kPlain = kMost < kChunk;
@@ -145,7 +140,10 @@ struct Values {
                 for (int s = 0; s < kStrips; ++s)
                     a[s] = operandOf<kArithmetic>(chunks[s][i],
                                                   constants + step.inputScales + i * kChunk, bands);
-                addChunk<kArithmetic, kWidth, std::min(kMost, kChunk)>(sums, a, weights);
+                if constexpr (kPlain)
+                    addByWarp<kArithmetic, kWidth, kMost, kStrips>(sums[0], a, weights);
+                else
+                    addChunk<kArithmetic, kWidth>(sums[0], a[0], weights);
             } while (kArithmetic == Arithmetic::Split && bands.wanted && anyInGroup(bands.more));
         }
 #pragma unroll
@@ -177,10 +175,10 @@ __device__ void fetchAll(Line* to, const Segment& segment) {
     commitCopies();
 }
 
-/// The groups of warps that a multiprocessor has registers for.
+/// The groups of warps that a multiprocessor has registers for. The plain form's are two blocks.
 constexpr int mostGroups(Arithmetic arithmetic, int most) {
     if (arithmetic != Arithmetic::Half) return most == kWidest ? 2 : 3;
-    return most == kWidest ? 3 : 4;
+    return most == kWidest ? 3 : most == kChunk ? 4 : 2;
 }
 
 template <Arithmetic kArithmetic, int kMost, class T = Stored<kArithmetic>>
@@ -199,21 +197,23 @@ __global__ void __launch_bounds__(mostGroups(kArithmetic, kMost) * kGroupWarps *
     const Index step = Index{gridDim.x} * (blockDim.x / kWarpSize * kOwnRows);
     Index row =
         (Index{gridDim.x} * (warp / kGroupWarps) + blockIdx.x) * kGroupWarps * kOwnRows + inGroup;
+    const auto prefetch = [&](Index first) {
+#pragma unroll
+        for (int i = 0; !Own::kPlain && i < Own::kChunks; ++i) x.prefetch(first, i);
+    };
+    prefetch(row);
+    awaitCopies<0>();
+    if (!Own::kPlain) publishWeights();
+    __syncthreads();
     awaitEarlierKernel();
     Own next;
     next.load(x, row);
-    awaitCopies<0>();
-    publishWeights();
-    __syncthreads();
 #pragma unroll 1
     for (; row - inGroup < x.rows; row += step) {
         Own values = next;
         const bool goesOn = row - inGroup + step < x.rows;
         if (kLoadsAhead && goesOn) next.load(x, row + step);
-#pragma unroll
-        for (int i = laneOfThread() % 2 * 32; !kLoadsAhead && i < kMost; i += kChunk)
-            prefetchToCache(x.rowAt(row + step + laneOfThread() / 2) +
-                            min(i, x.columns - 1) * x.columnStride);
+        if (!kLoadsAhead && goesOn) prefetch(row + step);
         Line* weights = lines + constantLines(segment);
 #pragma unroll 1
         for (int i = 0; i < segment.depth; ++i) {
@@ -251,24 +251,26 @@ void runInRegisters(const Segment& segment, const Pass& pass) {
     withArithmetic(pass, [&]<Arithmetic kArithmetic>(const auto& rows) {
         using Side = Outside<Stored<kArithmetic>>;
         const Side x(rows.x), y(rows.y);
-        auto kernel = most == kWidest ? narrowKernel<kArithmetic, kWidest>
-                                      : narrowKernel<kArithmetic, kChunk>;
         const bool plain = kArithmetic == Arithmetic::Half && most < kChunk &&
                            std::min(x.ragged, y.ragged) == INT_MAX &&
                            std::ranges::none_of(segment.all(), [](const Step& step) {
                                return step.careful || isCostly(step.activation);
                            });
+        if (!plain) most = std::max(most, kChunk);
+        auto kernel = most == kWidest ? narrowKernel<kArithmetic, kWidest>
+                                      : narrowKernel<kArithmetic, kChunk>;
         if constexpr (kArithmetic == Arithmetic::Half)
             if (plain) kernel = narrowKernel<kArithmetic, kChunk / 2>;
-        const Index shares = ceilDiv(batchOf(pass), plain ? 2 * kGroupRows : kGroupRows),
-                    blocks = std::min<Index>(shares, processorCount());
-        const Index rounds = ceilDiv(shares, blocks * mostGroups(kArithmetic, most));
-        const Grid grid{
-            .blocks = unsigned(blocks),
-            .threads = unsigned(ceilDiv(shares, blocks * rounds)) * kGroupWarps * kWarpSize,
-            .stream = pass.stream,
-            .sharedBytes = std::size_t(bytesInShared(segment, kArithmetic)),
-            .startsEarly = compiledFor() >= 90};
+        const Index twice = plain ? 2 : 1, shares = ceilDiv(batchOf(pass), twice * kGroupRows),
+                    blocks = std::min(shares, twice * processorCount());
+        // Without cp.async, groups that have no rows still help to fetch the weights.
+        const Index room = mostGroups(kArithmetic, most), rounds = ceilDiv(shares, blocks * room),
+                    groups = compiledFor() < 80 ? room : ceilDiv(shares, blocks * rounds);
+        const Grid grid{.blocks = unsigned(blocks),
+                        .threads = unsigned(groups) * kGroupWarps * kWarpSize,
+                        .stream = pass.stream,
+                        .sharedBytes = std::size_t(bytesInShared(segment, kArithmetic)),
+                        .startsEarly = compiledFor() >= 90};
         launchWithAllShared(kernel, grid, x, y, segment);
     });
 }

@@ -46,14 +46,14 @@ void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic a
 }
 
 /// An infinite input makes every sum infinite or a NaN. A ReLU turns only -infinity into a zero, so
-/// it passes the infinity on if that input has weights of both signs.
+/// it passes the infinity on if that input has weights of both signs, or a zero, which makes a NaN.
 bool mayHideInfinity(const LayerView& layer, bool feedsProduct) {
     if (!layer.isLinear() || layer.activation == Activation::None) return false;
     if (layer.activation != Activation::Relu || !feedsProduct) return true;
     for (Index in = 0; in < layer.inputs(); ++in) {
         bool both[2] = {};
         for (Index out = 0; out < layer.outputs() && !(both[0] && both[1]); ++out)
-            both[layer.weight(out, in) < 0 ? 0 : 1] = true;
+            both[0] |= layer.weight(out, in) <= 0, both[1] |= layer.weight(out, in) >= 0;
         if (!both[0] || !both[1]) return true;
     }
     return false;

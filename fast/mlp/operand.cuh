@@ -49,25 +49,33 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const floa
 
 constexpr float kSmallestScale = 0x1p-126f;  // the smallest normal float
 
-/// The exponent of the largest among the values of four neighbouring lanes, as a float stores it.
-__device__ inline unsigned largestExponent(const float (&values)[16], float largest) {
+/// The power of two at or below the largest among the values of four neighbouring lanes.
+__device__ inline float largestPower(const float (&values)[16]) {
+    float largest = 0;
 #pragma unroll
     for (const float value : values) largest = fmaxf(largest, fabsf(value));
     largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 1));
     largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, 2));
-    return __float_as_uint(largest) & 0x7f800000;
+    return __uint_as_float(__float_as_uint(largest) & 0x7f800000);
 }
 
-/// Leaves only the next band among a row's values.
-__device__ inline void keepBand(float (&values)[16], float& ceiling, bool& more) {
-    if (!isnan(ceiling))
+/// Leaves only the next band among a row's values, and returns its largest power.
+__device__ inline float keepBand(float (&values)[16], float& ceiling, bool& more) {
+    if (__builtin_expect(!isnan(ceiling), 0))
 #pragma unroll
         for (float& value : values) value = fabsf(value) >= ceiling ? 0 : value;
-    // From there down, a low part's last place, 2⁻²⁴, is too coarse.
-    ceiling = __uint_as_float(largestExponent(values, 0)) * 0x1p-17f;
+    const float largest = largestPower(values);
+    ceiling = largest * 0x1p-17f;  // from there down, a low part's last place, 2⁻²⁴, is too coarse
+
+    // Doubling a float's bits drops its sign, and with one less a zero is the largest of all.
+    unsigned least = ~0U;
 #pragma unroll
-    for (float& value : values)
-        if (fabsf(value) < ceiling) more |= value != 0, value = 0;
+    for (const float value : values) least = min(least, 2 * __float_as_uint(value) - 1);
+    if (__builtin_expect(least < 2 * __float_as_uint(ceiling), 0))
+#pragma unroll
+        for (float& value : values)
+            if (fabsf(value) < ceiling) more |= value != 0, value = 0;
+    return largest;
 }
 
 ///   inputScales (64): what was taken out of the chunk's columns of weights
@@ -88,17 +96,20 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
                 sameBits<Piece<float>>(chunk.pieces[i / 4][piece]).values[i % 4] *
                 scales.values[i % 4];
     }
-    if (kArithmetic == Arithmetic::Split && bands.wanted) {
-        bands.more = false;
-        keepBand(values[0], bands.ceilings[0], bands.more);
-        keepBand(values[1], bands.ceilings[1], bands.more);
-    }
+    float2 largest{};
+    bands.more = false;
+    if (kArithmetic == Arithmetic::Split && bands.wanted)
+        largest = {keepBand(values[0], bands.ceilings[0], bands.more),
+                   keepBand(values[1], bands.ceilings[1], bands.more)};
+    else
+        largest = {largestPower(values[0]), largestPower(values[1])};
     Operand<kArithmetic> operand;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
         constexpr unsigned kOneUp = 1 << 23;  // added to a float's bits, it doubles the float
-        const unsigned exponent = largestExponent(
-            values[half], (half == 0 ? leastScales.x : leastScales.y) * (1 << 2 * kTop));
+        const unsigned exponent =
+            __float_as_uint(fmaxf(half == 0 ? largest.x : largest.y,
+                                  (half == 0 ? leastScales.x : leastScales.y) * (1 << 2 * kTop)));
         const float toTop = __uint_as_float((2 * 127 + kTop) * kOneUp - exponent);
         operand.scales[half] = __uint_as_float(exponent - 2 * kTop * kOneUp);  // the weights' too
 #pragma unroll
@@ -138,9 +149,8 @@ __device__ float unbiased(float sum, int inputs) {
 /// What the sums of kWidth outputs start as. `bias` is the step's, from the first of them on.
 template <Arithmetic kArithmetic, int kWidth>
 __device__ void startSums(float* sums, const float* bias) {
-    // Backwards, or the compiler shares the first load among the widths' copies of the code. It
-    // would
-// then move that register while a wgmma runs, and so has to wait for each.
+    // Backwards, or the compiler shares the first load among the widths' copies of the code.
+    // It would then move that register while a wgmma runs, and so has to wait for each.
 #pragma unroll
     for (int i = kWidth / 2 - 4; i >= 0; i -= 4) {
         const float4 four = kArithmetic == Arithmetic::Half

@@ -4,9 +4,8 @@
 // any order, and outputs may be numbered at will. The weights are shuffled here, once, so that a
 // lane's inputs and outputs can be whole pieces of a row, which it moves with one instruction.
 //
-//     mma's position         0  1  2  3  4  5  6  7  8  9 10 11 ...   lane 0 has 0 and 1, 8 and 9,
-//     ... its column in floats   0  1  4  5  8  9 12 13  2  3  6  7 ...   which are the piece 0 to
-//     3
+//     mma's position         0  1  2  3  4  5  6  7  8  9 10 11 ...   lane 0 has 0, 1, 8 and 9,
+//     its column in floats   0  1  4  5  8  9 12 13  2  3  6  7 ...   which are columns 0 to 3
 #include "fast/mlp/packing.h"
 
 #include <bit>

@@ -65,6 +65,14 @@ struct Outside {
     /// Past the end, the last row stands in: its results are never stored.
     __device__ const T* rowAt(Index row) const { return data + min(row, rows - 1) * rowStride; }
 
+    /// Sends for a chunk of a strip, from memory to the cache. That may come before
+    /// awaitEarlierKernel, since writes pass through the same cache.
+    __device__ void prefetch(Index firstRow, int chunk) const {
+        const int column = chunk * kChunk + laneOfThread() % 2 * kChunk / 2;
+        prefetchToCache(rowAt(firstRow + laneOfThread() / 2) +
+                        min(column, columns - 1) * columnStride);
+    }
+
     /// From a lane's two rows, with zeros past the last column.
     __device__ Chunk<T> load(const T* upper, const T* lower, int chunk) const {
         const unsigned first = chunk * kChunk + columnOfPiece<T>(0);

@@ -103,7 +103,7 @@ struct Slice {
                         __any_sync(kAllLanes, bands.more);
                 if (const int wanted = again ? chunk : chunk + cut.ways; wanted < chunks)
                     next = x.load(upper, lower, wanted);
-                addByWarp<kArithmetic, kWidth>(sums, a, slot(turn) + kScaleLines);
+                addByWarp<kArithmetic, kWidth>(sums, &a, slot(turn) + kScaleLines);
             }
         }
     }

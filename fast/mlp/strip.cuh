@@ -12,9 +12,11 @@ constexpr int kLeastWidth = 4 * kInPiece<Stored<kArithmetic>>;
 
 /// Adds a times a chunk of weights (parts, kWidth lines) to the sums. Only its first kInputs count.
 /// An mma waits for the one before it with the same sums, so several take turns.
-template <Arithmetic kArithmetic, int kWidth, int kInputs = kChunk>
-__device__ void addByWarp(float* sums, const Operand<kArithmetic>& a, Line* weights) {
+///   sums (kStrips, kWidth / 2)    a (kStrips)
+template <Arithmetic kArithmetic, int kWidth, int kInputs = kChunk, int kStrips = 1>
+__device__ void addByWarp(float* sums, const Operand<kArithmetic>* a, Line* weights) {
     constexpr bool kScaled = kArithmetic != Arithmetic::Half;
+    static_assert(!kScaled || kStrips == 1);
     constexpr int kTogether = std::min(kWidth / 8, 4);
 #pragma unroll
     for (int first = 0; first < kWidth / 8; first += kTogether) {
@@ -29,15 +31,18 @@ __device__ void addByWarp(float* sums, const Operand<kArithmetic>& a, Line* weig
                 for (int i = 0; weightPart != loaded && i < kTogether; ++i)
                     loadTwoSteps(b[pair][i], weights + weightPart * kWidth + 8 * (first + i), pair);
 #pragma unroll
-                for (int i = 0; i < 2 * kTogether; ++i)
-                    mmaF16(to[i % kTogether], a.parts[inputPart][2 * pair + i / kTogether],
-                           b[pair][i % kTogether][i / kTogether]);
+                for (int i = 0; i < 2 * kStrips * kTogether; ++i) {
+                    const int tile = i % kTogether, strip = i / kTogether % kStrips,
+                              step = i / kTogether / kStrips;
+                    mmaF16(to[strip * kWidth / 8 + tile],
+                           a[strip].parts[inputPart][2 * pair + step], b[pair][tile][step]);
+                }
             }
             loaded = weightPart;
         });
 #pragma unroll
         for (int i = 0; kScaled && i < 4 * kTogether; ++i)
-            sums[4 * first + i] += ofChunk[i / 4][i % 4] * a.scales[i / 2 % 2];
+            sums[4 * first + i] += ofChunk[i / 4][i % 4] * a->scales[i / 2 % 2];
     }
 }
 
