@@ -101,7 +101,7 @@ TEST_ON_BOTH_SIDES("beamform matches double precision for every type, shape and 
 TEST_ON_BOTH_SIDES("correlate is exact over many stages, wherever each time starts in memory") {
     Random random(2);
     std::vector<RadioShape> shapes{{145, 361, 5}, {150, 91, 20}, {209, 1, 35}, {81, 1, 163}};
-    if (!gpu::emulated())
+    if (!detail::gpu::emulated())
         shapes.insert(shapes.end(), {{600, 1, 272}, {600, 3, 48}, {150, 3401, 9}});
     for (const RadioShape shape : shapes) {
         const Numbers x = randomNumbers({shape.times, shape.channels, shape.inputs}, 128, random);

@@ -37,24 +37,24 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
     return segment;
 }
 
-/// How many of the layers are faster on tiles.
-[[maybe_unused]] int depthForTiles(mlp::Segment segment, const Pass& pass, bool withLibrary) {
-    const int most = segment.depth, depth = segment.depth = mlp::depthOnTiles(segment, pass);
+/// Whether tiles are the fastest way for the segment's first `depth` layers.
+[[maybe_unused]] bool tilesPay(const mlp::Segment& segment, int depth, Index batch,
+                               bool againstLibrary) {
     Index weights = 0, outputs = 0;  // the most of any layer
-    for (const mlp::Step& step : segment.all()) {
+    for (const mlp::Step& step : segment.all().first(depth)) {
         weights = std::max(weights, Index{step.inputs} * step.outputs);
         outputs = std::max<Index>(outputs, step.outputs);
     }
-    const Index rows = batchOf(pass) / processorCount();
+    const Index rows = batch / processorCount();
     const bool large = weights >= 1 << 18;
-    // Against the library's tensor cores they gain only by keeping all wide values on the chip.
-    const bool pays = withLibrary ? depth > 1 && depth == most && outputs > mlp::kWidest &&
-                                        !large && rows >= (weights > 1 << 17 ? 24 : 12)
-                                  : (depth > 1 || large) && rows >= (large ? 44 : 20);
-    return pays ? depth : 0;
+    if (!againstLibrary) return (depth > 1 || large) && rows >= (large ? 44 : 20);
+    // Against its tensor cores they gain only by keeping wide values on the chip to the end.
+    return depth > 1 && depth == segment.depth && outputs > mlp::kWidest && !large &&
+           rows >= (weights > 1 << 17 ? 24 : 12);
 }
 
 /// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
+/// Code for sm_75 may meet a GTX 16, which has none.
 bool isForLibrary(const mlp::Step& step, const Pass& pass) {
     const bool geForce =
         compiledFor() == 75 || thisGpu() == 86 || thisGpu() == 89 || thisGpu() >= 120;
@@ -82,12 +82,12 @@ Way choose(const Network& network, mlp::Segment& segment, const Pass& pass,
 
     if constexpr (!kEmulated)
         if (only ? only == FusedKernel::Tiles : network.onHopper && narrow < segment.depth) {
-            const int depth = only ? mlp::depthOnTiles(segment, pass)
-                                   : depthForTiles(segment, pass, !ours && !split);
-            if (depth > 0) return take(depth, Way::Tiles);
+            const int depth = mlp::depthOnTiles(segment, pass);
+            if (depth > 0 && (only || tilesPay(segment, depth, batchOf(pass), !ours && !split)))
+                return take(depth, Way::Tiles);
         }
-    // A block in registers first fetches all its weights. That is too slow for large ones without
-    // cp.async, or in floats while most of the GPU idles; and one layer alone gains little.
+    // narrow.cu starts by fetching all its weights. For large ones that takes too long without
+    // cp.async, or in floats while most of the GPU idles. And with one layer it gains little.
     const bool idle = batchOf(pass) < (network.onHopper ? 20 : 40) * Index{processorCount()};
     const bool heavy = first.inputs > mlp::kChunk && (compiledFor() < 80 || (idle && split));
     if (!heavy && narrow > (network.onHopper && !idle ? 0 : 1)) return take(narrow, Way::Registers);

@@ -175,6 +175,7 @@ void benchBeamform(Bench& bench) {
         beamformer<Ci16>(bench, kSize, beams), beamformer<Cf32>(bench, kSize, beams);
     }
     for (const Index beams : {1, 17, 130}) beamformer<Ci8>(bench, {514, 95, 4097}, beams);
+    beamformer<Ci8>(bench, {64, 96, 4096}, 128);  // where cuBLAS rounds least
 }
 
 }  // namespace tensorf::inline linked::detail::gpu
