@@ -6,7 +6,7 @@
 //     │ . . . x x x x x │ x x x x x x x x │ x x . . . . . . │       lead 3, 15 inputs
 //
 // That needs neighbouring inputs, and the same lead at every time. Where the lead would change,
-// Ci8 is shifted on its way, and has none. repack.cuh copies other views.
+// Ci8 is shifted on its way (feeders.cuh), and has none. repack.cuh copies other views.
 #pragma once
 
 #include "fast/scratch.cuh"
