@@ -261,6 +261,9 @@ TEST_ON_BOTH_SIDES("every kernel of the engine passes the check") {
         const std::string name = result.at("kernel");
         const bool optional = name == "mlp-gpu-clusters" || name == "mlp-gpu-wgmma" ||
                               (name == "layer-gpu-cublaslt" && gpu::emulated());
+        const bool tooOld = place == Place::Device && gpu::entries().compiledFor() < 80 &&
+                            result.dump().find("sm_80 or later") != std::string::npos;
+        if (tooOld) continue;  // a T4
         if (optional && (gpu::emulated() || result.at("passed").is_null())) {
             CHECK(result.at("why_skipped").is_string());
             continue;

@@ -71,7 +71,8 @@ private:
 
 /// Starts one of the three products, for the 64 beams whose first line is at `slot`.
 template <int kPanel, class T>
-__device__ void startProducts(float* sums, const BeamOperand<T>& a, std::uint32_t slot, bool add) {
+__device__ void startProducts(float* sums, const BeamOperand<T>& a, std::uint32_t slot) {
+    bool add = false;
     beforeProducts();
     eachPart<T>([&](int samplePart, int weightPart) {
         const std::uint64_t b = describeTile(slot) + weightPart * kPanel * 8;
@@ -84,8 +85,7 @@ __device__ void startProducts(float* sums, const BeamOperand<T>& a, std::uint32_
 }
 
 /// A chunk is a job for each product and 64 beams. With two jobs for a product, one is added up
-/// while the next one runs. For narrow samples p1 is summed on top of p0, which spares a quarter of
-/// the additions; with the three parts of wide ones, that would round too often.
+/// while the next one runs.
 template <class T, int kPanel, class Weights>
 __device__ void addChunk(BeamSums<kPanel>& sums, const Planes<T>& planes, Weights& ring) {
     constexpr int kInProduct = kPanel / 64, kJobs = kProducts * kInProduct, kAhead = kInProduct - 1;
@@ -96,18 +96,17 @@ __device__ void addChunk(BeamSums<kPanel>& sums, const Planes<T>& planes, Weight
     for (int job = -kAhead; job < kJobs; ++job) {
         if (const int next = job + kAhead; next < kJobs) {
             slot = next % kInProduct == 0 ? reader.read() : slot + 64 * sizeof(Line);
-            startProducts<kPanel>(ofJob[next % kInProduct], planes.operand(next / kInProduct), slot,
-                                  kInHalves<T> && next / kInProduct == 1);
+            startProducts<kPanel>(ofJob[next % kInProduct], planes.operand(next / kInProduct),
+                                  slot);
         }
         if (job < 0) continue;
         job + 1 < kJobs ? awaitGroups<kAhead>() : awaitGroups<0>();
         pin<64>(ofJob[job % kInProduct]);
         if (job % kInProduct == kInProduct - 1) ring.release();
-        const int first = job % kInProduct * 32, product = job / kInProduct;
+        const int first = job % kInProduct * 32;
 #pragma unroll
         for (int i = 0; i < 32; ++i)
-            sums.add(kInHalves<T> && product == 0 ? 2 : product, first + i,
-                     ofJob[job % kInProduct][i]);
+            sums.add(job / kInProduct, first + i, ofJob[job % kInProduct][i]);
         pin<64>(sums.re + first), pin<64>(sums.im + first);
     }
 }

@@ -202,7 +202,7 @@ public:
         BeamOperand<T> a;
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
-            const Value value = product == 0 ? re_[i] + im_[i] : product == 1 ? re_[i] : im_[i];
+            const Value value = product == 0 ? re_[i] : product == 1 ? im_[i] : re_[i] + im_[i];
             if constexpr (kInHalves<T>)
                 a.parts[0][i / 4][i % 4] = sameBits<unsigned>(value);
             else
@@ -249,8 +249,8 @@ struct BeamSums {
     float re[kBeams / 2] = {}, im[kBeams / 2] = {};
 
     __device__ void add(int product, int i, float value) {
-        if (product != 1) re[i] += value;
-        if (product != 2) im[i] += value;
+        if (product != 0) re[i] += value;
+        if (product != 1) im[i] += value;
     }
 
     template <class T>

@@ -2,8 +2,8 @@
 //
 // They multiply real numbers. Gauss's way takes three such products for a complex one, not four:
 //
-//     p0 = (x.re + x.im)·w.re     p1 = x.re·(w.im - w.re)     p2 = x.im·(-w.re - w.im)
-//                                 y.im = p0 + p1              y.re = p0 + p2
+//     p0 = x.re·(w.im - w.re)     p1 = x.im·(-w.re - w.im)     p2 = (x.re + x.im)·w.re
+//     y.re = p1 + p2              y.im = p0 + p2
 //
 // Their factors have 11 bits, so each of the three weights becomes two: a high part, and a low one
 // for what that leaves. F16 holds samples of 8 bits exactly, and their sum too. Wider samples are
@@ -84,7 +84,7 @@ __global__ void splitKernel(Weights w, Index inputs, SplitWeights split, bool ad
         for (int i = 0; i < kInWord; ++i) {
             const Complex<float> z = weight((chunk * kWarpSize + lane) * kInWord + i);
             const float re = z.re * (1 / scale), im = z.im * (1 / scale), size = sizeOf({re, im});
-            factors[0][i] = re, factors[1][i] = im - re, factors[2][i] = -re - im;
+            factors[0][i] = im - re, factors[1][i] = -re - im, factors[2][i] = re;
             // A low part's last place is 2⁻²⁴.
             if (kInWord == 2 && sizeOf(z) > 0 && size < 0x1p-3f)
                 lost += fminf(fmaxf(2 * size, kTiny), 0x1p-25f);
