@@ -62,9 +62,11 @@ bool isForLibrary(const mlp::Step& step, const Pass& pass) {
     if (split && !geForce) return false;
     // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
     const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
+    // In floats the library's way takes a second kernel, for the activation.
+    const bool rounded = mlp::arithmeticOf(pass) == Arithmetic::Rounded;
     return double(batchOf(pass)) * std::max(step.inputs, mlp::kWidest) *
                std::max(step.outputs, mlp::kWidest) >
-           most * processorCount();
+           (rounded ? 2 : 1) * most * processorCount();
 }
 
 /// Shortens the segment to what its way takes. With `only`, that kernel takes all that it can.
@@ -166,8 +168,11 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
 Index rowsLeftOver(const Network& network, const Pass& pass) {
     const Index batch = batchOf(pass), round = Index{128} * processorCount();
     if (batch < round || batch > 4 * round || batch % round > round / 4) return 0;
-    mlp::Segment first = longestFrom(network, 0, mlp::arithmeticOf(pass));
-    return choose(network, first, pass, {}) == Way::Tiles ? batch % round : 0;
+    for (std::size_t first = 0; first < network.layers.size(); ++first) {
+        mlp::Segment segment = longestFrom(network, first, mlp::arithmeticOf(pass));
+        if (choose(network, segment, pass, {}) == Way::Tiles) return batch % round;
+    }
+    return 0;
 }
 
 /// By one of the two kernels that compute in floats, if the pass is theirs.
