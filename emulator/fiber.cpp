@@ -1,5 +1,5 @@
-// The switch is in assembly. swapcontext makes a system call, and after a longjmp the processor
-// guesses wrongly where each of the next returns will go, which slows every barrier.
+// The switch is in assembly, since swapcontext makes a system call. It ends in a jump: a processor
+// expects a `ret` to go where the last call came from, and that was another thread's barrier.
 #include "emulator/fiber.h"
 
 #include <sys/mman.h>
@@ -25,7 +25,7 @@ tensorf_switch_stacks:
     mov %rsp, (%rdi)
     mov %rsi, %rsp
     pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
-    ret
+    pop %rax; jmp *%rax
 .popsection)");
 #elif defined(__aarch64__)
 constexpr int kKeptWords = 20;

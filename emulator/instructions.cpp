@@ -36,7 +36,7 @@ unsigned __ballot_sync(unsigned mask, int vote) {
     return ballot;
 }
 
-std::uint64_t tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask, std::uint64_t bits,
+void tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask, Shuffled& mine,
                                                      int by, int width) {
     const int lane = running->lane(), first = lane & -width, last = first + width - 1;
     by &= kLanesInWarp - 1;
@@ -45,16 +45,14 @@ std::uint64_t tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask,
     if (how == Shuffle::Down) source = lane + by > last ? lane : lane + by;
     if (how == Shuffle::Xor) source = (lane ^ by) > last ? lane : lane ^ by;
 
-    struct Operands {
-        int source;
-        std::uint64_t given, taken;
-    } mine{source, bits, ~0ULL};  // from a lane that takes no part comes rubbish: here, a NaN
+    mine.source = source;
     acrossWarp(mask, &mine, [](const Lanes& lanes) {
+        std::uint64_t given[kLanesInWarp];  // a lane that takes no part gives rubbish: here, a NaN
+        for (int i = 0; i < kLanesInWarp; ++i)
+            given[i] = lanes[i] == nullptr ? ~0ULL : static_cast<Shuffled*>(lanes[i])->bits;
         for (void* each : lanes)
-            if (auto* to = static_cast<Operands*>(each); to && lanes[to->source] != nullptr)
-                to->taken = static_cast<Operands*>(lanes[to->source])->given;
+            if (auto* to = static_cast<Shuffled*>(each)) to->bits = given[to->source];
     });
-    return mine.taken;
 }
 
 unsigned tensorf::detail::emulator::matchBits(unsigned mask, std::uint64_t bits) {

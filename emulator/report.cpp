@@ -141,7 +141,7 @@ Site siteOf(const Thread& thread, const Frame* frame, int tag) {
 }
 
 Site siteOf(const Thread& thread) {
-    return siteOf(thread, &thread == running ? thisFrame() : thread.innermost, 0);
+    return siteOf(thread, &thread == running ? thisFrame() : &thread.innermost, 0);
 }
 
 void prepareLines(std::span<const Site> sites) {

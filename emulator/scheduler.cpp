@@ -123,9 +123,11 @@ Fiber& Scheduler::newFiberFor(Thread* thread) try {
     return caller_;
 }
 
+/// The switch comes last, so that it is a tail call and goes on straight in the next kernel.
 [[gnu::always_inline]] inline void Scheduler::wait(State state) {
     Thread& thread = *running;
-    thread.state = state, thread.innermost = thisFrame();
+    const volatile Frame* frame = thisFrame();  // one wide load would stall on its two stores
+    thread.state = state, thread.innermost = {frame->caller, frame->returnAddress};
     anyWaited_ = true;
     // Mostly the next lane is under way and ready. That gets a short way, with no call but one.
     Thread* const neighbour = &thread + 1;
@@ -136,18 +138,16 @@ Fiber& Scheduler::newFiberFor(Thread* thread) try {
     } else {
         switchToNext(*thread.fiber);
     }
-    asm volatile("");  // a tail call would give up the frame that `innermost` points to
 }
 
 [[gnu::noinline]] void Scheduler::switchToNext(Fiber& own) {
     if (const Fiber& other = fiberFor(next()); &other != &own) own.switchTo(other);
 }
 
-inline int Scheduler::waitAtBarrier(bool vote) {
+inline void Scheduler::waitAtBarrier(bool vote) {
     votes_ += vote ? 1 : 0;
     running->place = optimised_ ? 0 : running->placeOf(thisFrame());
     wait(State::AtBarrier);
-    return votesAtLastBarrier_;
 }
 
 /// Each lane has had a turn: does the steps that they meet at. Returns whether any can go on.
@@ -185,13 +185,13 @@ bool Scheduler::endRound() {
 bool Scheduler::passBarrier(const Thread& waiting) {
     const bool atBarrier = waiting.state == State::AtBarrier;
     for (const Thread& other : threads_) {
+        if (other.state == State::AtBarrier && atBarrier && other.place == waiting.place) continue;
         const bool done = other.state == State::Done;
         const bool awaited = atBarrier ? !done || !ownMain
                                        : !done && other.warp() == waiting.warp() &&
                                              (waiting.mask >> other.lane() & 1) != 0;
-        const bool there = other.state == waiting.state &&
-                           (atBarrier ? other.place == waiting.place
-                                      : other.mask == waiting.mask && other.step == waiting.step);
+        const bool there = !atBarrier && other.state == waiting.state &&
+                           other.mask == waiting.mask && other.step == waiting.step;
         if (!awaited || there) continue;
         if (!awaitEarlierBlocks()) return false;
         std::string does = done ? "has returned" : words("waits at ", placeOf(siteOf(other)));
@@ -203,7 +203,7 @@ bool Scheduler::passBarrier(const Thread& waiting) {
     }
     for (Thread& thread : threads_)
         if (thread.state != State::Done) thread.state = State::Ready;
-    votesAtLastBarrier_ = std::exchange(votes_, 0);
+    votesAtLastBarrier = std::exchange(votes_, 0);
     ++barriers;
     if (checks != nullptr) checks->races.passBarrier();
     return true;
@@ -251,7 +251,8 @@ bool Scheduler::isGettingOn() {
 
 // ---- What a kernel calls ----
 
-int syncBlock(bool vote) { return scheduler->waitAtBarrier(vote); }
+void syncBlock(bool vote) { scheduler->waitAtBarrier(vote); }
+int votesAtBarrier() { return scheduler->votesAtLastBarrier; }
 
 void syncGrid() {
     if (!blocksRunTogether) fault("barrier", "a grid's sync needs cudaLaunchCooperativeKernel");

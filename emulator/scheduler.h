@@ -41,7 +41,7 @@ struct Thread {
     const Frame* outermost = nullptr;
 
     // Where it waits, and for what.
-    const Frame* innermost = nullptr;
+    Frame innermost{};  // a copy, since a tail call gives up that frame
     std::uint64_t place = 0;
     unsigned mask = 0;
     void* operands = nullptr;
@@ -76,10 +76,11 @@ public:
 
     /// For the running thread.
     void wait(Thread::State state);
-    int waitAtBarrier(bool vote);
+    void waitAtBarrier(bool vote);
     void notePoll(const void* address, std::size_t bytes);
 
     std::int64_t barriers = 0, warpSteps = 0;  // passed since `prepare`
+    int votesAtLastBarrier = 0;
 
 private:
     static void runThreads();
@@ -101,7 +102,7 @@ private:
     uint3 block_{};
     std::size_t cursor_ = 0, warpBegin_ = 0, warpEnd_ = 0;
     bool optimised_ = false, anyWaited_ = false, anyReady_ = false;
-    int votes_ = 0, votesAtLastBarrier_ = 0;
+    int votes_ = 0;
 
     struct Polls {
         const Thread* latest = nullptr;  // in this round

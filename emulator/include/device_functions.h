@@ -16,8 +16,9 @@
 
 namespace tensorf::inline linked::detail::emulator {
 
-/// Waits for the whole block, and returns how many of its threads voted true.
-int syncBlock(bool vote);
+/// Waits for the whole block. Then votesAtBarrier tells how many of its threads voted true.
+void syncBlock(bool vote);
+int votesAtBarrier();
 void syncGrid();
 
 /// The kernel means the host to see its memory while it runs, so the host need not wait for it.
@@ -55,7 +56,10 @@ inline constexpr int warpSize = 32;
 // ---- Barriers ----
 
 inline void __syncthreads() { tensorf::detail::emulator::syncBlock(false); }
-inline int __syncthreads_count(int vote) { return tensorf::detail::emulator::syncBlock(vote != 0); }
+inline int __syncthreads_count(int vote) {
+    tensorf::detail::emulator::syncBlock(vote != 0);
+    return tensorf::detail::emulator::votesAtBarrier();
+}
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
 inline int __syncthreads_and(int vote) { return __syncthreads_count(vote == 0) == 0; }
 void __syncwarp(unsigned mask = 0xffffffff);
@@ -91,15 +95,19 @@ int __reduce_max_sync(unsigned mask, int value);
 namespace tensorf::inline linked::detail::emulator {
 
 enum class Shuffle { To, Up, Down, Xor };
-std::uint64_t shuffleBits(Shuffle how, unsigned mask, std::uint64_t bits, int by, int width);
+struct Shuffled {
+    std::uint64_t bits;
+    int source;
+};
+void shuffleBits(Shuffle how, unsigned mask, Shuffled& mine, int by, int width);
 
 template <class T>
-T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
+__attribute__((no_sanitize("thread"))) T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
     static_assert(sizeof value <= 8, "a shuffle moves one number");
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &value, sizeof value);
-    bits = shuffleBits(how, mask, bits, by, width);
-    std::memcpy(static_cast<void*>(&value), &bits, sizeof value);
+    Shuffled mine{};
+    std::memcpy(&mine.bits, &value, sizeof value);
+    shuffleBits(how, mask, mine, by, width);
+    std::memcpy(static_cast<void*>(&value), &mine.bits, sizeof value);
     return value;
 }
 
