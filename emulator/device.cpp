@@ -1,7 +1,7 @@
 // What the one device says of itself: properties, limits and occupancy.
 #include <cstdlib>
 
-#include "emulator/runtime.h"
+#include "emulator/scheduler.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -66,6 +66,13 @@ cudaError_t findDevice(int device) {
     int count = 0;
     if (const cudaError_t error = cudaGetDeviceCount(&count)) return error;
     return device == 0 ? cudaSuccess : refuse(cudaErrorInvalidDevice, "there is only device 0");
+}
+
+unsigned ptx::laneid() { return running->lane(); }
+unsigned ptx::warpid() { return running->warp(); }
+unsigned ptx::nsmid() { return kMultiprocessors; }
+unsigned ptx::smid() {
+    return (blockNow.x + gridSize.x * (blockNow.y + gridSize.y * blockNow.z)) % kMultiprocessors;
 }
 
 cudaError_t readProperties(cudaDeviceProp* found, int device) {

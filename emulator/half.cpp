@@ -12,9 +12,11 @@ std::uint16_t emulator::halfBits(double value, int mantissa) {
     const int sign = std::signbit(value) ? 0x8000 : 0;
     if (std::isnan(value)) return sign | 0x7fff;
     // Subnormal values, and zero, are counted in the steps of the smallest exponent.
-    const int exponent = std::max(std::ilogb(value), 1 - bias);
+    const int exponent =
+        std::max(int(std::bit_cast<std::uint64_t>(value) >> 52 & 0x7ff) - 1023, 1 - bias);
     if (exponent > bias) return sign | infinity;
-    const auto steps = int(std::nearbyint(std::ldexp(std::abs(value), mantissa - exponent)));
+    const auto perStep = std::bit_cast<double>(std::uint64_t(1023 + mantissa - exponent) << 52);
+    const auto steps = int(std::nearbyint(std::abs(value) * perStep));
     return sign | (((exponent + bias - 1) << mantissa) + steps);  // the leading 1 adds the rest
 }
 

@@ -36,8 +36,8 @@ unsigned __ballot_sync(unsigned mask, int vote) {
     return ballot;
 }
 
-void tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask, Shuffled& mine,
-                                                     int by, int width) {
+void tensorf::detail::emulator::shuffleBits(Shuffle how, unsigned mask, Shuffled& mine, int by,
+                                            int width) {
     const int lane = running->lane(), first = lane & -width, last = first + width - 1;
     by &= kLanesInWarp - 1;
     int source = first + (by & (width - 1));

@@ -39,7 +39,9 @@ public:
     }
 
 protected:
-    unsigned laneOf(unsigned rank) const { return __fns(lanes_, 0, int(rank) + 1); }
+    unsigned laneOf(unsigned rank) const {
+        return lanes_ == ~0U ? rank : __fns(lanes_, 0, int(rank) + 1);
+    }
 
     unsigned lanes_, rank_, size_;
 };

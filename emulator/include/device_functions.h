@@ -75,6 +75,18 @@ long long clock64();
 
 [[noreturn]] void __trap();
 
+/// PTX's special registers, whose reads emulator/rewrite turns into these calls (device.cpp).
+namespace tensorf::inline linked::detail::emulator::ptx {
+unsigned laneid(), warpid(), smid(), nsmid();
+inline unsigned lanemask_eq() { return 1U << laneid(); }
+inline unsigned lanemask_lt() { return lanemask_eq() - 1; }
+inline unsigned lanemask_le() { return lanemask_lt() | lanemask_eq(); }
+inline unsigned lanemask_gt() { return ~lanemask_le(); }
+inline unsigned lanemask_ge() { return ~lanemask_lt(); }
+inline unsigned clock() { return unsigned(::clock64()); }
+using ::clock64;
+}  // namespace tensorf::inline linked::detail::emulator::ptx
+
 // ---- Votes and shuffles (instructions.cpp). `width` cuts the warp into groups that act alone ----
 
 inline unsigned __activemask() { return tensorf::detail::emulator::activeLanes(); }
@@ -102,7 +114,8 @@ struct Shuffled {
 void shuffleBits(Shuffle how, unsigned mask, Shuffled& mine, int by, int width);
 
 template <class T>
-__attribute__((no_sanitize("thread"))) T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
+__attribute__((no_sanitize("thread"))) T shuffle(Shuffle how, unsigned mask, T value, int by,
+                                                 int width) {
     static_assert(sizeof value <= 8, "a shuffle moves one number");
     Shuffled mine{};
     std::memcpy(&mine.bits, &value, sizeof value);

@@ -57,10 +57,18 @@ curandState tensorf::detail::emulator::seededState(std::uint64_t seed, std::uint
         0, {123456789 + low, 362436069 ^ low, 521288629 + high, 88675123 ^ high, 5783321 + low},
         0, 0,
         0, 0};
-    for (int bit = 0; bit < 64; ++bit) {
-        if ((sequence >> bit & 1) != 0) state = after(kJumps[67 + bit], state);
-        if ((offset >> bit & 1) != 0) state = after(kJumps[bit], state);
-    }
+    const auto skip = [&](int unit, std::uint64_t count) {  // times 2^unit steps
+        for (; count != 0; count &= count - 1)
+            state = after(kJumps[unit + std::countr_zero(count)], state);
+    };
+    // Mostly each thread asks for the sequence after that of the last, which is one jump away.
+    thread_local std::uint64_t lastSeed = 0, lastSequence = UINT64_MAX;
+    thread_local curandState last{};
+    const bool follows = seed == lastSeed && sequence > lastSequence;
+    if (follows) state = last;
+    skip(67, follows ? sequence - lastSequence : sequence);
+    lastSeed = seed, lastSequence = sequence, last = state;
+    skip(0, offset);
     state.d = 6615241 + low + high + 362437 * unsigned(offset);
     return state;
 }

@@ -5,6 +5,7 @@
 #include <cooperative_groups/scan.h>
 #include <cuComplex.h>
 #include <cuda_bf16.h>
+#include <cuda_pipeline.h>
 #include <cuda_profiler_api.h>
 #include <math_constants.h>
 #include <mma.h>
@@ -72,6 +73,41 @@ __global__ void warps() {
     CHECK(__match_all_sync(~0U, 2.5, &same) == ~0U && same);
     CHECK(__reduce_add_sync(~0U, lane) == 496 && __reduce_min_sync(~0U, 5 - lane) == -26);
     if (lane < 4) CHECK(__reduce_or_sync(0xf, 2U << lane) == 30);
+}
+
+/// As the PTX manual defines them. Blocks have 8 x 8 threads.
+__global__ void specialRegisters() {
+    const unsigned me = (8 * threadIdx.y + threadIdx.x) % 32;
+    unsigned lane, warp, processor[2], mask[5];
+    long long before, after;
+    asm volatile("mov.u64 %0, %%clock64;" : "=l"(before)::"memory");
+    asm("mov.u32 %0, %laneid;" : "=r"(lane));
+    asm volatile("mov.u32 %0, %%warpid;" : "=r"(warp));
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(processor[0]));
+    asm("mov.u32 %0, %%nsmid;\n\t" : "=r"(*(processor + 1)));
+    asm("mov.u32 %0, %%lanemask_eq;" : "=r"(mask[0]));
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(mask[1]));
+    asm("mov.u32 %0, %%lanemask_le;" : "=r"(mask[2]));
+    asm("mov.u32 %0, %%lanemask_gt;" : "=r"(mask[3]));
+    asm("mov.u32 %0, %%lanemask_ge;"  // over two lines
+        : "=r"(mask[4]));
+    CHECK(lane == me && __match_any_sync(~0U, warp) == ~0U && processor[0] < processor[1]);
+    CHECK(mask[0] == 1U << me && mask[1] == (1U << me) - 1 && mask[2] == (2U << me) - 1);
+    CHECK(mask[3] == ~1U << me && mask[4] == ~0U << me);
+    asm volatile("mov.u64 %0, %%clock64;" : "=l"(after)::"memory");
+    CHECK(after > before);
+}
+
+__device__ __align__(8) int pair[2] = {5, 6};
+
+__global__ void pipeline() {
+    __shared__ __align__(8) int tile[4];
+    __pipeline_memcpy_async(tile, pair, 8), __pipeline_commit();
+    __pipeline_memcpy_async(tile + 2, pair, 8, 4), __pipeline_commit();
+    __pipeline_wait_prior(1);
+    CHECK(tile[0] == 5 && tile[1] == 6);
+    __pipeline_wait_prior(0);
+    CHECK(tile[2] == 5 && tile[3] == 0);
 }
 
 __device__ int sumOf(cg::thread_group group, int* room, int value) {
@@ -154,6 +190,7 @@ int main(int count, char** arguments) {
     nvtxRangePushA("all");
     arithmetic<<<1, 1>>>(1, sine);
     warps<<<1, 32>>>();
+    specialRegisters<<<3, dim3(8, 8)>>>(), pipeline<<<1, 1>>>();
     groups<<<2, dim3(16, 4)>>>();
     halves<<<1, 32>>>(32);
     product<32, 8, 16, half, half, half, wmma::row_major><<<1, 32>>>(32);

@@ -4,6 +4,8 @@
 #include <thrust/adjacent_difference.h>
 #include <thrust/binary_search.h>
 #include <thrust/count.h>
+#include <thrust/device_free.h>
+#include <thrust/device_malloc.h>
 #include <thrust/device_vector.h>
 #include <thrust/execution_policy.h>
 #include <thrust/extrema.h>
@@ -16,6 +18,7 @@
 #include <thrust/logical.h>
 #include <thrust/partition.h>
 #include <thrust/random.h>
+#include <thrust/random/normal_distribution.h>
 #include <thrust/remove.h>
 #include <thrust/reverse.h>
 #include <thrust/sequence.h>
@@ -24,6 +27,7 @@
 #include <thrust/transform_reduce.h>
 #include <thrust/unique.h>
 #include <cub/cub.cuh>
+#include <cub/util_allocator.cuh>
 
 #include <cstring>
 #include <vector>
@@ -111,17 +115,18 @@ void ordering() {
 
 __global__ void draw(unsigned* out) {
     curandState state;
-    curand_init(1234, threadIdx.x * 1000, 5, &state);
+    curand_init(1234, threadIdx.x == 1 ? 993 : threadIdx.x % 3 * 500, 5, &state);
     out[threadIdx.x] = curand(&state);
 }
 
 void randomNumbers() {
     thrust::default_random_engine engine;
     engine.discard(9999);
-    EXPECT(engine() == 399268537);  // as the C++ standard says
-    thrust::device_vector<unsigned> drawn(2);
-    draw<<<1, 2>>>(drawn.data().get());
-    EXPECT(drawn[0] == 2501467243U && drawn[1] == 1965726562U);  // from NVIDIA's curand_kernel.h
+    EXPECT(engine() == 399268537);             // as the C++ standard says
+    thrust::device_vector<unsigned> drawn(4);  // of the sequences 0, 993, 1000 and 0 again
+    draw<<<1, 4>>>(drawn.data().get());
+    EXPECT(drawn[0] == 2501467243U && drawn[2] == 1965726562U);  // from NVIDIA's curand_kernel.h
+    EXPECT(drawn[3] == 2501467243U);
 
     thrust::device_vector<float> x(10000);
     curandGenerator_t generator;
@@ -165,8 +170,9 @@ void cubOnDevice() {
     cub::DeviceReduce::Sum(nullptr, bytes, in, out, 3);
     cub::DeviceScan::InclusiveSum(nullptr, more, in, out, 3);
     EXPECT(bytes > 0 && holds(y, {0, 0, 0}));
-    thrust::device_vector<char> room(bytes += more);
-    void* storage = room.data().get();
+    cub::CachingDeviceAllocator allocator;
+    void* storage = nullptr;
+    CubDebugExit(allocator.DeviceAllocate(&storage, bytes += more));
     cub::DeviceReduce::Sum(storage, bytes, in, out, 3);
     cub::DeviceReduce::Min(storage, bytes, in, out + 1, 3);
     cub::DeviceReduce::Max(storage, bytes, in, out + 2, 3);
@@ -174,6 +180,12 @@ void cubOnDevice() {
     cub::DeviceScan::InclusiveSum(storage, bytes, in, out, 3);
     cub::DeviceScan::ExclusiveSum(storage, bytes, in, in, 3);
     EXPECT(holds(y, {-3, -4, -8}) && holds(x, {0, -3, -4}));
+    EXPECT(allocator.DeviceFree(storage) == cudaSuccess);
+
+    const thrust::device_ptr<int> raw = thrust::device_malloc<int>(3);
+    thrust::copy(y.begin(), y.end(), raw);
+    EXPECT(thrust::reduce(raw, raw + 3) == -15);
+    thrust::device_free(raw);
 }
 
 struct CountInto {

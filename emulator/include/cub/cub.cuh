@@ -75,6 +75,26 @@ private:
     T* ofWarps_;
 };
 
+/// It keeps nothing back, since an allocation costs little here.
+struct CachingDeviceAllocator {
+    explicit CachingDeviceAllocator(bool /*skipCleanup*/ = false) {}
+    cudaError_t DeviceAllocate(void** memory, size_t bytes, cudaStream_t = nullptr) {
+        return cudaMalloc(memory, bytes);
+    }
+    cudaError_t DeviceFree(void* memory) { return cudaFree(memory); }
+};
+
+inline cudaError_t Debug(cudaError_t status, const char* file, int line) {
+    if (status != cudaSuccess)
+        printf("CUDA error %d [%s, %d]: %s\n", status, file, line, cudaGetErrorString(status));
+    return status;
+}
+#define CubDebug(call) cub::Debug(call, __FILE__, __LINE__)
+#define CubDebugExit(call) \
+    if (CubDebug(call)) {  \
+        exit(1);           \
+    }
+
 namespace detail {
 
 namespace algorithms = thrust::detail::algorithms;

@@ -6,6 +6,13 @@
 namespace thrust {
 
 template <class T>
+device_ptr<T> device_malloc(std::size_t n) {
+    T* memory = nullptr;
+    return detail::require(cudaMalloc(&memory, n * sizeof(T))), device_ptr<T>(memory);
+}
+void device_free(auto memory) { detail::require(cudaFree(memory.get())); }
+
+template <class T>
 class device_vector {
 public:
     using value_type = T;
