@@ -3,6 +3,7 @@
 // Blocks that are checked run in order, or on all cores if a trial shows that this comes to the
 // same (trial.cpp). A file compiled with TENSORF_OPTIMISE=1 has each kernel a second time,
 // optimised and without checks. Blocks that run in that form are spread over all cores too.
+#include <link.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -31,6 +32,7 @@ constexpr std::uint64_t kNoBlock = UINT64_MAX;
 
 struct Core {
     std::atomic<std::uint64_t> block = kNoBlock;  // that it runs, or an earlier one
+    Clock::duration waited{};                     // for earlier blocks
     Scheduler scheduler;
     alignas(1024) std::byte shared[kMostSharedBytes];  // a helper's dynamic shared memory
 
@@ -47,7 +49,33 @@ struct Core {
 /// More would need more stacks than Linux lets a process map.
 auto& cores = *new std::array<Core, 16>;
 constinit thread_local Core* ownCore = nullptr;  // null while one core does all
-std::atomic<bool> needsOrder;
+std::atomic<bool> needsOrder, hasAtomics;
+
+/// Returns false if one of them has ended the launch.
+bool outlastEarlierBlocks() {
+    if (ownCore != nullptr)
+        for (const Core& other : cores)
+            while (other.block < ownCore->block) {
+                const Clock::time_point start = Clock::now();
+                std::this_thread::yield();
+                ownCore->waited += Clock::now() - start;
+            }
+    return stoppedBy == cudaSuccess;
+}
+
+/// Whether that is surely shared memory: the dynamic kind, or among the thread_local variables.
+bool isOfCore(Address address) {
+    thread_local Address begin = 0, bytes = 0;
+    const auto findOurs = [](dl_phdr_info* module, std::size_t, void*) {
+        for (const auto& part : std::span(module->dlpi_phdr, module->dlpi_phnum))
+            if (part.p_type == PT_TLS &&
+                Address(&begin) - Address(module->dlpi_tls_data) < part.p_memsz)
+                begin = Address(module->dlpi_tls_data), bytes = part.p_memsz;
+        return 0;
+    };
+    if (bytes == 0) dl_iterate_phdr(findOurs, nullptr);
+    return address - begin < bytes || address - Address(dynamicSharedOfCore) < kMostSharedBytes;
+}
 
 std::size_t coresToUse() {
     constexpr std::size_t kAddressesForCore = 1 << 30;  // its stacks, and its part of malloc
@@ -165,7 +193,7 @@ Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
 }
 
 cudaError_t Launch::run(bool together) {
-    stoppedBy = cudaSuccess;
+    stoppedBy = cudaSuccess, hasAtomics = false;
     needsOrder = history_->hadProblems || (dynamicSharedIsBound && config_.dynamicSmemBytes > 0);
     cores[0].scheduler.prepare(config_);
     LaunchRecord& record = lastLaunch() = {};
@@ -236,7 +264,7 @@ void Launch::runChecked() {
 /// Returns whether that has done some blocks. Each failure in a row doubles the pause before the
 /// next trial, so failures take a small part of the time.
 bool Launch::tryAllCores(Checks& own, std::int64_t workLeft) {
-    if (!ownMain || inspecting() || needsOrder || workLeft <= 0) return false;
+    if (!ownMain || inspecting() || needsOrder || hasAtomics || workLeft <= 0) return false;
     if (own.work() < kLeastWorkOnTrial || history_->work < history_->nextTrial) return false;
     const std::int64_t each = own.work() / lastLaunch().checkedBlocks + 1;
     const std::uint64_t left = std::min<std::uint64_t>(blocks_ - next_, workLeft / each);
@@ -323,10 +351,16 @@ void Launch::runUnchecked(std::uint64_t end) {
     next_ = end;
 }
 
-/// Once the order has mattered in one block, it most likely will in all, and one core is faster.
+/// Once the order has mattered early in one block, it most likely will in all, and one core is
+/// faster. A helper also leaves if it waits for a third of its time; the last ones leave first.
 void Launch::takeBlocks(Core& core, std::uint64_t end) {
-    ownCore = &core;
+    ownCore = &core, core.waited = {};
+    const Clock::time_point start = Clock::now();
+    const auto grace = 1ms * (cores.data() + cores.size() - &core);
     while (!needsOrder && stoppedBy == cudaSuccess) {
+        if (&core != cores.data() && core.waited > grace &&
+            core.waited - grace > (Clock::now() - start) / 3)
+            break;
         const std::uint64_t number = next_++;
         if (number >= end) break;
         core.block.store(number, std::memory_order_release);
@@ -388,10 +422,14 @@ bool fitsAtOnce(const cudaLaunchConfig_t& config) {
 bool awaitEarlierBlocks() {
     if (!needsOrder) needsOrder = true;
     if (onTrial) stoppedBy = cudaErrorLaunchFailure;
-    if (ownCore != nullptr)
-        for (const Core& other : cores)
-            while (other.block < ownCore->block) std::this_thread::yield();
-    return stoppedBy == cudaSuccess;
+    return outlastEarlierBlocks();
+}
+
+bool awaitTurnOfAtomic(const void* address, bool late) {
+    if (!hasAtomics) hasAtomics = true;
+    failTrial();
+    if (needsOrder && ownCore == nullptr) return true;
+    return isOfCore(Address(address)) || (late ? outlastEarlierBlocks() : awaitEarlierBlocks());
 }
 
 void* DynamicShared::memory() {

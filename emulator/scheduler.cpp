@@ -293,7 +293,9 @@ void beforeAtomic(const void* address, std::size_t bytes, Atomic kind) {
         checks->access(address, bytes, Use::Atomic, kind == Atomic::Replaces);
     else if (++running->atomics % kLongestTurn == 0)
         giveWay();
-    if (!awaitEarlierBlocks()) stopLaunch();
+    // A plain read of the same word comes before most compares, and needs order too.
+    if (!awaitTurnOfAtomic(address, scheduler->anyWaited() && kind != Atomic::Compares))
+        stopLaunch();
     scheduler->notePoll(address, bytes);
 }
 

@@ -78,6 +78,7 @@ public:
     void wait(Thread::State state);
     void waitAtBarrier(bool vote);
     void notePoll(const void* address, std::size_t bytes);
+    bool anyWaited() const { return anyWaited_; }
 
     std::int64_t barriers = 0, warpSteps = 0;  // passed since `prepare`
     int votesAtLastBarrier = 0;
@@ -141,9 +142,13 @@ inline void failTrial() {
     if (onTrial) stopLaunch();
 }
 
-/// Comes before all whose order would show: atomics, output and reports. Returns false if one of
+/// Comes before all whose order would show, such as output and reports. Returns false if one of
 /// those blocks has ended the launch, and on trial (launch.cpp).
 bool awaitEarlierBlocks();
+
+/// The same, but shared memory needs no order. If the atomic comes `late` in its block, as that of
+/// a reduction does, the other cores go on with the starts of theirs.
+bool awaitTurnOfAtomic(const void* address, bool late);
 
 /// Whether a kernel has called clock64 on this core since this was last asked.
 bool clockWasRead();

@@ -55,7 +55,7 @@ inline constexpr int warpSize = 32;
 
 // ---- Barriers ----
 
-inline void __syncthreads() { tensorf::detail::emulator::syncBlock(false); }
+[[gnu::always_inline]] inline void __syncthreads() { tensorf::detail::emulator::syncBlock(false); }
 inline int __syncthreads_count(int vote) {
     tensorf::detail::emulator::syncBlock(vote != 0);
     return tensorf::detail::emulator::votesAtBarrier();
@@ -114,8 +114,7 @@ struct Shuffled {
 void shuffleBits(Shuffle how, unsigned mask, Shuffled& mine, int by, int width);
 
 template <class T>
-__attribute__((no_sanitize("thread"))) T shuffle(Shuffle how, unsigned mask, T value, int by,
-                                                 int width) {
+[[gnu::always_inline]] inline T shuffle(Shuffle how, unsigned mask, T value, int by, int width) {
     static_assert(sizeof value <= 8, "a shuffle moves one number");
     Shuffled mine{};
     std::memcpy(&mine.bits, &value, sizeof value);
@@ -139,11 +138,11 @@ __attribute__((no_sanitize("thread"))) T atomically(T* address, Change change,
 
 }  // namespace tensorf::inline linked::detail::emulator
 
-#define SHUFFLE(name, how)                                                 \
-    template <class T>                                                     \
-    T name(unsigned mask, T value, int by, int width = warpSize) {         \
-        using tensorf::detail::emulator::Shuffle;                          \
-        return shuffle(Shuffle::how, mask, value, by, width); /* NOLINT */ \
+#define SHUFFLE(name, how)                                                                       \
+    template <class T>                                                                           \
+    [[gnu::always_inline]] inline T name(unsigned mask, T value, int by, int width = warpSize) { \
+        using tensorf::detail::emulator::Shuffle;                                                \
+        return shuffle(Shuffle::how, mask, value, by, width); /* NOLINT */                       \
     }
 SHUFFLE(__shfl_sync, To)
 SHUFFLE(__shfl_up_sync, Up)

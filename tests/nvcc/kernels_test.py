@@ -69,6 +69,11 @@ class Kernels(Case):
                     self.assertEqual(together, alone)
                     self.assertTrue(runners > 1 or kind == "out of bounds")
 
+    @unittest.skipIf(len(CORES) < 2, "needs two cores")
+    def test_blocks_that_end_in_atomics_use_all_cores_and_keep_their_order(self):
+        ran = self.run_program("late_atomics.cu", TENSORF_CHECKS="0")
+        self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "", ""))
+
     @needs_full
     def test_what_only_an_unchecked_block_has_allocated_is_not_taken_for_the_hosts(self):
         for case in "late-malloc", "late-new":
