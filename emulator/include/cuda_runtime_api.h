@@ -119,6 +119,9 @@ inline cudaError_t cudaChooseDevice(int* id, const cudaDeviceProp*) { return cud
 inline cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
     return *can = 0, cudaSetDevice(device | peer);
 }
+/// A peer is another device, and there is none.
+TENSORF_CALL cudaDeviceEnablePeerAccess(int, unsigned) { return cudaSetDevice(1); }
+TENSORF_CALL cudaDeviceDisablePeerAccess(int) { return cudaSetDevice(1); }
 inline cudaError_t cudaRuntimeGetVersion(int* v) { return *v = CUDART_VERSION, cudaSuccess; }
 inline cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
 
@@ -295,6 +298,15 @@ TENSORF_CALL cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind
 TENSORF_CALL cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                              cudaStream_t stream = nullptr) {
     return TENSORF_DO(copyRows(to, bytes, from, bytes, bytes, 1, kind, {stream, true}));
+}
+TENSORF_CALL cudaMemcpyPeerAsync(void* to, int toDevice, const void* from, int fromDevice,
+                                 size_t bytes, cudaStream_t stream = nullptr) {
+    if ((toDevice | fromDevice) != 0) return cudaSetDevice(1);
+    return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
+}
+TENSORF_CALL cudaMemcpyPeer(void* to, int toDevice, const void* from, int fromDevice,
+                            size_t bytes) {
+    return cudaMemcpyPeerAsync(to, toDevice, from, fromDevice, bytes);
 }
 TENSORF_CALL cudaMemcpy2D(void* to, size_t toPitch, const void* from, size_t fromPitch,
                           size_t width, size_t rows, cudaMemcpyKind kind) {

@@ -46,6 +46,11 @@ void device() {
     OK(cudaMalloc(&large, 256 << 20));
     OK(cudaMemGetInfo(&after, &all));
     EXPECT(before - after >= 256 << 20 && all == p.totalGlobalMem);
+    OK(cudaMemset(large, 1, 4));
+    OK(cudaMemcpyPeer(large + 4, 0, large, 0, 4));
+    OK(cudaMemcpy(&value, large + 4, 4, cudaMemcpyDeviceToHost));
+    EXPECT(value == 0x01010101 && cudaDeviceEnablePeerAccess(99, 0) == cudaErrorInvalidDevice);
+    cudaGetLastError();
     OK(cudaFree(large));
 }
 
