@@ -100,6 +100,7 @@ cudaError_t withGpuStatus(const std::function<cudaError_t()>& work) {
         if (problem.kind == "misaligned") status = cudaErrorMisalignedAddress;
         if (problem.kind == "out of bounds" || problem.kind == "host pointer")
             status = cudaErrorIllegalAddress;
+        reportUnseenFailures();  // one may be the cause, and from now on the fault hides it
         return sticky = status;
     }
     return found.empty() ? status : (latest = before, cudaSuccess);

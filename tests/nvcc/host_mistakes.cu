@@ -122,6 +122,11 @@ int main(int, char** argv) {
         cudaMalloc(&d, size_t(1) << 50);  // abort: failed call
         abort();
     }
+    CASE("no-room") {
+        d = nullptr, cudaMalloc(&d, size_t(1) << 50);
+        number<<<1, 32>>>(d);
+        if (cudaPeekAtLastError() != cudaSuccess) return 1;
+    }
     CASE("big-block") {
         number<<<1, 2000>>>(d);  // big-block: launch
         if (cudaDeviceSynchronize() != cudaSuccess) return 0;

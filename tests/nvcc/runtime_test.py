@@ -34,6 +34,10 @@ class Runtime(Case):
         self.assertEqual(run.stdout, "started\ncudaErrorIllegalAddress 700 0\n")
         self.assertRegex(run.stderr, r"\A.*: out of bounds: .*\n    allocated at .*\n\Z")
 
+    def test_a_fault_does_not_hide_the_failed_allocation_that_caused_it(self):
+        run = self.run_program("host_mistakes.cu", "no-room")
+        self.assertRegex(run.stderr, r"null pointer\n.*: failed call: .*MemoryAllocation\n\Z")
+
     @needs_full
     def test_a_long_queue_is_not_watched_but_what_follows_it_is(self):
         run = self.run_program("host_mistakes.cu", "long-queue")
