@@ -3,7 +3,7 @@
     python3 models/samples/draw.py [FOLDER]
 
 A digit is a few pen strokes, and a stroke is a smooth curve through a few points. Paper, light and
-camera are imitated with arithmetic on arrays. README.md lists the results.
+camera are imitated with arithmetic on arrays.
 """
 
 import argparse
@@ -110,7 +110,7 @@ def wide_canvas() -> Image.Image:
 
 
 def transparent() -> Image.Image:
-    page = Page(300, 300, (0, 0, 0))
+    page = Page(300, 300, (0, 0, 0))  # so the clear pixels store black too, as the ink does
     cover = page.strokes(2, (80, 50), 190, pen=12)
     picture = page.scan()
     picture.putalpha(Image.fromarray((255 * cover).astype(np.uint8)))
