@@ -1,5 +1,5 @@
 // From a picture of one digit to the 28 x 28 image that the network knows from MNIST.
-// docs/inputs.md describes the method; digit/search.cpp runs its steps in order.
+// docs/inputs.md gives its limits; digit/search.cpp runs its steps in order.
 #pragma once
 
 #include <optional>

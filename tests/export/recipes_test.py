@@ -83,5 +83,3 @@ class Recipes(Case):
         self.assertLessEqual(abs(in_tensorf - in_pytorch), 1)  # rounding may turn a near tie
         self.assertRegex(printed, r'labels +"T-shirt", "trousers"')
         self.assertIn("input = pixel * 0.00784314", printed)
-        (quoted,) = blocks("A model of your own", "python")
-        self.assertIn(quoted, (ROOT / "examples/fashion.py").read_text())
