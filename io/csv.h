@@ -68,7 +68,7 @@ Index widthOf(const Cells& cells);
 std::optional<double> asNumber(std::string_view cell, char decimalMark = 0);
 
 /// 1,234 is a thousand times more in English than in German. 0,234 and 1,23 leave no doubt.
-bool mayGroupThousands(std::string_view number, char mark = ',');
+bool mayGroupThousands(std::string_view number, char mark);
 
 /// Whether a cell that is no number may be a name, and is not a damaged value, such as 1.2.3 or NA.
 bool isWord(std::string_view cell);

@@ -411,13 +411,6 @@ Recording openRecording(const std::string& path, const RecordingOptions& options
     });
 }
 
-void Recording::requireFit(const Strided& x) const {
-    if (x.elementBytes != sampleBytes(type) || x.shape[2] != inputs || x.storage->onDevice ||
-        !isContiguous(x))
-        fail(path, ": reading needs a contiguous tensor on the CPU, with ", inputs, " inputs of ",
-             sampleName(type));
-}
-
 void Recording::read(const Window& window, std::byte* samples) const {
     if (std::min({window.firstTime, window.times, window.firstChannel, window.channels}) < 0 ||
         window.times > times - window.firstTime || window.channels > channels - window.firstChannel)

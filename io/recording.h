@@ -30,8 +30,7 @@ struct Window {
     Index firstTime, times, firstChannel, channels;
 };
 
-class Recording {
-public:
+struct Recording {
     std::string path;
     std::string format;  // "PSRDADA"
     SampleType type = SampleType::Ci8;
@@ -45,16 +44,6 @@ public:
 
     /// Any window may be read, into (times, channels, inputs) samples in row-major order.
     void read(const Window& window, std::byte* samples) const;
-
-    ///   x (times, channels, inputs), contiguous, on the CPU
-    template <class T>
-    void read(Index firstTime, Index firstChannel, Tensor<T, 3> x) const {
-        requireFit(strided(x));
-        read({firstTime, x.shape(0), firstChannel, x.shape(1)}, strided(x).data);
-    }
-
-private:
-    void requireFit(const Strided& x) const;
 };
 
 /// Knows the format by the file's content. Throws "PATH: CAUSE" for a file that it cannot read.

@@ -428,11 +428,7 @@ TEST_CASE("what is no recording is named, and so is a read that does not fit") {
     CHECK_FAILS(openRecording("/dev/null"), "a pipe or a device");
 
     const Recording recording = opened(tbxFrame(0, 0));
-    const Tensor<Ci4, 3> x(1, 2, 10);
-    recording.read(0, 1, x);
-    CHECK(x(0, 1, 7).im() == sampleAt(0, 2, 7, 4).im);
-    CHECK_FAILS(recording.read(0, 2, x), "cannot read past its 1 times and 3 channels");
-    CHECK_FAILS(recording.read(0, 0, Tensor<Ci8, 3>(1, 2, 10)), "10 inputs of ci4");
+    CHECK_FAILS(samplesOf(recording, {0, 1, 2, 2}), "cannot read past its 1 times and 3 channels");
 }
 
 TEST_CASE("telescopes' recordings give the samples that baseband's reader gives") {
