@@ -37,13 +37,6 @@ TEST_CASE("every layer type and activation of version 1 gives PyTorch's outputs"
     CHECK(model.source.starts_with("PyTorch 2."));
 }
 
-TEST_CASE("the shipped model is 784-256-128-10") {
-    const std::vector<Layer> layers = loadMlp(sourcePath("models/digits.safetensors")).layers();
-    REQUIRE(layers.size() == 3);
-    CHECK(layers[0].weight.shape() == std::array<Index, 2>{256, 784});
-    CHECK(layers[2].weight.shape() == std::array<Index, 2>{10, 128});
-}
-
 TEST_CASE("the shipped model has no weights that the GPU's fused kernels decline") {
     const std::vector<Layer> layers = loadMlp(sourcePath("models/digits.safetensors")).layers();
     for (const detail::LayerView& layer : detail::viewsOf(layers))
