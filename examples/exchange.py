@@ -108,4 +108,4 @@ def main(path: str, framework: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]) if sys.argv[2:] in (["numpy"], ["torch"]) else __doc__)

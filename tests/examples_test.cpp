@@ -33,6 +33,11 @@ TEST_ON_BOTH_SIDES("the recurrent network's states and gradient match PyTorch's"
 
 TEST_CASE("an operation runs on NumPy's arrays") { checkExchange("numpy"); }
 
+TEST_CASE("the exchange example says how to call it") {
+    if (shell("command -v python3").status != 0) return skip("needs python3");
+    CHECK_CONTAINS(shell("python3 -B examples/exchange.py").err, "libexchange.so numpy");
+}
+
 TEST_CASE("NumPy can write to a result and hand it back, and its read-only arrays stay so") {
     checkScript("import numpy; assert numpy.from_dlpack(numpy.ones(1)).flags.writeable",
                 "tests/programs/numpy_exchange.py", "", "all as expected");
