@@ -64,10 +64,13 @@ class Kernels(Case):
                 self.assertEqual(runners, kind != "out of bounds")
                 self.assertRegex(alone[0], rf"^\S+ {kind}: " if kind else "^$")
                 self.assertNotIn("TENSORF_CHECKS", alone[0])  # so no block was left out
-                for _ in range(2):
-                    together, runners = run(deed, CORES)
-                    self.assertEqual(together, alone)
-                    self.assertTrue(runners > 1 or kind == "out of bounds")
+                together, runners = run(deed, sorted(CORES)[:2])
+                self.assertEqual(together, alone)
+                self.assertTrue(runners > 1 or kind == "out of bounds")
+                # With many cores the very first trial reaches the deed, and may be undone.
+                together, runners = run(deed, CORES)
+                self.assertEqual(together, alone)
+                self.assertTrue(runners > 1 or deed > 0)
 
     @unittest.skipIf(len(CORES) < 2, "needs two cores")
     def test_blocks_that_end_in_atomics_use_all_cores_and_keep_their_order(self):
