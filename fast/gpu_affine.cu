@@ -8,7 +8,7 @@ namespace tensorf::inline linked::detail::gpu {
 namespace {
 
 /// For a tall layer of 16 bits with short rows, cuBLASLt's first guess on Hopper is a wider tile,
-/// though 128 × 128 is 5 to 60 % faster there.
+/// though 128 × 128 is mostly faster there, by up to 60 %.
 void preferSquareTiles(std::vector<LtAlgorithm>& algorithms) {
     const auto tileOf = [](const LtAlgorithm& algorithm) {
         std::uint32_t tile = 0;

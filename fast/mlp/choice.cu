@@ -62,7 +62,7 @@ bool isForLibrary(const mlp::Step& step, const Pass& pass) {
     if (split && !geForce) return false;
     // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
     const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
-    // In floats the library's way takes a second kernel, for the activation.
+    // In TF32 the library's way takes a second kernel, for the activation.
     const bool rounded = mlp::arithmeticOf(pass) == Arithmetic::Rounded;
     return double(batchOf(pass)) * std::max(step.inputs, mlp::kWidest) *
                std::max(step.outputs, mlp::kWidest) >

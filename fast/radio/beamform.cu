@@ -22,8 +22,8 @@ __device__ void dotProducts(const Weights& w, const Samples<T>& x, const Results
     Complex<float> sums[kDotTimes] = {};
 #pragma unroll 1
     for (Index first = laneOfThread(); first < x.shape[2]; first += Index{kDotInputs} * kWarpSize) {
-        Complex<float> z[kDotInputs][kDotTimes] =
-            {};  // all are on their way before the first is needed
+        // All are on their way before the first is needed.
+        Complex<float> z[kDotInputs][kDotTimes] = {};
 #pragma unroll
         for (int j = 0; j < kDotInputs; ++j)
 #pragma unroll
