@@ -21,6 +21,12 @@ public:
     /// For the fiber that is running: stops it here, until another one switches to it.
     void switchTo(const Fiber& other) { switchStacks(&pausedAt_, other.pausedAt_); }
 
+    /// A block's stacks do not fit in the first cache, so this asks for one ahead of its turn.
+    void prefetch() const {
+        __builtin_prefetch(std::bit_cast<char*>(pausedAt_));
+        __builtin_prefetch(std::bit_cast<char*>(pausedAt_ + 64));
+    }
+
     /// The next switch to this fiber starts its body anew.
     void rewind();
 

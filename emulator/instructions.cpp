@@ -7,6 +7,7 @@
 
 #include "emulator/checks.h"
 #include "emulator/include/cuda_fp16.h"
+#include "emulator/replay.h"
 
 using namespace tensorf::detail::emulator;
 
@@ -109,6 +110,7 @@ void __nanosleep(unsigned) { giveWay(); }
 
 long long clock64() {
     static thread_local long long cycles = 0;
+    if (!didMoreThanStore) didMoreThanStore = true;
     return cycles += 1000;
 }
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "emulator/checks.h"
+#include "emulator/replay.h"
 #include "emulator/twins.h"
 
 namespace tensorf::inline linked::detail::emulator {
@@ -153,6 +154,7 @@ private:
     bool runTrial(Checks& own, std::span<Core> team, std::uint64_t count, std::int64_t workLeft);
     void runCooperative();
     void runUnchecked(std::uint64_t end);
+    void spreadBlocks(std::uint64_t end);
     void takeBlocks(Core& core, std::uint64_t end);
 
     const cudaLaunchConfig_t& config_;
@@ -328,9 +330,14 @@ void Launch::runCooperative() {
     history_->work += own.work(), workOfProgram += own.work();
 }
 
-/// Starts on one core: most launches are over before another could have been woken.
 void Launch::runUnchecked(std::uint64_t end) {
     forgetWhatIsFresh();
+    runOrReplay(config_, call_, next_, end, [&] { spreadBlocks(end); });
+    next_ = end;
+}
+
+/// Starts on one core: most launches are over before another could have been woken.
+void Launch::spreadBlocks(std::uint64_t end) {
     const bool fast = optimised_ && !needsCheckedForm(call_);
     const Clock::time_point start = Clock::now();
     while (next_ < end && stoppedBy == cudaSuccess) {
@@ -348,7 +355,6 @@ void Launch::runUnchecked(std::uint64_t end) {
             }
         takeBlocks(cores[0], end);
     }
-    next_ = end;
 }
 
 /// Once the order has mattered early in one block, it most likely will in all, and one core is
@@ -420,7 +426,7 @@ bool fitsAtOnce(const cudaLaunchConfig_t& config) {
 }  // namespace
 
 bool awaitEarlierBlocks() {
-    if (!needsOrder) needsOrder = true;
+    needsOrder = didMoreThanStore = true;
     if (onTrial) stoppedBy = cudaErrorLaunchFailure;
     return outlastEarlierBlocks();
 }
@@ -429,7 +435,9 @@ bool awaitTurnOfAtomic(const void* address, bool late) {
     if (!hasAtomics) hasAtomics = true;
     failTrial();
     if (needsOrder && ownCore == nullptr) return true;
-    return isOfCore(Address(address)) || (late ? outlastEarlierBlocks() : awaitEarlierBlocks());
+    if (isOfCore(Address(address))) return true;
+    if (!late) needsOrder = true;
+    return outlastEarlierBlocks();
 }
 
 void* DynamicShared::memory() {

@@ -212,6 +212,17 @@ std::string historyOf(Address address) {
                                  told("copied to in part", near->second.copied);
 }
 
+void forEachAllocation(const std::function<void(Address, std::size_t, bool)>& visit) {
+    for (const Arena* arena : {&theGpu().device, &theGpu().shared})
+        for (const auto& [begin, allocation] : arena->taken)
+            visit(begin, allocation.end - begin, arena == &theGpu().shared);
+}
+
+bool anyIsRegistered() {
+    const auto isPinned = [](const auto& each) { return each.second.type == cudaMemoryTypeHost; };
+    return std::ranges::any_of(theGpu().elsewhere, isPinned);
+}
+
 bool hasOwnPages(Address address) { return theGpu().arenaOf(address) != nullptr; }
 
 Lock::Lock() : unique_lock(theGpu().mutex, std::defer_lock) {

@@ -56,6 +56,9 @@ Region allocationNear(Address address);
 /// Unregistered for all that is not inside an allocation.
 cudaMemoryType typeOf(const void* memory);
 
+void forEachAllocation(const std::function<void(Address, std::size_t, bool hostSeesIt)>& visit);
+bool anyIsRegistered();
+
 /// Whether CUDA allocated it. Registered memory and variables share their first and last pages.
 bool hasOwnPages(Address address);
 

@@ -61,7 +61,7 @@ void Scheduler::runBlock(std::uint64_t number, const Call& call, bool optimised)
     for (Thread& thread : threads_) thread.state = State::Ready;
     block_ = indexOf(number, gridSize);
     call_ = &call, optimised_ = optimised;
-    fibersInUse_ = 0, anyWaited_ = false, polls_ = {};
+    fibersInUse_ = 0, anyWaited_ = notOnlyBarriers_ = false, polls_ = {};
     resumeBlock();
 }
 
@@ -129,11 +129,15 @@ Fiber& Scheduler::newFiberFor(Thread* thread) try {
     const volatile Frame* frame = thisFrame();  // one wide load would stall on its two stores
     thread.state = state, thread.innermost = {frame->caller, frame->returnAddress};
     anyWaited_ = true;
+    if (state != State::AtBarrier) notOnlyBarriers_ = true;
     // Mostly the next lane is under way and ready. That gets a short way, with no call but one.
     Thread* const neighbour = &thread + 1;
     if (cursor_ < warpEnd_ && neighbour->state == State::Ready && neighbour->fiber != nullptr &&
         state != State::Done) {
         ++cursor_, threadNow = neighbour->index, running = neighbour;
+        if (const Thread* later = neighbour + 2;
+            later < std::to_address(threads_.end()) && later->fiber != nullptr)
+            later->fiber->prefetch();
         thread.fiber->switchTo(*neighbour->fiber);
     } else {
         switchToNext(*thread.fiber);
@@ -145,7 +149,7 @@ Fiber& Scheduler::newFiberFor(Thread* thread) try {
 }
 
 inline void Scheduler::waitAtBarrier(bool vote) {
-    votes_ += vote ? 1 : 0;
+    if (vote) ++votes_;
     running->place = optimised_ ? 0 : running->placeOf(thisFrame());
     wait(State::AtBarrier);
 }
@@ -155,7 +159,7 @@ bool Scheduler::endTurn(std::span<Thread> warp) {
     if (checks != nullptr) checks->traffic.endTurn();
     if (checks != nullptr && checks->work() > checks->mostWork) checks = nullptr;
     printForWarp();
-    if (!anyWaited_) return false;
+    if (!notOnlyBarriers_) return false;
     bool ready = false;
     for (const Thread& leader : warp) {
         if (leader.state == State::AtWarpStep) {
@@ -184,7 +188,8 @@ bool Scheduler::endRound() {
 /// for threads that have returned, and many courses rely on that; our own kernels may not.
 bool Scheduler::passBarrier(const Thread& waiting) {
     const bool atBarrier = waiting.state == State::AtBarrier;
-    for (const Thread& other : threads_) {
+    const bool cannotBeStuck = optimised_ && ownMain && !notOnlyBarriers_;
+    for (const Thread& other : std::span(threads_).first(cannotBeStuck ? 0 : threads_.size())) {
         if (other.state == State::AtBarrier && atBarrier && other.place == waiting.place) continue;
         const bool done = other.state == State::Done;
         const bool awaited = atBarrier ? !done || !ownMain
@@ -204,7 +209,7 @@ bool Scheduler::passBarrier(const Thread& waiting) {
     for (Thread& thread : threads_)
         if (thread.state != State::Done) thread.state = State::Ready;
     votesAtLastBarrier = std::exchange(votes_, 0);
-    ++barriers;
+    ++barriers, notOnlyBarriers_ = false;
     if (checks != nullptr) checks->races.passBarrier();
     return true;
 }

@@ -103,6 +103,8 @@ private:
     uint3 block_{};
     std::size_t cursor_ = 0, warpBegin_ = 0, warpEnd_ = 0;
     bool optimised_ = false, anyWaited_ = false, anyReady_ = false;
+    bool notOnlyBarriers_ =
+        false;  // since the last barrier, a thread has waited for something else
     int votes_ = 0;
 
     struct Polls {

@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "emulator/replay.h"
 #include "emulator/report.h"
 
 using namespace tensorf::detail::emulator;
@@ -211,6 +212,7 @@ void hostAccess(cudaStream_t, const void* address, std::size_t bytes, bool write
 }
 
 void speakToHost() {
+    didMoreThanStore = true;
     if (runningJob != nullptr) runningJob->speaksToHost = true;
 }
 

@@ -17,6 +17,9 @@ struct Twins {
 [[gnu::weak]] extern const Address kFirstSlow[] asm("__start_always_checked");
 [[gnu::weak]] extern const Address kEndOfSlow[] asm("__stop_always_checked");
 
+[[gnu::weak]] extern const VariableOfBothSides kFirstOfBoth[] asm("__start_of_both_sides");
+[[gnu::weak]] extern const VariableOfBothSides kEndOfBoth[] asm("__stop_of_both_sides");
+
 namespace {
 
 bool isListed(Address word) { return std::find(+kFirstSlow, +kEndOfSlow, word) != +kEndOfSlow; }
@@ -39,6 +42,8 @@ bool hostDiffers() { return isListed(0); }
 bool needsCheckedForm(const Call& call) {
     return hostDiffers() || isListed(Address(call.kernel)) || isListed(Address(call.run));
 }
+
+std::span<const VariableOfBothSides> variablesOfBothSides() { return {+kFirstOfBoth, +kEndOfBoth}; }
 
 void redirectDevicePointers() {
     constexpr std::size_t kLongestTable = 512;

@@ -16,6 +16,14 @@ bool hostDiffers();
 /// keeps a warp in step.
 bool needsCheckedForm(const Call& call);
 
+/// Variables that a kernel may use, and that lie among the host's: __managed__ ones, templates, and
+/// the static ones of any function.
+struct VariableOfBothSides {
+    Address begin;
+    std::size_t bytes;
+};
+std::span<const VariableOfBothSides> variablesOfBothSides();
+
 /// Makes the function pointers in __device__ variables lead to checked forms, which any block may
 /// call.
 void redirectDevicePointers();

@@ -34,7 +34,7 @@ compilePlain() {
         "$work/plain.ii"
     # The results must be those of the checked form, and each call must keep its line.
     set -- "$@" -O2 -w -fno-sanitize=all -fno-strict-aliasing -ffp-contract=off -fno-builtin-printf \
-        -fno-semantic-interposition -fno-optimize-sibling-calls
+        -fno-semantic-interposition -fno-optimize-sibling-calls ${TENSORF_LENIENT:-}
     if [ "$join" = -frewrite-includes ]; then
         set -- "$@" -mllvm -enable-tail-merge=0 -x c++
     else
@@ -87,11 +87,12 @@ planTwins() {
             if (plain[name] != "LOCAL") return
             option("plain", "--globalize-symbol=" name); option("whole", "--localize-symbol=" name)
         }
-        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L slow -L shared.end"); option("checked", ""); option("kept", "-G twins") }
+        BEGIN { option("plain", ""); option("whole", "-L twins -L variables -L both -L slow -L shared.end"); option("checked", ""); option("kept", "-G twins") }
         FILENAME ~ /plain$/ {
             plain[$1] = $2
             if ($3 != "variable") next
             reach($1); option("kept", "-G " $1 " --weaken-symbol=" $1)
+            if ($1 ~ /^_ZZ|B7managed/ || ($5 >= 65536 && $2 == "WEAK")) both = both declared($1) ", (void*)" $4 "L, "
             if ($5 < 65536 || $2 == "WEAK") next
             option("whole", "-L " $1 ".end")  # without a symbol, ld would drop the padding
             print "__asm__(\".pushsection " $6 "; .balign 65536; .globl " $1 ".end; " $1 ".end: .popsection\");"
@@ -121,6 +122,7 @@ planTwins() {
         END {
             print "__attribute__((section(\"kernel_twins\"))) void* twins[] = {" twins "};"
             print "__attribute__((section(\"device_variables\"))) void* variables[] = {" variables "};"
+            print "__attribute__((section(\"of_both_sides\"))) void* both[] = {" both "};"
             print "__attribute__((section(\"always_checked\"))) void* slow[] = {" slow "};"
         }' "$work/plain" "$work/checked" >"$work/tables.c"
 }

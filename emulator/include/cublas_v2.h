@@ -2,6 +2,7 @@
 // functions that do the work (cublas.cpp).
 #pragma once
 
+#include "cuComplex.h"
 #include "cuda_fp16.h"
 
 using cublasHandle_t = struct cublasContext*;

@@ -22,7 +22,13 @@ void onExit(int status, void*) {
 
 /// A failed call is often the reason for a failed assert, or for a null pointer.
 void onAbort(int signal) {
-    if (running != nullptr && signal == SIGFPE) failTrial();  // the 0 may have come too early
+    if (running != nullptr && signal == SIGFPE) {
+        failTrial();  // the 0 may have come too early
+        if (awaitEarlierBlocks())
+            reportAtHost("division",
+                         "a kernel divides an integer by 0; a GPU would go on with rubbish");
+        stopLaunch();
+    }
     std::signal(signal, SIG_DFL);
     alarm(10);  // if it is malloc that aborts, it holds a lock that the calls below would wait for
     reportUnseenFailures();
@@ -35,7 +41,9 @@ void onAbort(int signal) {
 [[gnu::constructor(101)]] void start() {
     ownMain = true;
     on_exit(onExit, nullptr);
-    for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) std::signal(signal, onAbort);
+    struct sigaction handler {};
+    handler.sa_handler = onAbort, handler.sa_flags = SA_NODEFER;  // it may leave by a jump
+    for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) sigaction(signal, &handler, nullptr);
 }
 
 /// After them, since they may set __device__ variables: shuts the host out of the device's memory.

@@ -2,6 +2,7 @@
 // the coordinates from i to i + 1, so its centre is at i + 0.5.
 #include "emulator/checks.h"
 #include "emulator/include/cuda_fp16.h"
+#include "emulator/replay.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -120,6 +121,7 @@ cudaError_t makeView(unsigned long long* view, const cudaResourceDesc& of, cudaT
 
 cudaError_t destroy(unsigned long long view) {
     const Lock lock;
+    forgetReplays();
     if (view == 0 || views().erase(view) > 0) return cudaSuccess;
     return refuse(cudaErrorInvalidValue,
                   "the texture or surface was never created, or has been destroyed");

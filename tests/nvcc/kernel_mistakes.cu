@@ -73,6 +73,10 @@ __global__ void rounds(unsigned* x, float value) {
     *x = unsigned(value);  // negative: conversion
 }
 
+__global__ void divides(int* x) {
+    x[blockIdx.x] = 100 / x[blockIdx.x];  // by-zero: division
+}
+
 __global__ void tally(int* total) {
     atomicAdd(total, 1);  // uncleared: unwritten, one-byte: unwritten
 }
@@ -150,6 +154,7 @@ int main(int, char** argv) {
     if (is("far-in")) twice<<<1, 64>>>(fresh(4 << 20) + (3 << 20));
     if (is("uncleared")) tally<<<2, 32>>>(y);
     if (is("negative")) rounds<<<1, 1>>>((unsigned*)x, -3);
+    if (is("by-zero")) divides<<<2, 1>>>(x);
     if (is("one-byte")) cudaMemset(y, 0, 1), tally<<<2, 32>>>(y);
     if (is("sets-constant")) setsConstant<<<1, 4>>>();
     if (is("heap")) onHeap<<<1, 2>>>(5, 1);

@@ -22,7 +22,7 @@ def planted():
 
 class Kernels(Case):
     def test_each_mistake_is_reported_at_its_line(self):
-        self.assertEqual(len(dict(planted())), 25)
+        self.assertEqual(len(dict(planted())), 26)
         for name, start in planted():
             if name != "long":
                 with self.subTest(name):
@@ -71,6 +71,10 @@ class Kernels(Case):
                 together, runners = run(deed, CORES)
                 self.assertEqual(together, alone)
                 self.assertTrue(runners > 1 or deed > 0)
+
+    def test_a_repeated_launch_is_replayed_only_where_nothing_shows_it(self):
+        ran = self.run_program("repeats.cu", TENSORF_CHECKS="0")
+        self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "." * 8, ""))
 
     @unittest.skipIf(len(CORES) < 2, "needs two cores")
     def test_blocks_that_end_in_atomics_use_all_cores_and_keep_their_order(self):

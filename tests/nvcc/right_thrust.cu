@@ -61,7 +61,7 @@ void elements() {
     x.push_back(7);
     EXPECT(holds(x, {5, 2, 3, 4, 7}) && x.back() == 7);
     thrust::transform(y.begin(), y.end(), x.begin(), y.begin(), _1 - 2 * _2);
-    twice<<<1, 4>>>(thrust::raw_pointer_cast(&y[0]));
+    twice<<<1, 4>>>(thrust::raw_pointer_cast(thrust::device_pointer_cast(&y[0])));
     EXPECT(holds(y, {0, 12, 8, 4}));
     const auto both = thrust::make_zip_iterator(thrust::make_tuple(x.begin(), y.begin()));
     thrust::for_each(both, both + 4, AddInto());

@@ -158,6 +158,10 @@ device_ptr<T> device_pointer_cast(T* address) {
     return device_ptr<T>(address);
 }
 template <class T>
+device_ptr<T> device_pointer_cast(device_ptr<T> pointer) {
+    return pointer;
+}
+template <class T>
 T* raw_pointer_cast(device_ptr<T> pointer) {
     return pointer.get();
 }
