@@ -1,7 +1,7 @@
 // cuRAND's generators for kernels: Marsaglia's XORWOW, which is the default, and Philox.
 #pragma once
 
-#include "cuda_runtime.h"
+#include "curand.h"
 
 struct curandStateXORWOW {
     unsigned d, v[5];
