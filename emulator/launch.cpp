@@ -238,7 +238,7 @@ void Launch::runChecked() {
         if (limited && spent >= allowance_) {
             noteOnce(kLeftOut);
             needsOrder = needsOrder || !problemsOfLaunch().empty();
-            runUnchecked(std::max(next_ + 1, blocks_ - 1));
+            runUnchecked(history_->workAtEdges < allowance_ ? blocks_ - 1 : blocks_);
             continue;
         }
         progress_.show(next_);

@@ -220,6 +220,12 @@ BLAS_PRODUCTS(S, float, CUDA_R_32F)
 BLAS_PRODUCTS(D, double, CUDA_R_64F)
 BLAS_PRODUCTS(H, __half, CUDA_R_16F)
 
+BLAS_CALL(cublasSgemmEx,
+     (BLAS_SHAPE, int k, const float* alpha, const void* a, cudaDataType typeA, int lda,
+      const void* b, cudaDataType typeB, int ldb, const float* beta, void* c, cudaDataType typeC,
+      int ldc),
+     multiply({alpha, CUDA_R_32F}, {a, typeA, m, k, lda, opA}, {b, typeB, k, n, ldb, opB},
+              {beta, CUDA_R_32F}, {c, typeC, m, n, ldc}))
 BLAS_CALL(cublasGemmEx,
      (BLAS_SHAPE, int k, const void* alpha, const void* a, cudaDataType typeA, int lda,
       const void* b, cudaDataType typeB, int ldb, const void* beta, void* c, cudaDataType typeC,

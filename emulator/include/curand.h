@@ -28,5 +28,7 @@ curandStatus_t curandGenerateUniform(curandGenerator_t generator, float* out, st
 curandStatus_t curandGenerateUniformDouble(curandGenerator_t generator, double* out, std::size_t n);
 curandStatus_t curandGenerateNormal(curandGenerator_t generator, float* out, std::size_t n,
                                     float mean, float deviation);
+curandStatus_t curandGenerateLogNormal(curandGenerator_t generator, float* out, std::size_t n,
+                                       float mean, float deviation);
 curandStatus_t curandGenerateNormalDouble(curandGenerator_t generator, double* out, std::size_t n,
                                           double mean, double deviation);

@@ -77,6 +77,9 @@ float curand_normal(auto* state) {
     return tensorf::detail::emulator::normal(state, curand_uniform, state->hasFloat,
                                              state->keptFloat);
 }
+float curand_log_normal(auto* state, float mean, float deviation) {
+    return expf(mean + deviation * curand_normal(state));
+}
 double curand_normal_double(auto* state) {
     return tensorf::detail::emulator::normal(state, curand_uniform_double, state->hasDouble,
                                              state->keptDouble);

@@ -39,7 +39,9 @@
     X(cudaErrorAssert, 710, "device-side assert triggered") \
     X(cudaErrorHostMemoryAlreadyRegistered, 712, "part or all of the requested memory range is already mapped") \
     X(cudaErrorHostMemoryNotRegistered, 713, "pointer does not correspond to a registered memory region") \
+    X(cudaErrorIllegalInstruction, 715, "an illegal instruction was encountered") \
     X(cudaErrorMisalignedAddress, 716, "misaligned address") \
+    X(cudaErrorInvalidPc, 718, "invalid program counter") \
     X(cudaErrorLaunchFailure, 719, "unspecified launch failure") \
     X(cudaErrorCooperativeLaunchTooLarge, 720, "too many blocks in cooperative launch") \
     X(cudaErrorNotSupported, 801, "operation not supported") \

@@ -36,11 +36,12 @@ std::vector<Jump> makeJumps() {
 }
 
 template <class T>
-curandStatus_t generate(const char* name, curandGenerator_t generator, T* out, std::size_t n,
-                        T (*next)(curandState*), T mean = 0, T deviation = 1) {
+curandStatus_t generate(
+    const char* name, curandGenerator_t generator, T* out, std::size_t n, T (*next)(curandState*),
+    T mean = 0, T deviation = 1, T (*last)(T) = [](T x) { return x; }) {
     const bool done = LibraryCall::run(name, generator->stream, 0, [=](LibraryCall& call) {
         call.use("the output", out, n * sizeof(T), true);
-        std::generate_n(out, n, [&] { return mean + deviation * next(&generator->state); });
+        std::generate_n(out, n, [&] { return last(mean + deviation * next(&generator->state)); });
     });
     return done ? CURAND_STATUS_SUCCESS : CURAND_STATUS_LAUNCH_FAILURE;
 }
@@ -113,6 +114,11 @@ curandStatus_t curandGenerateNormal(curandGenerator_t generator, float* out, std
                                     float mean, float deviation) {
     if (n % 2 != 0) return CURAND_STATUS_LENGTH_NOT_MULTIPLE;
     return generate(__func__, generator, out, n, curand_normal, mean, deviation);
+}
+curandStatus_t curandGenerateLogNormal(curandGenerator_t generator, float* out, std::size_t n,
+                                       float mean, float deviation) {
+    if (n % 2 != 0) return CURAND_STATUS_LENGTH_NOT_MULTIPLE;
+    return generate(__func__, generator, out, n, curand_normal, mean, deviation, expf);
 }
 curandStatus_t curandGenerateNormalDouble(curandGenerator_t generator, double* out, std::size_t n,
                                           double mean, double deviation) {

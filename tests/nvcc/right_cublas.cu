@@ -79,6 +79,9 @@ void matrices(cublasHandle_t blas) {
     EXPECT(cublasGemmEx(blas, T, N, 2, 2, 2, &two, h, CUDA_R_16F, 2, h, CUDA_R_16F, 2, &zero, c,
                         CUDA_R_32F, 2, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT_TENSOR_OP) == 0 &&
            holds(c, {10, 22, 22, 50}));
+    EXPECT(cublasSgemmEx(blas, N, N, 2, 2, 2, &two, h, CUDA_R_16F, 2, h, CUDA_R_16F, 2, &zero, c,
+                         CUDA_R_32F, 2) == 0 &&
+           holds(c, {14, 20, 30, 44}));
 }
 
 int mistake(cublasHandle_t blas, const char* which) {

@@ -135,6 +135,8 @@ void randomNumbers() {
            CURAND_STATUS_SUCCESS);
     EXPECT(fabsf(thrust::reduce(x.begin(), x.end()) / 10000 - 3) < 0.1f);
     EXPECT(fabsf(thrust::inner_product(x.begin(), x.end(), x.begin(), 0.f) / 10000 - 13) < 0.6f);
+    EXPECT(curandGenerateLogNormal(generator, x.data().get(), x.size(), 1, 0.5f) == 0);
+    EXPECT(fabsf(thrust::reduce(x.begin(), x.end()) / 10000 - expf(1 + 0.25f / 2)) < 0.1f);
 }
 
 /// The expected values are from NVIDIA's curand_kernel.h.

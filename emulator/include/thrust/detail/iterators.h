@@ -3,8 +3,8 @@
 #pragma once
 
 #include <array>
+#include <iostream>  // as NVIDIA's headers do, and programs rely on
 #include <iterator>
-#include <ostream>
 #include <stdexcept>
 
 #include "../../cuda_runtime.h"
