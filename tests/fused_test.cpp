@@ -104,16 +104,25 @@ TEST_CASE("each fused kernel is right on a batch that takes many rounds [GPU]") 
 TEST_CASE("in floats, the fused kernels are as accurate as cuBLAS at any scale [GPU]") {
     if (kernelsHere().empty()) return;
     const bool small = gpu::emulated();
-    for (const float size : {1.0f, 1e-20f, 1e20f, 1e-32f, 1e34f}) {
+    // The size of the inputs, and a factor for the first layer's weights.
+    const std::array<float, 2> cases[] = {{1, 1},      {1e-20f, 1},    {1e20f, 1},
+                                          {1e-37f, 1}, {1e-41f, 1},    {1e-41f, 1e30f},
+                                          {3e37f, 1},  {3e38f, 1e-30f}};
+    for (const auto& sizes : cases) {
+        const float size = sizes[0], factor = sizes[1];
         CAPTURE(size);
+        CAPTURE(factor);
         Random random(3);
         std::vector<Layer> layers = scaledLayers(
             small ? std::vector<Index>{130, 40, 10} : std::vector<Index>{784, 256, 128, 10},
             random);
         const Tensorf<2> x = random.tensor(small ? 16 : 1024, layers[0].weight.shape(1));
         for (float& value : std::span(x.data(), x.size())) value *= size;
+        for (float& weight : std::span(layers[0].weight.data(), layers[0].weight.size()))
+            weight *= factor;
         for (const Layer& layer : layers)
-            for (float& bias : std::span(layer.bias.data(), layer.bias.size())) bias *= size;
+            for (float& bias : std::span(layer.bias.data(), layer.bias.size()))
+                bias *= size * factor;
         checkAsAccurateAsCublas(layers, x);
     }
 }
@@ -162,13 +171,23 @@ TEST_CASE("a small input keeps its precision beside a huge one that its output i
                   doctest::Approx(1).epsilon(2e-7));
         }
     }
-    const Layer extreme{Tensorf<2>(1, 40), Tensorf<1>(1)};
-    const Tensorf<2> x(300, 40), y(300, 1);
-    extreme.weight(0, 0) = x(0, 1) = 1e20f, extreme.weight(0, 1) = x(0, 0) = 1e-20f;
-    Mlp net({extreme});
-    net.copyToDevice();
-    net.forward(on(Place::Device, x), y, {.kernel = Kernel::Fused});
-    CHECK(on(Place::Cpu, y)(0, 0) == doctest::Approx(2));
+}
+
+TEST_CASE("a huge weight may meet a tiny input, and a tiny weight a huge one [GPU]") {
+    if (!needGpu()) return;
+    for (const float huge : {1e15f, 1e20f})
+        for (const Index row : {0, 1}) {  // of the tiny weight
+            const Layer layer{Tensorf<2>(2, 40), Tensorf<1>(2)};
+            const Tensorf<2> x(300, 40), y(300, 2);
+            layer.weight(0, 0) = x(0, 1) = huge, layer.weight(row, 1) = x(0, 0) = 1 / huge;
+            x(1, 1) = 1e-20f;  // over the huge weight, its product is below all floats
+            Mlp net({layer});
+            net.copyToDevice();
+            net.forward(on(Place::Device, x), y, {.kernel = Kernel::Fused});
+            const Tensorf<2> found = on(Place::Cpu, y);
+            CHECK(found(0, 0) + found(0, 1) == doctest::Approx(2));
+            CHECK(found(1, row) * huge * 1e20f == doctest::Approx(1).epsilon(1e-4));
+        }
 }
 
 TEST_CASE("a pruned layer loses no input, however small it is beside the others [GPU]") {

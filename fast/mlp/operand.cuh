@@ -47,7 +47,9 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const floa
     return operand;
 }
 
-constexpr float kSmallestScale = 0x1p-126f;  // the smallest normal float
+/// Values are then multiplied by 2¹²⁷, the most there is. That brings even a float's last place,
+/// 2⁻¹⁴⁹, above that of a low part.
+constexpr float kSmallestScale = 0x1p-127f / (1 << kTop);
 
 /// The power of two at or below the largest among the values of four neighbouring lanes.
 __device__ inline float largestPower(const float (&values)[16]) {
@@ -111,7 +113,7 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
             __float_as_uint(fmaxf(half == 0 ? largest.x : largest.y,
                                   (half == 0 ? leastScales.x : leastScales.y) * (1 << 2 * kTop)));
         const float toTop = __uint_as_float((2 * 127 + kTop) * kOneUp - exponent);
-        operand.scales[half] = __uint_as_float(exponent - 2 * kTop * kOneUp);  // the weights' too
+        operand.scales[half] = __uint_as_float(exponent) / (1 << 2 * kTop);  // the weights' too
 #pragma unroll
         for (int pair = 0; pair < 8; ++pair) {
             const float a = values[half][2 * pair] * toTop, b = values[half][2 * pair + 1] * toTop;

@@ -22,7 +22,8 @@ float powerBelow(float size) {
 /// A layer's weights as F16: (parts, outputs, inputs), padded with zeros.
 using Parts = Tensor<F16, 3>;
 
-/// Divides each row by its scale, and then each column by its own.
+/// Divides each row by its scale, and then each column by its own. The largest of the rows' scales
+/// is moved to the columns, so that a sum underflows no sooner than it would in plain floats.
 void findScales(const LayerView& layer, float* outputScales, float* inputScales) {
     for (Index out = 0; out < layer.outputs(); ++out) {
         float largest = 0x1p-126f;
@@ -33,6 +34,10 @@ void findScales(const LayerView& layer, float* outputScales, float* inputScales)
             inputScales[in] = std::max(
                 inputScales[in], powerBelow(std::abs(layer.weight(out, in)) / outputScales[out]));
     }
+    const std::span rows(outputScales, layer.outputs()), columns(inputScales, layer.inputs());
+    const float largest = std::ranges::max(rows);
+    for (float& scale : rows) scale /= largest;
+    for (float& scale : columns) scale *= largest;
 }
 
 Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
@@ -70,22 +75,26 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
 }  // namespace
 
 Weighting weightingOf(const LayerView& layer) {
-    constexpr double kLeastWeight = 0x1p-28, kLeastScale = 0x1p-100;
+    constexpr double kLeastWeight = 0x1p-28, kMostExcess = 0x1p10;
     if (!layer.isLinear()) return Weighting::Unfit;
     std::vector<float> rows(layer.outputs()), columns(layer.inputs());
     findScales(layer, rows.data(), columns.data());
+    std::vector<double> largest(layer.inputs(), 1);  // of each column's weights, or 1
     bool pruned = false;
     for (Index out = 0; out < layer.outputs(); ++out) {
         bool hasSome = false, lacksSome = false;
         for (Index in = 0; in < layer.inputs(); ++in) {
-            const double size = std::abs(layer.weight(out, in));
-            if (size > 0 &&
-                (columns[in] < kLeastScale || size < kLeastWeight * rows[out] * columns[in]))
-                return Weighting::Unfit;
+            const double size = std::abs(layer.weight(out, in)),
+                         scale = double{rows[out]} * columns[in];
+            if (size > 0 && (scale == 0 || size < kLeastWeight * scale)) return Weighting::Unfit;
+            largest[in] = std::max(largest[in], size);
             hasSome |= size > 0, lacksSome |= size == 0 && columns[in] > 0;
         }
         pruned |= hasSome && lacksSome;
     }
+    // An input times its scale could overflow long before any of its products.
+    for (Index in = 0; in < layer.inputs(); ++in)
+        if (columns[in] > kMostExcess * largest[in]) return Weighting::Unfit;
     return pruned ? Weighting::Pruned : Weighting::Dense;
 }
 

@@ -43,7 +43,7 @@ constexpr int paddedOutputs(int outputs) { return (outputs + 127) / 128 * 128; }
 enum class Weighting {
     Dense,   // that is lost in the rounding of every output, since each also sums the largest
     Pruned,  // an output may ignore the largest, so far smaller inputs get a product of their own
-    Unfit,   // some weights are not zero, but too small for F16 beside the others
+    Unfit,   // some weights are not zero, but too small beside the others
 };
 
 Weighting weightingOf(const LayerView& layer);
