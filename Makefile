@@ -29,7 +29,7 @@ LIBRARY := $(call SOURCES_IN,fast fast/language fast/mlp fast/radio io io/digit 
 KERNELS := $(call SOURCES_IN,commands/check lessons $(filter-out lessons/labs,$(wildcard lessons/*)))
 PEERS := $(filter-out $(ABSENT_PEERS) $(if $(filter 1,$(CUDA)),,%.cu),$(call SOURCES_IN,commands/bench/peers))
 # Of the copies of an inline function the linker keeps the first, so PEERS lead, and CLI comes last.
-PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench)
+PROGRAM := $(PEERS) main.cpp $(KERNELS) $(call SOURCES_IN,commands commands/bench commands/sky)
 CLI := $(call SOURCES_IN,commands/cli)
 DEMO := main.cpp commands/demo.cpp $(wildcard fast/cpu*.cpp io/digit/*.cpp) $(patsubst %,io/%.cpp,file picture)
 TESTS := $(call SOURCES_IN,tests)

@@ -143,12 +143,9 @@ void beamformer(Bench& bench, RadioSize size, Index beams, bool windowed = false
 
     const Tensor<Cf64, 3> exact = exactBeams(w, floats);
     std::vector all{onStreamClock("tensorf", [&] { tensorf::beamform(w, both.first, y); })};
-    double peerError = 1;
-    for (const Contestant& peer : cublasBeams(w, floats, y)) {
-        y.zero(), peer.time(0), all.push_back(peer);
-        requireAccuracy(name, "the peer's", errorOf(y, exact), 1e-5);
-        peerError = std::min(peerError, errorOf(y, exact));
-    }
+    const std::vector<Contestant> peers = cublasBeams(w, floats, y);
+    const double peerError = leastErrorOf(peers, name, y, exact, 1e-5);
+    all.insert(all.end(), peers.begin(), peers.end());
     y.zero(), all[0].time(0);
     const double error = errorOf(y, exact);
     requireAccuracy(name, "our", error, 2 * peerError);

@@ -77,12 +77,9 @@ void wideCorrelator(Bench& bench, RadioSize size, double limit) {
     if constexpr (std::is_same_v<T, Ci8>) {
         all.push_back(cublasInBytes(x, exact));
     } else {
-        peerError = 1;
-        for (const Contestant& peer : cublasCorrelators(x, c)) {
-            c.zero(), peer.time(0), all.push_back(peer);
-            requireAccuracy(name, "the peer's", errorOf(c, exact), 1e-3);
-            peerError = std::min(peerError, errorOf(c, exact));
-        }
+        const std::vector<Contestant> peers = cublasCorrelators(x, c);
+        peerError = leastErrorOf(peers, name, c, exact, 1e-3);
+        all.insert(all.end(), peers.begin(), peers.end());
     }
     c.zero(), all[0].time(0);
     const double error = errorOf(c, exact);

@@ -126,4 +126,19 @@ inline void requireAccuracy(const std::string& name, const char* whose, double e
     if (!(error <= most)) fail("bench: on ", name, " ", whose, " result is off by ", error);
 }
 
+/// Runs each peer once into `out`, and returns the least of their errors, which must be below
+/// `most`.
+template <class Exact>
+double leastErrorOf(const std::vector<Contestant>& peers, const std::string& name,
+                    const Tensor<Cf32, 3>& out, const Tensor<Exact, 3>& exact, double most) {
+    double least = most;
+    for (const Contestant& peer : peers) {
+        out.zero(), peer.time(0);
+        const double error = errorOf(out, exact);
+        requireAccuracy(name, "the peer's", error, most);
+        least = std::min(least, error);
+    }
+    return least;
+}
+
 }  // namespace tensorf::inline linked::detail::gpu
