@@ -107,6 +107,12 @@ std::shared_ptr<CUstream_st> sharedStream() {
             [owner](Stream stream) { CHECKED_CLEANUP(cudaStreamSynchronize(stream)); }};
 }
 
+bool isT4() {
+    cudaDeviceProp properties{};
+    CHECKED(cudaGetDeviceProperties(&properties, gpuMemory().currentDevice()));
+    return std::string_view(properties.name).ends_with(" T4");
+}
+
 }  // namespace
 
 GpuFacts::GpuFacts()
@@ -117,6 +123,7 @@ GpuFacts::GpuFacts()
     cudaFuncAttributes compiled{};
     CHECKED(cudaFuncGetAttributes(&compiled, biasAndActivateKernel));
     compiledFor = compiled.ptxVersion;
+    fastTensorCores = gpu == 80 || (gpu >= 90 && gpu < 120) || (gpu == 75 && isT4());
     // Code for a T4 or a GeForce keeps to their room on a Hopper too, and so is tested as they run
     // it.
     if (gpu >= 90 && compiledFor < 90)

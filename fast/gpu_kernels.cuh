@@ -25,6 +25,7 @@ void rowLayer(const LayerView& layer, View<F16, 2> x, View<F16, 2> y, Stream str
 struct GpuFacts {
     int gpu, compiledFor;  // 75 for a T4, and for its code; 80 for the emulator; 90 for Hopper
     int processors, sharedRoom;
+    bool fastTensorCores;  // 8 times as fast as its floats, or more; a GeForce has 2 or 4, or none
     std::set<const void*> withAllShared{};  // kernels that may have all that room
 
     GpuFacts();

@@ -10,7 +10,9 @@
 //     a large product that cuBLASLt has tensor cores for     layer.cu
 //     any other layer                                        slices.cu
 //
-// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result.
+// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. The two
+// small kernels look needless, but on tensor cores one row takes up to 3.6 times as long, and a
+// tiny network has up to 2.8 times cuBLAS's error.
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
 
@@ -54,12 +56,9 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
 }
 
 /// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
-/// Code for sm_75 may meet a GTX 16, which has none.
 bool isForLibrary(const mlp::Step& step, const Pass& pass) {
-    const bool geForce =
-        compiledFor() == 75 || thisGpu() == 86 || thisGpu() == 89 || thisGpu() >= 120;
     const bool split = mlp::arithmeticOf(pass) == Arithmetic::Split;
-    if (split && !geForce) return false;
+    if (split && facts().fastTensorCores) return false;
     // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
     const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
     // In TF32 the library's way takes a second kernel, for the activation.

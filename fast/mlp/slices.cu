@@ -85,18 +85,19 @@ struct Slice {
     __device__ void multiply(const Outside<T>& x, Index row) {
         const T *upper = x.rowAt(row + rowOfLane()), *lower = x.rowAt(row + rowOfLane() + 8);
         Chunk<T> next = x.load(upper, lower, way);
+        // Without cp.async a warp stands still while it fetches. So half of them multiply first.
+        const bool late = kCompilingFor < 80 && warp >= kMostWarps / 2;
 #pragma unroll 1
         for (int turn = 0, chunk = way; chunk - way < chunks; ++turn, chunk += cut.ways) {
             if (cut.streams || turn == 0) {
                 cut.streams ? awaitCopies<kStages - 2>() : awaitCopies<0>();
                 __syncthreads();  // this turn's weights have come, and the last one's are free
-                if (cut.streams) fetch(turn + kStages - 1);
+                if (cut.streams && !late) fetch(turn + kStages - 1);
                 if (!kScaled && chunk == 0) startSums<kArithmetic, kWidth>(sums, bias());
             }
-            if (chunk >= chunks || row >= x.rows) continue;
             Bands bands{step.careful};
 #pragma unroll 1
-            for (bool again = true; again;) {
+            for (bool again = chunk < chunks && row < x.rows; again;) {
                 const auto a =
                     operandOf<kArithmetic>(next, reinterpret_cast<float*>(slot(turn)), bands);
                 again = kArithmetic == Arithmetic::Split && bands.wanted &&
@@ -105,6 +106,7 @@ struct Slice {
                     next = x.load(upper, lower, wanted);
                 addByWarp<kArithmetic, kWidth>(sums, &a, slot(turn) + kScaleLines);
             }
+            if (cut.streams && late) fetch(turn + kStages - 1);
         }
     }
 
