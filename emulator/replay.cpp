@@ -16,7 +16,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kPieceBytes = 256 << 10;
 constexpr std::size_t kMostBytes = 256 << 20;
-constexpr double kHashedBytesASecond = 1e10, kLeastSeconds = 1e-4;
+constexpr double kHashedBytesASecond = 1e10;
+constexpr double kLeastSeconds = 1e-4;  // quicker blocks are not worth remembering
 
 struct Piece {
     char* begin;
@@ -68,15 +69,15 @@ struct Recording {
     std::array<std::uint64_t, 3> before{};  // the hash of all memory; the first block; the end
     std::optional<std::vector<std::pair<char*, std::string>>> changes;
 
-    // A simulation repeats its launches too, but never on the same data. So misses double the
-    // number of launches until we look again.
+    // A simulation repeats its launches too, but never on the same data. So each four misses
+    // double the number of launches until we look again.
     int misses = 0, pause = 0;
 };
 
 auto& recordings = *new std::map<std::string, Recording>;
 std::size_t keptBytes = 0;  // an upper bound
 
-/// For one recording. All together get twice as much.
+/// For a new recording, and as much for all those before it.
 std::size_t room() { return min(kMostBytes, addressesLeft() / 16); }
 
 /// A kernel's heap is in no piece, nor is registered memory, which may have been freed. twins.sh
@@ -145,7 +146,7 @@ void runOrReplay(const cudaLaunchConfig_t& config, const Call& call, std::uint64
         recordings[launch].secondsABlock = seconds / double(end - first);
         keptBytes += launch.size() + sizeof(Recording);
     }
-    if (keptBytes > 2 * room()) forgetReplays();
+    if (keptBytes > room()) forgetReplays();
 }
 
 void forgetReplays() { recordings.clear(), keptBytes = 0; }
