@@ -186,10 +186,9 @@ bool Scheduler::endRound() {
 
 /// With no thread ready, all must be at one barrier, or the block is stuck. A GPU does not wait
 /// for threads that have returned, and many courses rely on that; our own kernels may not.
-bool Scheduler::passBarrier(const Thread& waiting) {
+bool Scheduler::stopIfStuck(const Thread& waiting) {
     const bool atBarrier = waiting.state == State::AtBarrier;
-    const bool cannotBeStuck = optimised_ && ownMain && !notOnlyBarriers_;
-    for (const Thread& other : std::span(threads_).first(cannotBeStuck ? 0 : threads_.size())) {
+    for (const Thread& other : threads_) {
         if (other.state == State::AtBarrier && atBarrier && other.place == waiting.place) continue;
         const bool done = other.state == State::Done;
         const bool awaited = atBarrier ? !done || !ownMain
@@ -198,14 +197,21 @@ bool Scheduler::passBarrier(const Thread& waiting) {
         const bool there = !atBarrier && other.state == waiting.state &&
                            other.mask == waiting.mask && other.step == waiting.step;
         if (!awaited || there) continue;
-        if (!awaitEarlierBlocks()) return false;
+        if (!awaitEarlierBlocks()) return true;
         std::string does = done ? "has returned" : words("waits at ", placeOf(siteOf(other)));
         if (!done && siteOf(other) == siteOf(waiting)) does = "gave another mask";
         report("barrier", waiting,
                words("it waits for ", threadName(other.number), ", which ", does));
         stoppedBy = cudaErrorLaunchFailure;
-        return false;
+        return true;
     }
+    return false;
+}
+
+bool Scheduler::passBarrier(const Thread& waiting) {
+    // In optimised code all barriers look alike.
+    const bool mayBeStuck = !optimised_ || !ownMain || notOnlyBarriers_;
+    if (mayBeStuck && stopIfStuck(waiting)) return false;
     for (Thread& thread : threads_)
         if (thread.state != State::Done) thread.state = State::Ready;
     votesAtLastBarrier = std::exchange(votes_, 0);

@@ -91,6 +91,7 @@ private:
     Fiber& newFiberFor(Thread* thread);
     bool endTurn(std::span<Thread> warp);
     bool endRound();
+    bool stopIfStuck(const Thread& waiting);
     bool passBarrier(const Thread& waiting);
     bool pausesAfterRound();
     bool isGettingOn();
@@ -157,6 +158,10 @@ bool clockWasRead();
 
 /// Prints what the lanes of a warp have given to printf in their turn (printing.cpp).
 void printForWarp();
+
+/// Runs all blocks of a launch that launch_calls.cpp has accepted (launch.cpp).
+cudaError_t runLaunch(const cudaLaunchConfig_t& config, const Call& call, bool together);
+bool hasAskedForSharedBytes(const void* kernel);
 
 /// (x, y, z) of a thread or block, from its number.
 uint3 indexOf(std::uint64_t number, dim3 size);
