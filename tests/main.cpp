@@ -143,7 +143,9 @@ std::string shellWord(const std::string& word) {
 Outcome shell(const std::string& command) {
     const TempFolder folder;
     const std::string out = folder.path("out"), err = folder.path("err");
-    const std::string line = "(" + command + ") >" + shellWord(out) + " 2>" + shellWord(err);
+    // This also catches what the shell says of a program that aborts.
+    const std::string line =
+        "exec >" + shellWord(out) + " 2>" + shellWord(err) + "; (" + command + ")";
     const int status = std::system(line.c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, textOf(out), textOf(err)};
 }
