@@ -139,7 +139,7 @@ $(OBJ)/%.cu.o: %.cu $(BUILD)/compile-options $(BUILD)/cuda-options
 	@mkdir -p $(@D) && $(SAY) "compile $<"
 	@$(NVCC) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(OBJ)/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile emulator/rewrite
+$(OBJ)/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile emulator/rewrite emulator/ptx.awk
 	@mkdir -p $(@D) && $(SAY) "compile $< for the emulator"
 	@emulator/compile $< $@ $(CXX) $(WARNINGS) $(INCLUDES) $(CXXFLAGS)
 

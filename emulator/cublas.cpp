@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "emulator/include/cublas_v2.h"
+#include "emulator/include/cublasLt.h"
 #include "emulator/library_call.h"
 
 struct cublasContext {
@@ -77,9 +77,12 @@ void write(LibraryCall& call, const char* name, const Matrix& x,
     eachElement(x, [&]<class T>(T& element, long long i) { element = T(values[i]); });
 }
 
+Matrix stepped(Matrix x, int i) {
+    return x.data = static_cast<const char*>(x.data) + i * x.step * sizeOf(x.type), x;
+}
+
 Matrix ofBatch(LibraryCall& call, Matrix x, int i) {
-    if (!x.listed)
-        return x.data = static_cast<const char*>(x.data) + i * x.step * sizeOf(x.type), x;
+    if (!x.listed) return stepped(x, i);
     const auto* entry = static_cast<const void* const*>(x.data) + i;
     call.use("a list of matrices", entry, sizeof *entry, false);
     return x.data = *entry, x;
@@ -224,6 +227,21 @@ cublasStatus_t Call::add(Scalar alpha, Matrix a, Scalar beta, Matrix b, Matrix c
     });
 }
 
+cublasStatus_t Call::solve(cublasSideMode_t side, cublasFillMode_t fill, cublasDiagType_t diagonal,
+                           Scalar alpha, Matrix a, Matrix b) const {
+    if (const cublasStatus_t status = admit(*this, {a, b}, {&alpha})) return status;
+    if (b.rows == 0 || b.columns == 0) return CUBLAS_STATUS_SUCCESS;
+    return run(*this, 1.0 * a.rows * b.rows * b.columns, [=](LibraryCall& call) {
+        std::vector<double> x = read(call, "the right side", b, valueOf(call, alpha));
+        cblas_dtrsm(CblasColMajor, side == CUBLAS_SIDE_LEFT ? CblasLeft : CblasRight,
+                    fill == CUBLAS_FILL_MODE_LOWER ? CblasLower : CblasUpper,
+                    a.op == CUBLAS_OP_N ? CblasNoTrans : CblasTrans,
+                    diagonal == CUBLAS_DIAG_UNIT ? CblasUnit : CblasNonUnit, b.rows, b.columns, 1,
+                    read(call, "the triangle", stored(a)).data(), a.rows, x.data(), b.rows);
+        write(call, "the right side", b, x);
+    });
+}
+
 cublasStatus_t Call::reduce(Reduction how, Matrix x, Matrix y, void* result) const {
     if (x.columns < 0 || (how != Reduction::Dot && x.leading <= 0)) x.columns = y.columns = 0;
     if (const cublasStatus_t status = admit(*this, {})) return status;
@@ -277,6 +295,40 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) { return delete handle, CUBLAS_STATUS_SUCCESS; }
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how, const void* alpha,
+                              const void* a, cublasLtMatrixLayout_t ofA, const void* b,
+                              cublasLtMatrixLayout_t ofB, const void* beta, const void* c,
+                              cublasLtMatrixLayout_t ofC, void* d, cublasLtMatrixLayout_t ofD,
+                              const cublasLtMatmulAlgo_t*, void*, size_t, cudaStream_t stream) {
+    using namespace blas;
+    // A result by rows is its transpose by columns, which is the product of bᵀ and aᵀ.
+    const bool byRows = ofD->order == CUBLASLT_ORDER_ROW;
+    const auto matrix = [&](const void* data, cublasLtMatrixLayout_t of,
+                            cublasOperation_t op = CUBLAS_OP_N) {
+        const Matrix x{data,        of->type,    of->rows,
+                       of->columns, of->leading, cublasOperation_t(of->order),
+                       of->step};
+        return byRows != (op != CUBLAS_OP_N) ? transposed(x) : x;
+    };
+    Matrix left = matrix(a, ofA, how->opA), right = matrix(b, ofB, how->opB),
+           start = matrix(c, ofC), result = matrix(d, ofD);
+    if (byRows) std::swap(left, right);
+    cublasContext context{stream};
+    const blas::Call call{handle != nullptr ? &context : nullptr, __func__};
+    if (left.columns != right.rows || left.rows != result.rows || right.columns != result.columns ||
+        start.rows != result.rows || start.columns != result.columns)
+        return refuseCall(call, CUBLAS_STATUS_INVALID_VALUE, "the layouts' sizes do not fit");
+    Scalar factor{beta, how->scalars};
+    if (c != d) {
+        for (int i = 0; i < ofD->count; ++i)
+            if (const cublasStatus_t status = call.add(factor, stepped(start, i), kZero,
+                                                       stepped(result, i), stepped(result, i)))
+                return status;
+        factor = kOne;
+    }
+    return call.multiply({alpha, how->scalars}, left, right, factor, result, ofD->count);
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SETTING(name, T, field)                                       \

@@ -1,7 +1,7 @@
 // What the one device says of itself: properties, limits and occupancy.
 #include <cstdlib>
 
-#include "emulator/scheduler.h"
+#include "emulator/checks.h"
 
 namespace tensorf::inline linked::detail::emulator {
 
@@ -66,6 +66,26 @@ cudaError_t findDevice(int device) {
     int count = 0;
     if (const cudaError_t error = cudaGetDeviceCount(&count)) return error;
     return device == 0 ? cudaSuccess : refuse(cudaErrorInvalidDevice, "there is only device 0");
+}
+
+/// Shared memory lies in a few places far apart. The high byte of an address chooses a stretch of
+/// 16 MB around one of them.
+constexpr Address kStretch = 1 << 24;
+static thread_local std::vector<Address> stretches;
+
+unsigned ptx::toShared(const void* pointer) {
+    const Address begin = (Address(pointer) & -(kStretch / 4)) - kStretch / 4;
+    const auto number = std::ranges::find(stretches, begin) - stretches.begin();
+    if (number == std::ssize(stretches)) stretches.push_back(begin);
+    return unsigned((number + 1) * kStretch + Address(pointer) - begin);
+}
+
+char* ptx::fromShared(unsigned address) {
+    const std::size_t number = address / kStretch - 1;
+    if (number >= stretches.size())
+        fault("out of bounds",
+              "this is no address in shared memory; __cvta_generic_to_shared makes one");
+    return std::bit_cast<char*>(stretches[number] + address % kStretch);
 }
 
 unsigned ptx::laneid() { return running->lane(); }

@@ -17,10 +17,15 @@ using namespace tensorf::detail::emulator;
 struct CUgraphNode_st {
     cudaGraphNodeType type;
     std::function<cudaError_t()> work;
+    std::size_t number = 0;  // in its graph, and in each copy of that
 };
 
 struct CUgraph_st {
     std::deque<CUgraphNode_st> nodes;  // in the order of their calls, which suits every branch
+
+    CUgraphNode_st& add(CUgraphNode_st node) {
+        return node.number = nodes.size(), nodes.emplace_back(std::move(node));
+    }
 };
 
 struct CUstream_st {
@@ -182,7 +187,7 @@ cudaError_t run(CUstream_st& stream, const CUgraphNode_st& node) {
 }
 
 cudaError_t submit(CUstream_st& stream, const CUgraphNode_st& node) {
-    if (const auto graph = stream.capture.lock()) return graph->nodes.push_back(node), cudaSuccess;
+    if (const auto graph = stream.capture.lock()) return graph->add(node), cudaSuccess;
     return run(stream, node);
 }
 
@@ -337,9 +342,26 @@ cudaStream_t beginNode() {
 
 void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream) {
     *node = nullptr;
-    for (const CUgraphNode_st& made : stream->ownCapture->nodes)
-        *node = &graph->nodes.emplace_back(made);
+    for (const CUgraphNode_st& made : stream->ownCapture->nodes) *node = &graph->add(made);
     destroy(stream);
+}
+
+void replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream) {
+    for (const CUgraphNode_st& made : stream->ownCapture->nodes)
+        (copy != nullptr ? copy->nodes.at(node->number) : *node).work = made.work;
+    destroy(stream);
+}
+
+cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph,
+                        cudaGraphExecUpdateResult* result) {
+    const Lock lock;
+    if (!queues().handles.contains(copy) || !queues().handles.contains(graph))
+        return refuseHandle();
+    const auto type = &CUgraphNode_st::type;
+    const bool alike = std::ranges::equal(copy->nodes, graph->nodes, {}, type, type);
+    *result = alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged;
+    if (!alike) return cudaErrorGraphExecUpdateFailure;  // programs then instantiate it anew
+    return copy->nodes = graph->nodes, cudaSuccess;
 }
 
 cudaError_t beginCapture(cudaStream_t handle) {

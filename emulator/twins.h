@@ -16,8 +16,9 @@ bool hostDiffers();
 /// keeps a warp in step.
 bool needsCheckedForm(const Call& call);
 
-/// Variables that a kernel may use, and that lie among the host's: __managed__ ones, templates, and
-/// the static ones of any function.
+/// The variables that have no pages of their own. A kernel may use some: __managed__ ones,
+/// templates, a function's static ones, and those whose declaration emulator/rewrite has not
+/// understood.
 struct VariableOfBothSides {
     Address begin;
     std::size_t bytes;

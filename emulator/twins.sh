@@ -92,8 +92,7 @@ planTwins() {
             plain[$1] = $2
             if ($3 != "variable") next
             reach($1); option("kept", "-G " $1 " --weaken-symbol=" $1)
-            if ($1 ~ /^_ZZ|B7managed/ || ($5 >= 65536 && $2 == "WEAK")) both = both declared($1) ", (void*)" $4 "L, "
-            if ($5 < 65536 || $2 == "WEAK") next
+            if ($5 < 65536 || $2 == "WEAK") { both = both declared($1) ", (void*)" $4 "L, "; next }
             option("whole", "-L " $1 ".end")  # without a symbol, ld would drop the padding
             print "__asm__(\".pushsection " $6 "; .balign 65536; .globl " $1 ".end; " $1 ".end: .popsection\");"
             variables = variables declared($1) ", (void*)((" $4 "L + 65535) & -65536), (void*)" ($5 > 65536) ", "

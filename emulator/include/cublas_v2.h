@@ -1,4 +1,4 @@
-// The everyday calls of cuBLAS. Each one describes its operands, and hands them to one of the four
+// The everyday calls of cuBLAS. Each one describes its operands, and hands them to one of the five
 // functions that do the work (cublas.cpp).
 #pragma once
 
@@ -21,6 +21,9 @@ enum cublasStatus_t {
     CUBLAS_STATUS_LICENSE_ERROR = 16,
 };
 enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C };
+enum cublasSideMode_t { CUBLAS_SIDE_LEFT, CUBLAS_SIDE_RIGHT };
+enum cublasFillMode_t { CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER };
+enum cublasDiagType_t { CUBLAS_DIAG_NON_UNIT, CUBLAS_DIAG_UNIT };
 enum cublasPointerMode_t { CUBLAS_POINTER_MODE_HOST, CUBLAS_POINTER_MODE_DEVICE };
 enum cudaDataType {
     CUDA_R_32F,
@@ -118,6 +121,9 @@ struct Call {
                             int count = 1) const;
     /// c = alpha·a + beta·b
     cublasStatus_t add(Scalar alpha, Matrix a, Scalar beta, Matrix b, Matrix c) const;
+    /// b becomes the x of a·x = alpha·b, or of x·a, where a is triangular.
+    cublasStatus_t solve(cublasSideMode_t side, cublasFillMode_t fill, cublasDiagType_t diagonal,
+                         Scalar alpha, Matrix a, Matrix b) const;
     cublasStatus_t reduce(Reduction how, Matrix x, Matrix y, void* result) const;
     cublasStatus_t swap(Matrix x, Matrix y) const;
 };
@@ -189,6 +195,12 @@ BLAS_COPIES(Get)
           int incy, T* a, int lda),                                                                \
          multiply({alpha, type}, blas::transposed(blas::vector(x, type, m, incx)), BLAS_Y(type),   \
                   blas::kOne, {a, type, m, n, lda}))                                               \
+    BLAS_CALL(cublas##S##trsm,                                                                     \
+         (cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill,                     \
+          cublasOperation_t op, cublasDiagType_t diagonal, int m, int n, const T* alpha,           \
+          const T* a, int lda, T* b, int ldb),                                                     \
+         solve(side, fill, diagonal, {alpha, type},                                                \
+               {a, type, side ? n : m, side ? n : m, lda, op}, {b, type, m, n, ldb}))              \
     BLAS_CALL(cublas##S##geam,                                                                     \
          (BLAS_SHAPE, const T* alpha, const T* a, int lda, const T* beta, const T* b, int ldb,     \
           T* c, int ldc),                                                                          \

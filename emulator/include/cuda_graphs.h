@@ -8,6 +8,8 @@
 struct cudaKernelNodeParams { void* func; dim3 gridDim, blockDim; unsigned sharedMemBytes; void **kernelParams, **extra; };
 struct cudaMemsetParams { void* dst; size_t pitch; unsigned value, elementSize; size_t width, height; };
 struct cudaHostNodeParams { cudaHostFn_t fn; void* userData; };
+enum cudaGraphExecUpdateResult { cudaGraphExecUpdateSuccess, cudaGraphExecUpdateError, cudaGraphExecUpdateErrorTopologyChanged };
+struct cudaGraphExecUpdateResultInfo { cudaGraphExecUpdateResult result; cudaGraphNode_t errorNode, errorFromNode; };
 // clang-format on
 
 namespace tensorf::inline linked::detail::emulator {
@@ -15,6 +17,10 @@ namespace tensorf::inline linked::detail::emulator {
 /// What is queued in this stream goes into the graph, until endNode (streams.cpp).
 cudaStream_t beginNode();
 void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream);
+
+/// Or it takes the place of a node's work: in an instantiated copy, if one is given.
+void replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream);
+cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph, cudaGraphExecUpdateResult* result);
 
 }  // namespace tensorf::inline linked::detail::emulator
 
@@ -47,4 +53,24 @@ NODE(MemsetNode,
          {p->width * p->elementSize, p->height, 1}, {stream, true}, p->elementSize)),
      const cudaMemsetParams* p)
 NODE(HostNode, cudaLaunchHostFunc(stream, p->fn, p->userData), const cudaHostNodeParams* p)
+NODE(ChildGraphNode, cudaGraphLaunch(child, stream), cudaGraph_t child)
 #undef NODE
+
+TENSORF_CALL cudaGraphExecKernelNodeSetParams(cudaGraphExec_t copy, cudaGraphNode_t node,
+                                              const cudaKernelNodeParams* p) {
+    cudaStream_t stream = tensorf::detail::emulator::beginNode();
+    const cudaError_t status = cudaLaunchKernel(p->func, p->gridDim, p->blockDim, p->kernelParams,
+                                                p->sharedMemBytes, stream);
+    return tensorf::detail::emulator::replaceNode(node, copy, stream), status;
+}
+TENSORF_CALL cudaGraphKernelNodeSetParams(cudaGraphNode_t node, const cudaKernelNodeParams* p) {
+    return cudaGraphExecKernelNodeSetParams(nullptr, node, p);
+}
+inline cudaError_t cudaGraphExecUpdate(cudaGraphExec_t copy, cudaGraph_t graph, cudaGraphNode_t*,
+                                       cudaGraphExecUpdateResult* result) {
+    return tensorf::detail::emulator::updateGraph(copy, graph, result);
+}
+inline cudaError_t cudaGraphExecUpdate(cudaGraphExec_t copy, cudaGraph_t graph,
+                                       cudaGraphExecUpdateResultInfo* info) {
+    return *info = {}, cudaGraphExecUpdate(copy, graph, nullptr, &info->result);
+}

@@ -1,8 +1,6 @@
 // The primitives of CUDA's pipeline, which are cp.async: a copy arrives only when it is awaited.
 #pragma once
 
-#include <fast/instructions.cuh>  // the twin beside this file
-
 #include "cuda_runtime.h"
 
 inline void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zeros = 0) {

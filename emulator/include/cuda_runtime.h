@@ -21,4 +21,5 @@
 #include "cuda_chevrons.h"
 #include "cuda_graphs.h"
 #include "cuda_keywords.h"
+#include "cuda_ptx.h"
 #include "cuda_textures.h"

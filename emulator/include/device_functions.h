@@ -75,18 +75,6 @@ long long clock64();
 
 [[noreturn]] void __trap();
 
-/// PTX's special registers, whose reads emulator/rewrite turns into these calls (device.cpp).
-namespace tensorf::inline linked::detail::emulator::ptx {
-unsigned laneid(), warpid(), smid(), nsmid();
-inline unsigned lanemask_eq() { return 1U << laneid(); }
-inline unsigned lanemask_lt() { return lanemask_eq() - 1; }
-inline unsigned lanemask_le() { return lanemask_lt() | lanemask_eq(); }
-inline unsigned lanemask_gt() { return ~lanemask_le(); }
-inline unsigned lanemask_ge() { return ~lanemask_lt(); }
-inline unsigned clock() { return unsigned(::clock64()); }
-using ::clock64;
-}  // namespace tensorf::inline linked::detail::emulator::ptx
-
 // ---- Votes and shuffles (instructions.cpp). `width` cuts the warp into groups that act alone ----
 
 inline unsigned __activemask() { return tensorf::detail::emulator::activeLanes(); }

@@ -37,7 +37,7 @@ with_includes() {
 }
 
 for file in $exercises $reading "$@"; do [ -f "$file" ] || refuse "$file is missing"; done
-files=$(with_includes $exercises $reading "$@" $labs/grader/* $labs/probes/* $labs/compile emulator/compile emulator/rewrite \
+files=$(with_includes $exercises $reading "$@" $labs/grader/* $labs/probes/* $labs/compile emulator/compile emulator/rewrite emulator/ptx.awk \
     $(find emulator/include -type f))
 
 mkdir -p "$(dirname "$folder")"

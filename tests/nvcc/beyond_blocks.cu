@@ -75,6 +75,24 @@ void buildsGraph(int* x) {
     cudaGraphInstantiate(&ready, graph, 0), cudaGraphLaunch(ready, nullptr),
         cudaDeviceSynchronize();
     EXPECT(x[1] == 300 && x[2] == 3007);
+
+    const auto gives = [&](int last) {
+        cudaGraphLaunch(ready, nullptr), cudaDeviceSynchronize();
+        return x[2] == 3000 + last;
+    };
+    digit = 1, cudaGraphExecKernelNodeSetParams(ready, kernel, &launch);
+    digit = 2, cudaGraphKernelNodeSetParams(kernel, &launch);
+    EXPECT(gives(1));
+    cudaGraphExecUpdateResultInfo info;
+    EXPECT(cudaGraphExecUpdate(ready, graph, &info) == cudaSuccess && gives(2));
+
+    cudaGraph_t outer;
+    cudaGraphCreate(&outer, 0);
+    EXPECT(cudaGraphExecUpdate(ready, outer, &info) == cudaErrorGraphExecUpdateFailure);
+    cudaGetLastError();
+    digit = 3, cudaGraphKernelNodeSetParams(kernel, &launch);
+    cudaGraphAddChildGraphNode(&set, outer, nullptr, 0, graph);
+    EXPECT(cudaGraphInstantiate(&ready, outer, 0) == cudaSuccess && gives(3));
 }
 
 int main() {

@@ -121,12 +121,12 @@ class Driver(Case):
         self.assertRegex(self.succeeds("-MM", source, "-I", "it's here"), r"^sum.o: sum.c .*/a.h")
 
     def test_a_toolkit_is_never_read(self):
-        for name in "cuda_runtime_api.h", "cuda_runtime.h", "cufft.h":
+        for name in "cuda_runtime_api.h", "cuda_runtime.h", "cusparse.h":
             self.write(f"toolkit/include/{name}", "// Copyright NVIDIA Corporation\n")
-        source = self.write("fft.cu", "#include <cuda_runtime.h>\n#include <cufft.h>\n")
-        self.assert_one_line("fft.cu.*no <cufft.h>", source, "-Itoolkit/include")
+        source = self.write("fft.cu", "#include <cuda_runtime.h>\n#include <cusparse.h>\n")
+        self.assert_one_line("fft.cu.*no <cusparse.h>", source, "-Itoolkit/include")
         with mock.patch.dict(os.environ, CPATH="toolkit/include"):
-            self.assert_one_line("fft.cu.*no <cufft.h>", source)
+            self.assert_one_line("fft.cu.*no <cusparse.h>", source)
 
     @needs_full
     def test_what_is_missing_gets_one_line(self):
@@ -139,8 +139,9 @@ class Driver(Case):
             "#include <curand_kernel.h>\ncurandStateMRG32k3a a;": "curandStateMRG32k3a is not",
             "#include <cuda.h>\nvoid f() { cuMemAlloc(0, 4); }": "cuMemAlloc is not declared",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
-            '__global__ void k(float* x) { asm("mov.f32 %0, 0;" : "=f"(*x)); }': "inline PTX",
-            '__global__ void k() { asm volatile("bar.sync 0;"); }': "inline PTX",
+            '__global__ void k(int* x) { asm("lop3.b32 %0, 1, 2, 3, 4;" : "=r"(*x)); }': "PTX: lop3$",
+            '__global__ void k() { asm volatile("bar.sync 1, 64;"); }': "PTX: bar$",
+            '__global__ void k() { asm volatile("exit;"); }': "inline PTX",
             "__global__ void k(int*) {} int main() { k<<<1, 1>>>(1.5); }": "do not fit the kernel",
             "__global__ int k() { return 1; } int main() { k<<<1, 1>>>(); }": "must return void",
         }.items():

@@ -34,6 +34,15 @@ class Libraries(Case):
     def test_a_trap_ends_the_launch(self):
         self.reports("right_functions.cu", "trap", "__trap()", "trap", "")
 
+    def test_inline_ptx_does_what_its_manual_says_and_is_checked(self):
+        self.right("right_ptx.cu")
+        self.reports("right_ptx.cu", "long", "ld.global.nc", "out of bounds", "reads 16 bytes")
+
+    @needs_full
+    def test_cufft_gives_the_sums_that_define_it(self):
+        self.right("right_cufft.cu")
+        self.reports("right_cufft.cu", "short", "cufftExecC2C(", "out of bounds", "the output")
+
     @needs_full
     def test_cublas_gives_exact_results_for_small_integers(self):
         self.right("right_cublas.cu")

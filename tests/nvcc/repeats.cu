@@ -8,11 +8,13 @@ constexpr int kLaunches = 8, kBlocks = 2000, kThreads = 256;
 
 __constant__ int constant;
 __managed__ int managed;
+__device__ decltype(0) disguised;
 __device__ int& hidden() {
     static int value = 0;
     return value;
 }
 __global__ void setHidden(int value) { hidden() = value; }
+__global__ void setDisguised(int value) { disguised = value; }
 __global__ void allocate(int** box) { *box = new int(0); }
 __global__ void setThrough(int** box, int value) { **box = value; }
 
@@ -23,7 +25,8 @@ __global__ void sum(int* result, int** box, int argument, Deed deed, int* runs) 
     __syncthreads();
     if (blockIdx.x != kBlocks / 2 || threadIdx.x != 0) return;
     ++*runs;
-    *result = (deed == kAdd ? *result : 0) + **box + argument + constant + managed + hidden();
+    *result =
+        (deed == kAdd ? *result : 0) + **box + argument + constant + managed + hidden() + disguised;
     if (deed == kPrint) printf(".");
     if (deed == kClock) *result = int(clock64() > 0);
 }
@@ -71,6 +74,7 @@ int main() {
     countRuns(kStore, [](int value) { return cudaMemcpyToSymbol(constant, &value, 4), value; });
     countRuns(kStore, [](int value) { return managed = value; });
     countRuns(kStore, [](int value) { return setHidden<<<1, 1>>>(value), value; });
+    countRuns(kStore, [](int value) { return setDisguised<<<1, 1>>>(value), value; });
     pointAt(pinned);
     countRuns(kStore, [&](int value) { return *pinned = value; });
     cudaHostRegister(&registered, sizeof registered, 0), pointAt(&registered);

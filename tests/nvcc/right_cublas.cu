@@ -1,5 +1,6 @@
 // cuBLAS on small integers, so that each result is exact. With an argument, it makes a mistake.
-#include <cublas_v2.h>
+#include <cublasLt.h>
+#include <cublasXt.h>
 
 #include <cstring>
 #include <initializer_list>
@@ -84,6 +85,43 @@ void matrices(cublasHandle_t blas) {
            holds(c, {14, 20, 30, 44}));
 }
 
+void triangles(cublasHandle_t blas) {
+    float *a = upload<float>({2, 3, 9, 4}), *b = upload<float>({1, 5.5});  // the 9 is not below
+    EXPECT(cublasStrsm(blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, N, CUBLAS_DIAG_NON_UNIT, 2,
+                       1, &two, a, 2, b, 2) == 0 &&
+           holds(b, {1, 2}));
+    EXPECT(cublasStrsm(blas, CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_UPPER, T, CUBLAS_DIAG_UNIT, 1, 2,
+                       &one, a, 2, b, 1) == 0 &&
+           holds(b, {-17, 2}));
+}
+
+void lightAndOnHost() {
+    // By rows: (2, 3) · (2, 3)ᵀ + 2c.
+    float *a = upload<float>({1, 2, 3, 4, 5, 6}), *b = upload<float>({1, 0, 0, 0, 1, 10}),
+          *c = upload<float>({1, 2, 3, 4}), *d = upload<float>({0, 0, 0, 0});
+    cublasLtHandle_t light;
+    cublasLtMatmulDesc_t how;
+    cublasLtMatrixLayout_t wide, square;
+    const cublasLtOrder_t byRows = CUBLASLT_ORDER_ROW;
+    cublasLtCreate(&light), cublasLtMatmulDescCreate(&how, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    cublasLtMatmulDescSetAttribute(how, CUBLASLT_MATMUL_DESC_TRANSB, &T, sizeof T);
+    cublasLtMatrixLayoutCreate(&wide, CUDA_R_32F, 2, 3, 3),
+        cublasLtMatrixLayoutCreate(&square, CUDA_R_32F, 2, 2, 2);
+    for (cublasLtMatrixLayout_t layout : {wide, square})
+        cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_ORDER, &byRows,
+                                         sizeof byRows);
+    EXPECT(cublasLtMatmul(light, how, &one, a, wide, b, wide, &two, c, square, d, square, nullptr,
+                          nullptr, 0, nullptr) == 0);
+    EXPECT(holds(d, {3, 36, 10, 73}) && holds(c, {1, 2, 3, 4}));
+
+    cublasXtHandle_t anywhere;
+    int device = 0;
+    float x[] = {1, 2, 3, 4}, sums[] = {1, 1, 7, 1, 1};
+    cublasXtCreate(&anywhere), cublasXtDeviceSelect(anywhere, 1, &device);
+    EXPECT(cublasXtSgemm(anywhere, T, N, 2, 2, 2, &one, x, 2, x, 2, &one, sums, 3) == 0);
+    EXPECT(sums[0] == 6 && sums[1] == 12 && sums[2] == 7 && sums[4] == 26);
+}
+
 int mistake(cublasHandle_t blas, const char* which) {
     float *a = upload<float>({1, 2, 3, 4}), onHost[4] = {};
     if (!strcmp(which, "leading"))
@@ -98,6 +136,8 @@ int main(int count, char** arguments) {
     if (count > 1) return printf("%d\n", mistake(blas, arguments[1])), 0;
     vectors(blas);
     matrices(blas);
+    triangles(blas);
+    lightAndOnHost();
     EXPECT(cublasDestroy(blas) == CUBLAS_STATUS_SUCCESS);
     return verdict();
 }

@@ -184,6 +184,14 @@ void cubOnDevice() {
     EXPECT(holds(y, {-3, -4, -8}) && holds(x, {0, -3, -4}));
     EXPECT(allocator.DeviceFree(storage) == cudaSuccess);
 
+    thrust::device_vector<int> keys(3), values(3);
+    const auto sort = [&] {
+        cub::DeviceRadixSort::SortPairs(storage, bytes, out, keys.data().get(), in,
+                                        values.data().get(), 3);
+    };
+    storage = nullptr, sort(), cudaMalloc(&storage, bytes), sort();
+    EXPECT(holds(keys, {-8, -4, -3}) && holds(values, {-4, -3, 0}));
+
     const thrust::device_ptr<int> raw = thrust::device_malloc<int>(3);
     thrust::copy(y.begin(), y.end(), raw);
     EXPECT(thrust::reduce(raw, raw + 3) == -15);

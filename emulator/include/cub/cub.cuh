@@ -1,5 +1,5 @@
-// CUB's everyday reductions and scans. Those for the whole device are Thrust's, and so wait for
-// their stream.
+// CUB's everyday reductions, scans and sorts. Those for the whole device are Thrust's, and so wait
+// for their stream.
 #pragma once
 
 #include <limits>
@@ -148,6 +148,19 @@ struct DeviceScan {
     }
     CUB_CALL(InclusiveSum, detail::Count n) { return InclusiveScan(storage, bytes, in, out, cub::Sum(), n, stream); }
     CUB_CALL(ExclusiveSum, detail::Count n) { return ExclusiveScan(storage, bytes, in, out, cub::Sum(), CUB_ZERO, n, stream); }
+};
+
+struct DeviceRadixSort {
+    CUB_CALL(SortKeys, detail::Count n) {
+        return detail::run("cub::DeviceRadixSort", storage, bytes, stream,
+                           [&] { detail::algorithms::sort(out, detail::algorithms::copy(in, in + n, out)); });
+    }
+    CUB_CALL(SortPairs, auto values, auto sorted, detail::Count n) {
+        return detail::run("cub::DeviceRadixSort", storage, bytes, stream, [&] {
+            detail::algorithms::copy(values, values + n, sorted);
+            detail::algorithms::sort_by_key(out, detail::algorithms::copy(in, in + n, out), sorted);
+        });
+    }
 };
 
 #undef CUB_CALL
