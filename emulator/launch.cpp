@@ -147,6 +147,7 @@ public:
 private:
     Region dynamicRegion() const;
     Checks makeChecks() const;
+    void runBlocks(bool together);
     void runChecked();
     bool tryAllCores(Checks& own, std::int64_t workLeft);
     bool runTrial(Checks& own, std::span<Core> team, std::uint64_t count, std::int64_t workLeft);
@@ -193,7 +194,20 @@ Launch::Launch(const cudaLaunchConfig_t& config, const Call& call)
 }
 
 cudaError_t Launch::run(bool together) {
-    stoppedBy = cudaSuccess, hasAtomics = false;
+    stoppedBy = cudaSuccess;
+    const std::string_view setting = settingOfChecks();
+    if (setting == "0" || (ownMain && setting != "all" && history_->work >= allowance_))
+        runUnlessIdle(config_, call_, [&] { runBlocks(together); });
+    else
+        endStreak(), runBlocks(together);
+    lastLaunch().kernel = call_.kernel;
+    if (stoppedBy == cudaErrorMemoryAllocation)
+        throw std::runtime_error("the emulator has no memory for a thread's stack");
+    return handInReports(stoppedBy != cudaSuccess ? stoppedBy.load() : cudaErrorLaunchFailure);
+}
+
+void Launch::runBlocks(bool together) {
+    hasAtomics = false;
     needsOrder = history_->hadProblems || (dynamicSharedIsBound && config_.dynamicSmemBytes > 0);
     cores[0].scheduler.prepare(config_);
     LaunchRecord& record = lastLaunch() = {};
@@ -204,13 +218,9 @@ cudaError_t Launch::run(bool together) {
         runUnchecked(blocks_);
     else
         runChecked();
-    record.kernel = call_.kernel;
     record.blocks = config_.gridDim, record.threads = config_.blockDim;
     record.problems = problemsOfLaunch();
     history_->hadProblems |= !record.problems.empty();
-    if (stoppedBy == cudaErrorMemoryAllocation)
-        throw std::runtime_error("the emulator has no memory for a thread's stack");
-    return handInReports(stoppedBy != cudaSuccess ? stoppedBy.load() : cudaErrorLaunchFailure);
 }
 
 Region Launch::dynamicRegion() const {

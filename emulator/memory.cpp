@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 
+#include "emulator/replay.h"
 #include "emulator/report.h"
 #include "emulator/streams.h"
 
@@ -262,6 +263,7 @@ cudaError_t allocate(void** memory, std::size_t bytes, cudaMemoryType type) {
                                       "a managed allocation"};
     arena.taken[begin] = {begin + bytes, type, kNames[type], ownMain ? hostStack() : HostStack{}};
     *memory = pointerTo(begin);
+    endStreak();
 
     // No check sees the host's writes, so in a program shared memory starts as a GPU's does: as 0.
     if (onDevice || !ownMain) std::memset(*memory, kPoison, std::min(bytes, kMostPoison));

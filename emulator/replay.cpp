@@ -58,6 +58,12 @@ std::vector<Piece> cutMemory() {
     return pieces;
 }
 
+double bytesIn(const std::vector<Piece>& pieces) {
+    double bytes = 0;
+    for (const Piece& piece : pieces) bytes += double(piece.bytes);
+    return bytes;
+}
+
 std::uint64_t hashAll(std::vector<Piece>& pieces) {
     for (Piece& piece : pieces) piece.hash = hashOf(piece.begin, piece.bytes);
     return hashOf(pieces.data(), pieces.size() * sizeof(Piece));
@@ -107,8 +113,7 @@ void runAgain(Recording& recording, std::uint64_t first, std::uint64_t end,
               const std::function<void()>& run) {
     std::vector<Piece> pieces = cutMemory();
     const double seconds = recording.secondsABlock * double(end - first);
-    double secondsToHash = 0;
-    for (const Piece& piece : pieces) secondsToHash += double(piece.bytes) / kHashedBytesASecond;
+    const double secondsToHash = bytesIn(pieces) / kHashedBytesASecond;
     if (seconds < 2 * secondsToHash) return run();
 
     const std::array now{hashAll(pieces), first, end};
@@ -119,23 +124,71 @@ void runAgain(Recording& recording, std::uint64_t first, std::uint64_t end,
         return;
     }
     recording.changes.reset();
-    didMoreThanStore = false;
+    const bool didMoreBefore = didMoreThanStore.exchange(false);
     run();
     // Unless it costs next to nothing, a recording waits until the data has come twice.
     if (!didMoreThanStore && stoppedBy == cudaSuccess && (same || seconds > 20 * secondsToHash))
         record(recording, pieces);
+    if (didMoreBefore) didMoreThanStore = true;
     recording.pause = ++recording.misses % 4 == 0 ? 8 << min(recording.misses / 4, 20) : 0;
+}
+
+std::string keyOf(const cudaLaunchConfig_t& config, const Call& call) {
+    const auto text = [](const auto& x) { return std::string((const char*)&x, sizeof x); };
+    return text(call.run) + text(config.gridDim) + text(config.blockDim) +
+           text(config.dynamicSmemBytes) +
+           std::string(static_cast<const char*>(call.arguments), call.bytes);
+}
+
+/// One launch again and again, with no other work in between. Only the host can then change memory,
+/// so the device's need not be hashed.
+struct Streak {
+    std::string launch;
+    double threads = 0, patience = 1;
+    std::optional<std::uint64_t> idleWith{};  // the hash of what the host sees
+};
+Streak& theStreak() {
+    static Streak& streak = *new Streak;  // a static object's constructor may allocate
+    return streak;
+}
+
+/// It covers the places of the other pieces too.
+std::uint64_t hashForHost() {
+    std::vector<Piece> pieces = cutMemory();
+    for (Piece& piece : pieces) piece.hash = hashOf(piece.begin, piece.hostSeesIt * piece.bytes);
+    return hashOf(pieces.data(), pieces.size() * sizeof(Piece));
 }
 
 }  // namespace
 
+/// No clock decides here, since a launch that is left out leaves more checks for later ones.
+void runUnlessIdle(const cudaLaunchConfig_t& config, const Call& call,
+                   const std::function<void()>& run) {
+    constexpr double kBytesForThread = 16;  // hashing them twice takes half a short thread's time
+    Streak& streak = theStreak();
+    const std::string launch = keyOf(config, call);
+    if (launch != streak.launch || !piecesHoldAll(call)) return streak = {launch}, run();
+    if (streak.idleWith && streak.idleWith == hashForHost()) return;
+    streak.idleWith.reset();
+
+    std::vector<Piece> pieces = cutMemory();
+    streak.threads += double(volume(config.gridDim)) * double(volume(config.blockDim));
+    if (streak.threads * kBytesForThread < streak.patience * bytesIn(pieces)) return run();
+    streak.patience *= 8;
+    const std::uint64_t before = hashAll(pieces);
+    didMoreThanStore = false;
+    run();
+    if (!didMoreThanStore && stoppedBy == cudaSuccess && lastLaunch().problems.empty() &&
+        piecesHoldAll(call) && hashAll(pieces) == before)
+        streak.idleWith = hashForHost();
+}
+
+void endStreak() { theStreak().launch.clear(); }
+
 void runOrReplay(const cudaLaunchConfig_t& config, const Call& call, std::uint64_t first,
                  std::uint64_t end, const std::function<void()>& run) {
     if (!piecesHoldAll(call)) return run();
-    const auto text = [](const auto& x) { return std::string((const char*)&x, sizeof x); };
-    const std::string launch = text(call.run) + text(config.gridDim) + text(config.blockDim) +
-                               text(config.dynamicSmemBytes) +
-                               std::string(static_cast<const char*>(call.arguments), call.bytes);
+    const std::string launch = keyOf(config, call);
     if (const auto found = recordings.find(launch); found != recordings.end()) {
         found->second.pause-- > 0 ? run() : runAgain(found->second, first, end, run);
     } else {
@@ -149,6 +202,6 @@ void runOrReplay(const cudaLaunchConfig_t& config, const Call& call, std::uint64
     if (keptBytes > room()) forgetReplays();
 }
 
-void forgetReplays() { recordings.clear(), keptBytes = 0; }
+void forgetReplays() { recordings.clear(), keptBytes = 0, endStreak(); }
 
 }  // namespace tensorf::inline linked::detail::emulator

@@ -16,6 +16,13 @@ inline std::atomic<bool> didMoreThanStore = false;
 void runOrReplay(const cudaLaunchConfig_t& config, const Call& call, std::uint64_t first,
                  std::uint64_t end, const std::function<void()>& run);
 
+/// Does the whole launch by `run`, unless it has just been done and left all memory as it was.
+void runUnlessIdle(const cudaLaunchConfig_t& config, const Call& call,
+                   const std::function<void()>& run);
+
+/// For an allocation, and for any work on the device that does not come through runUnlessIdle.
+void endStreak();
+
 /// For when something other than memory changes what a kernel would do.
 void forgetReplays();
 

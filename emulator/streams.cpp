@@ -146,7 +146,7 @@ cudaError_t waitFor(const Moment& moment) {
 cudaError_t runWork(const CUgraphNode_st& node, Job& job) {
     const void* earlier = std::exchange(lastLaunch().kernel, nullptr);
     const cudaError_t status = withGpuStatus(node.work);
-    if (lastLaunch().kernel == nullptr) return lastLaunch().kernel = earlier, status;
+    if (lastLaunch().kernel == nullptr) return endStreak(), lastLaunch().kernel = earlier, status;
     if (watcher != nullptr) job.footprints = lastLaunch().footprints;
     spend({});
     return status;

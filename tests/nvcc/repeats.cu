@@ -48,6 +48,18 @@ int countRuns(Deed deed, Prepare prepare) {
     return runs;
 }
 
+/// The same with nothing between the launches, but `change` before the last.
+int lastOfStreak(void (*change)()) {
+    int runs = 0, found = 0;
+    for (int i = 0; i < kLaunches; ++i) {
+        if (i == kLaunches - 1) cudaDeviceSynchronize(), change();
+        sum<<<kBlocks, kThreads>>>(result, box, 0, kStore, &runs);
+    }
+    cudaMemcpy(&found, result, sizeof found, cudaMemcpyDeviceToHost);
+    EXPECT(runs <= 4);
+    return found;
+}
+
 void pointAt(int* input) { cudaMemcpy(box, &input, sizeof input, cudaMemcpyHostToDevice); }
 int upload(int* to, int value) {
     return cudaMemcpy(to, &value, sizeof value, cudaMemcpyHostToDevice), value;
@@ -75,6 +87,10 @@ int main() {
     countRuns(kStore, [](int value) { return managed = value; });
     countRuns(kStore, [](int value) { return setHidden<<<1, 1>>>(value), value; });
     countRuns(kStore, [](int value) { return setDisguised<<<1, 1>>>(value), value; });
+    EXPECT(lastOfStreak([] { managed = 1; }) == 1);
+    EXPECT(lastOfStreak([] { managed = 0, setHidden<<<1, 1>>>(2); }) == 2);
+    EXPECT(lastOfStreak([] { upload(result, -1); }) == 2);
+    setHidden<<<1, 1>>>(0);
     pointAt(pinned);
     countRuns(kStore, [&](int value) { return *pinned = value; });
     cudaHostRegister(&registered, sizeof registered, 0), pointAt(&registered);
