@@ -41,7 +41,8 @@ void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
 }
 
 /// Holds each kernel's error beside that of the layers one by one, which is cuBLAS's.
-void checkAsAccurateAsCublas(const std::vector<Layer>& layers, const Tensorf<2>& x) {
+void checkAsAccurateAsCublas(const std::vector<Layer>& layers, const Tensorf<2>& x,
+                             const std::vector<FusedKernel>& kernels = kernelsHere()) {
     const Tensor<double, 2> exact = network(layers, x).value;
     Mlp net(layers);
     net.copyToDevice();
@@ -49,7 +50,7 @@ void checkAsAccurateAsCublas(const std::vector<Layer>& layers, const Tensorf<2>&
     net.forward(on(Place::Device, x), y, {.kernel = Kernel::Layers});
     const double cublas = relativeError(on(Place::Cpu, y), exact);
     const OnGpu fused(layers);
-    for (const FusedKernel kernel : kernelsHere())
+    for (const FusedKernel kernel : kernels)
         if (const auto ours = fused.forward<float>(kernel, x, Precision::F32)) {
             CAPTURE(int(kernel));
             CHECK(relativeError(*ours, exact) <= 2 * cublas);
@@ -124,6 +125,55 @@ TEST_CASE("in floats, the fused kernels are as accurate as cuBLAS at any scale [
             for (float& bias : std::span(layer.bias.data(), layer.bias.size()))
                 bias *= size * factor;
         checkAsAccurateAsCublas(layers, x);
+    }
+}
+
+TEST_CASE("a fused sum overflows no sooner than one of floats [GPU]") {
+    const std::vector<FusedKernel> kernels = kernelsHere();
+    if (kernels.empty()) return;
+    // The first output has large weights, but for the inputs that are large. The second has small
+    // ones.
+    for (const Index inputs : {100, 600}) {
+        const Layer layer{Tensorf<2>(2, inputs), Tensorf<1>(2)};
+        const Tensorf<2> x(17, inputs);
+        layer.weight.slice(0).fill(1.f / 1024), layer.weight.slice(1).fill(1.f / 2048);
+        layer.weight(0, 0) = 256;
+        x.fill(1), x.slice(1).fill(1e-36f);
+        x.slice(9).range(0, 70, inputs).fill(3e38f);  // in the same lanes as the small row
+        for (const FusedKernel kernel : kernels)
+            for (const Precision precision : {Precision::F32, Precision::TF32}) {
+                CAPTURE(int(kernel));
+                const Tensorf<2> y = OnGpu({layer}).forward<float>(kernel, x, precision).value();
+                const double most = precision == Precision::F32 ? 2e-6 : 2e-3;
+                CHECK(y(9, 0) / 3e38 * 1024 == doctest::Approx(inputs - 70).epsilon(most));
+                CHECK(y(9, 1) / 3e38 * 2048 == doctest::Approx(inputs - 70).epsilon(most));
+                CHECK(y(1, 1) / 1e-36 * 2048 == doctest::Approx(inputs).epsilon(most));
+            }
+    }
+}
+
+TEST_CASE("a network with few terms in each sum is as accurate as cuBLAS, at any width [GPU]") {
+    if (!needGpu()) return;
+    Random random(12);
+    const bool small = gpu::emulated();
+    for (const Index width : {Index{7}, Index{70}, Index{small ? 130 : 1001}}) {
+        CAPTURE(width);
+        const std::vector<Layer> layers = scaledLayers({width + 2, width, width, 9}, random);
+        for (const Layer& layer : layers) {
+            for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
+                if (random.below(width) >= 4) weight = 0;
+            layer.weight.range(1, 0, 1).zero(), layer.bias.zero();
+        }
+        const Tensorf<2> x = random.tensor(small ? 37 : 20'001, width + 2);
+        checkAsAccurateAsCublas(layers, x, {});
+
+        Mlp net(layers);
+        net.copyToDevice();
+        const Tensorf<2> y(x.shape(0), 9);
+        x(5, 0) = INFINITY;  // which every weight ignores
+        net.forward(on(Place::Device, x), y);
+        CHECK(summary(y).nonFinite == 9);
+        CHECK(summary(y.slice(5)).nonFinite == 9);
     }
 }
 

@@ -352,6 +352,8 @@ TEST_ON_BOTH_SIDES("float samples near the bottom of their range keep their prec
     w.fill(1e30f), x.fill(1.2345678e-37f);
     beamform(on(place, w), on(place, x), y);
     CHECK(on(Place::Cpu, y)(0, 1, 0).real() / 3.7037034e-7 == doctest::Approx(1).epsilon(2e-7));
+    beamform(on(place, w), on(place, x), y, {.beta = 1});
+    CHECK(on(Place::Cpu, y)(0, 1, 0).real() / 7.4074068e-7 == doctest::Approx(1).epsilon(2e-7));
 }
 
 TEST_ON_BOTH_SIDES("a NaN spoils its own beam, or its own input's sums, and no others") {

@@ -208,14 +208,14 @@ struct Worker {
             const float* bias = constants + step.bias + 2 * first * kChunk;
             startSums<kArithmetic, 2 * kChunk>(sums, bias);
             startSums<kArithmetic, 2 * kChunk>(sums + kChunk, count > 2 ? bias + 4 * kChunk : bias);
-            const float2 scales = sumPass<kFromX>(step, sums, count, first + count == tiles);
+            const Units units = sumPass<kFromX>(step, sums, count, first + count == tiles);
 #pragma unroll
             for (int tile = 0; tile < kTilesInPass; ++tile) {
                 if (tile >= count) break;
                 const int column = (first + tile) * kChunk;
                 const Chunk<T> values = outputsOf<kArithmetic, kPieces<T>>(
                     step, sums + 32 * tile, constants + step.bias + column,
-                    constants + step.outputScales + column, scales);
+                    constants + step.outputScales + column, units);
                 if (goesToY(segment, number))
                     y.store(firstRow, column, y.columns, values);
                 else
@@ -225,27 +225,28 @@ struct Worker {
         rows = out;
     }
 
-    /// Returns the units of the sums.
     template <bool kFromX>
-    __device__ float2 sumPass(const Step& step, Sums& sums, int count, bool lastPass) {
+    __device__ Units sumPass(const Step& step, Sums& sums, int count, bool lastPass) {
         float2 scales{kSmallestScale, kSmallestScale};
+        Units units;
         Bands bands{step.careful};
         const int chunks = chunksIn(step.inputs);
         int chunk = 0;
 #pragma unroll 1
         do {
-            const auto a = operandOf<kArithmetic>(kFromX ? feed.current(chunk) : rows.load(chunk),
-                                                  constants + step.inputScales + chunk * kChunk,
-                                                  bands, scales);
+            auto a = operandOf<kArithmetic>(kFromX ? feed.current(chunk) : rows.load(chunk),
+                                            constants + step.inputScales + chunk * kChunk, bands,
+                                            scales);
             const bool again =
                 kSplit && bands.wanted &&
                 anyInWarpgroup(kInFirstGroup + int(threadIdx.x) / kWarpgroupSize, bands.more);
             if (!again) bands = {bands.wanted}, ++chunk;
             if (kFromX && !again)
                 feed.prepare(chunk == chunks ? 0 : chunk, chunk == chunks && lastPass);
+            if constexpr (kSplit) units.admit<32 * kTilesInPass>(sums, a.scales);
             products.multiply(sums, scales, a, count, chunk > 1, again);
         } while (chunk < chunks);
-        return kArithmetic == Arithmetic::Rounded ? scales : float2{1, 1};
+        return kArithmetic == Arithmetic::Rounded ? Units{scales} : units;
     }
 
     __device__ void activateRows(const Step& step) const {

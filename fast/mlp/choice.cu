@@ -3,16 +3,15 @@
 //
 //     a small batch on Hopper, unless narrow.cu is quicker   hopper/mlp_clusters.cu, all of it
 //     a few rows, unless they are narrow layers in F16       layer.cu
-//     floats, and a short network no wider than 32           tiny.cu, all of it
-//     a layer that our tensor-core kernels cannot take       layer.cu
+//     a layer that our kernels cannot take                   layer.cu
+//     floats, and few terms in each sum                      sparse.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
 //     layers up to 128 wide                                  narrow.cu, all that fit
 //     a large product that cuBLASLt has tensor cores for     layer.cu
 //     any other layer                                        slices.cu
 //
-// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. The two
-// small kernels look needless, but on tensor cores one row takes up to 3.6 times as long, and a
-// tiny network has up to 2.8 times cuBLAS's error.
+// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. On tensor
+// cores one row would take up to 3.6 times as long, and few terms have 2.8 times cuBLAS's error.
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
 
@@ -22,18 +21,17 @@ namespace {
 
 using mlp::Arithmetic;
 
-enum class Way { Layer, Registers, Slices, Tiles };
+enum class Way { Layer, Sparse, Registers, Slices, Tiles };
 
 bool mayFuse(const Pass& pass) {
     return pass.options.kernel != Kernel::Layers && !pass.options.checkFinite;
 }
 
-/// The layers from `first` on that our tensor-core kernels can multiply.
+/// The layers from `first` on that our kernels can multiply.
 mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic arithmetic) {
     mlp::Segment segment{network.constants[int(arithmetic)], 0, {}};
     for (const Network::Layer& layer : std::span(network.layers).subspan(first)) {
-        if (segment.depth == mlp::kMostSteps || layer.steps[int(arithmetic)].weights == nullptr)
-            break;
+        if (segment.depth == mlp::kMostSteps || layer.steps[int(arithmetic)].inputs == 0) break;
         segment.steps[segment.depth++] = layer.steps[int(arithmetic)];
     }
     return segment;
@@ -68,18 +66,23 @@ bool isForLibrary(const mlp::Step& step, const Pass& pass) {
            (rounded ? 2 : 1) * most * processorCount();
 }
 
-/// Shortens the segment to what its way takes. With `only`, that kernel takes all that it can.
-Way choose(const Network& network, mlp::Segment& segment, const Pass& pass,
-           std::optional<FusedKernel> only) {
-    const auto take = [&](int depth, Way way) { return segment.depth = depth, way; };
+/// The segment that starts at a layer. With `only`, that kernel takes all that it can.
+std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, const Pass& pass,
+                                    std::optional<FusedKernel> only) {
+    const Arithmetic arithmetic = mlp::arithmeticOf(pass);
+    const bool sparse = !only && network.hasFewTerms && arithmetic != Arithmetic::Half;
+    mlp::Segment segment = longestFrom(network, layer, sparse ? Arithmetic::Sparse : arithmetic);
+    const auto take = [&](int depth, Way way) {
+        return segment.depth = depth, std::pair{way, segment};
+    };
     if (segment.depth == 0 || !mayFuse(pass)) return take(1, Way::Layer);
     const mlp::Step& first = segment.steps[0];
-    const Arithmetic arithmetic = mlp::arithmeticOf(pass);
     const bool ours = only || pass.options.kernel == Kernel::Fused,
                split = arithmetic == Arithmetic::Split;
     const int narrow = mlp::depthInRegisters(segment, pass);
     if (!only && hasFewRows(pass) && (arithmetic != Arithmetic::Half || narrow < 2))
         return take(1, Way::Layer);
+    if (sparse) return {Way::Sparse, segment};
 
     if constexpr (!kEmulated)
         if (only ? only == FusedKernel::Tiles : network.onHopper && narrow < segment.depth) {
@@ -145,8 +148,7 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
     if (pass.options.checkFinite) requireFiniteRows(all.x, "the input", pass.stream);
     View<T, 2> in = all.x;
     for (std::size_t first = 0, end = 0; first < network.layers.size(); first = end) {
-        mlp::Segment segment = longestFrom(network, first, mlp::arithmeticOf(pass));
-        const Way way = choose(network, segment, pass, only);
+        const auto [way, segment] = choose(network, first, pass, only);
         end = first + segment.depth;
         const View<T, 2> out = end == network.layers.size()
                                    ? all.y
@@ -154,6 +156,7 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
         pass.rows = InAndOut<T>{std::exchange(in, out), out};
 
         if (way == Way::Layer) runLayer(network.layers[first], pass, hidden().options);
+        if (way == Way::Sparse) mlp::runSparse(segment, pass);
         if (way == Way::Registers) mlp::runInRegisters(segment, pass);
         if (way == Way::Slices) mlp::runInSlices(segment, pass);
         if constexpr (!kEmulated)
@@ -167,30 +170,25 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
 Index rowsLeftOver(const Network& network, const Pass& pass) {
     const Index batch = batchOf(pass), round = Index{128} * processorCount();
     if (batch < round || batch > 4 * round || batch % round > round / 4) return 0;
-    for (std::size_t first = 0; first < network.layers.size(); ++first) {
-        mlp::Segment segment = longestFrom(network, first, mlp::arithmeticOf(pass));
-        if (choose(network, segment, pass, {}) == Way::Tiles) return batch % round;
-    }
+    for (std::size_t first = 0; first < network.layers.size(); ++first)
+        if (choose(network, first, pass, {}).first == Way::Tiles) return batch % round;
     return 0;
 }
 
-/// By one of the two kernels that compute in floats, if the pass is theirs.
-bool runWhole(const Network& network, const Pass& pass) {
-    if constexpr (!kEmulated)
-        if (batchOf(pass) <= network.rowsOnClusters) {
-            const bool narrow = mlp::arithmeticOf(pass) == Arithmetic::Half &&
-                                mlp::depthInRegisters(longestFrom(network, 0, Arithmetic::Half),
-                                                      pass) == std::ssize(network.layers);
-            if (!narrow && mlp::runOnClusters(network.views, network.viewsOnDevice, pass))
-                return true;
-        }
-    return !hasFewRows(pass) && mlp::runIfTiny(network.views, network.viewsOnDevice, pass);
+[[maybe_unused]] bool isForClusters(const Network& network, const Pass& pass) {
+    if (batchOf(pass) > network.rowsOnClusters || !mayFuse(pass)) return false;
+    return mlp::arithmeticOf(pass) != Arithmetic::Half ||
+           mlp::depthInRegisters(longestFrom(network, 0, Arithmetic::Half), pass) <
+               std::ssize(network.layers);
 }
 
 }  // namespace
 
 void runNetwork(const Network& network, const Pass& pass, std::optional<FusedKernel> only) {
-    if (!only && mayFuse(pass) && runWhole(network, pass)) return;
+    if constexpr (!kEmulated)
+        if (!only && isForClusters(network, pass) &&
+            mlp::runOnClusters(network.views, network.viewsOnDevice, pass))
+            return;
     const auto run = [&](Index first, Index count) {
         const auto part = [&](auto both) {
             for (auto* rows : {&both.x, &both.y})

@@ -49,9 +49,9 @@ void runInSlices(const Segment& segment, const Pass& pass);
 int depthOnTiles(const Segment& most, const Pass& pass);
 void runOnTiles(const Segment& segment, const Pass& pass);
 
-/// A whole network in floats, of up to 11 layers with up to 32 inputs and outputs (tiny.cu). It
-/// declines any other.
-bool runIfTiny(std::span<const LayerView> layers, const LayerView* sameOnDevice, const Pass& pass);
+/// Layers with few terms, in floats (sparse.cu). A row of the widest must fit.
+bool fitsSparse(Index width);
+void runSparse(const Segment& segment, const Pass& pass);
 
 /// Hopper and later, for a few rows (fast/hopper/mlp_clusters.cu). It takes a whole network in
 /// floats, or declines.

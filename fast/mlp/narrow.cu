@@ -127,6 +127,7 @@ struct Values {
         if constexpr (kWidth > widthFor(1))
             if (step.outputs <= kWidth / 2) return through<kWidth / 2>(step, weights, constants);
         float sums[kStrips][kWidth / 2];
+        Units units;
 #pragma unroll
         for (float* own : sums) startSums<kArithmetic, kWidth>(own, constants + step.bias);
 #pragma unroll
@@ -140,6 +141,8 @@ struct Values {
                 for (int s = 0; s < kStrips; ++s)
                     a[s] = operandOf<kArithmetic>(chunks[s][i],
                                                   constants + step.inputScales + i * kChunk, bands);
+                if constexpr (kArithmetic != Arithmetic::Half)
+                    units.admit<kWidth / 2>(sums[0], a[0].scales);
                 if constexpr (kPlain)
                     addByWarp<kArithmetic, kWidth, kMost, kStrips>(sums[0], a, weights);
                 else
@@ -149,7 +152,7 @@ struct Values {
 #pragma unroll
         for (int s = 0; s < kStrips; ++s)
             finishSums<kArithmetic, kWidth>(chunks[s], step, sums[s], constants + step.bias,
-                                            constants + step.outputScales);
+                                            constants + step.outputScales, units);
         return weights;
     }
 };

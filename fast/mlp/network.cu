@@ -21,9 +21,9 @@ const T* upload(Network& network, const std::vector<T>& values) {
 /// packed copy only in Split, and only if that is not mostly padding.
 bool canMultiply(const Network::Layer& layer, Arithmetic arithmetic) {
     const Index inputs = layer.floats.inputs(), outputs = layer.floats.outputs();
-    if (!layer.floats.isLinear() || compiledFor() < 75 ||
-        std::max(inputs, outputs) > mlp::kMostWidth)
-        return false;
+    if (!layer.floats.isLinear() || std::max(inputs, outputs) > mlp::kMostWidth) return false;
+    if (arithmetic == Arithmetic::Sparse) return mlp::fitsSparse(std::max(inputs, outputs));
+    if (compiledFor() < 75) return false;
     const Index padded = roundUp(inputs, mlp::kChunk) * mlp::paddedOutputs(int(outputs));
     if (padded > 1 << 24 && (arithmetic != Arithmetic::Split || padded > 2 * inputs * outputs))
         return false;
@@ -94,6 +94,8 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
     }
     for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
         packLayers(*network, onCpu, each);
+    network->hasFewTerms = mlp::hasFewTerms(onCpu);
+    if (network->hasFewTerms) packLayers(*network, onCpu, Arithmetic::Sparse);
     network->views.assign(onDevice.begin(), onDevice.end());
     network->viewsOnDevice = upload(*network, network->views);
     if constexpr (!kEmulated) network->onHopper = hasWarpgroups();

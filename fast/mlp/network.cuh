@@ -12,16 +12,16 @@ struct Network {
         Tensor<F16, 2> weight;
         Tensor<F16, 1> bias;
         mlp::Weighting weighting;
-        /// For each Arithmetic. One that cannot multiply this layer has no weights.
-        std::array<mlp::Step, 3> steps;
+        /// For each Arithmetic. One that cannot multiply this layer has no inputs.
+        std::array<mlp::Step, 4> steps;
         bool mayHideInfinity;  // among its inputs, unless its activation is strict
     };
     std::vector<Layer> layers;
-    std::array<const float*, 3> constants{};
+    std::array<const float*, 4> constants{};
     std::vector<Buffer> memory;    // that the steps point to
     std::vector<LayerView> views;  // each layer's `floats`, here and on the GPU
     const LayerView* viewsOnDevice = nullptr;
-    bool onHopper = false;
+    bool hasFewTerms = false, onHopper = false;
     Index rowsOnClusters = 0;
 };
 

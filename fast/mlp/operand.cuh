@@ -129,6 +129,36 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
     return operand;
 }
 
+/// A row's sums get their outputs' scales only at the end, so they could overflow where plain
+/// floats do not. From an input of 2¹⁰⁴ on, they count in a larger unit, whose last place is 2⁻¹²⁸.
+struct Units {
+    static constexpr float kLarge = 2 * kMostWidth, kHugeScale = 0x1p76f;  // an operand's, at 2¹⁰⁴
+    float2 ofRows{1, 1};
+    bool anyLarge = false;  // in the warp, so that no branch splits it
+
+    /// Before an operand's products are added to the sums: turns its scales into these units.
+    template <int kCount>
+    __device__ void admit(float* sums, float (&scales)[2]) {
+        anyLarge = __any_sync(kAllLanes, anyLarge || fmaxf(scales[0], scales[1]) > kHugeScale) != 0;
+        if (__builtin_expect(!anyLarge, 1)) return;
+        change<kCount>(sums, {scales[0] > kHugeScale ? kLarge : ofRows.x,
+                              scales[1] > kHugeScale ? kLarge : ofRows.y});
+        scales[0] *= ratio(1, ofRows.x), scales[1] *= ratio(1, ofRows.y);
+    }
+
+    template <int kCount>
+    __device__ void change(float* sums, float2 to) {
+        const float factors[] = {ratio(ofRows.x, to.x), ratio(ofRows.y, to.y)};
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) sums[i] *= factors[i / 2 % 2];
+        ofRows = to, anyLarge = true;
+    }
+
+    __device__ static float ratio(float unit, float noSmaller) {
+        return unit == noSmaller ? 1 : 1 / kLarge;
+    }
+};
+
 /// Calls multiply(part of the inputs, part of the weights) for each product of a chunk. Tensor
 /// cores round a sum towards zero at every step, so the small products come first, and a float's
 /// sum starts anew with each chunk.
@@ -162,11 +192,13 @@ __device__ void startSums(float* sums, const float* bias) {
     }
 }
 
-/// The first kCount pieces of a chunk of outputs, and zeros for the others.
-///   sums (32): as mma leaves them    bias, scales (64)    rowScales: the units of Rounded's sums
-template <Arithmetic kArithmetic, int kCount, bool kRelu, class T = Stored<kArithmetic>>
-__device__ Chunk<T> outputsOf(const float* sums, const float* bias, const float* scales, int inputs,
-                              float2 rowScales) {
+/// The first kCount pieces of a chunk of outputs, and zeros for the others. The usual case is a
+/// ReLU and, but for Rounded, units of 1.
+///   sums (32): as mma leaves them    bias, scales (64)    units: of the two rows' sums
+template <Arithmetic kArithmetic, int kCount, bool kUsual, class T = Stored<kArithmetic>>
+__device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* bias,
+                              const float* scales, float2 units) {
+    const float floor = kUsual || step.activation.kind == Activation::Relu ? 0 : -INFINITY;
     unsigned words[2][kPieces<T>][4] = {};
 #pragma unroll
     for (int piece = 0; piece < kCount; ++piece) {
@@ -185,26 +217,30 @@ __device__ Chunk<T> outputsOf(const float* sums, const float* bias, const float*
             };
             if constexpr (kArithmetic == Arithmetic::Half) {
                 const float low = sum(2 * word), high = sum(2 * word + 1);
-                words[half][piece][word] = kRelu ? reluToHalves(low, high)
-                                                 : sameBits<unsigned>(__floats2half2_rn(low, high));
+                words[half][piece][word] = kUsual
+                                               ? reluToHalves(low, high)
+                                               : sameBits<unsigned>(__floats2half2_rn(low, high));
             } else {
-                const float whole = unbiased<kArithmetic>(sum(word), inputs) *
-                                    (half == 0 ? rowScales.x : rowScales.y);
-                const float y = overflowMarked(fmaf(whole, scale[word], add[word]));
-                words[half][piece][word] = __float_as_uint(kRelu ? largerOrNan(y, 0) : y);
+                const float whole = unbiased<kArithmetic>(sum(word), step.inputs);
+                const float y =
+                    kUsual && kArithmetic == Arithmetic::Split
+                        ? fmaf(whole, scale[word], add[word])
+                        : fmaf(whole * scale[word], half == 0 ? units.x : units.y, add[word]);
+                words[half][piece][word] = __float_as_uint(largerOrNan(overflowMarked(y), floor));
             }
         }
     }
     return sameBits<Chunk<T>>(words);
 }
 
-/// The same with the step's ReLU, if it has one. Other activations are left to activatePiece.
+/// With the step's ReLU, if it has one. Other activations are left to activatePiece.
 template <Arithmetic kArithmetic, int kCount>
 __device__ auto outputsOf(const Step& step, const float* sums, const float* bias,
-                          const float* scales, float2 rowScales = {1, 1}) {
-    return step.activation.kind == Activation::Relu
-               ? outputsOf<kArithmetic, kCount, true>(sums, bias, scales, step.inputs, rowScales)
-               : outputsOf<kArithmetic, kCount, false>(sums, bias, scales, step.inputs, rowScales);
+                          const float* scales, const Units& units) {
+    const bool usual = step.activation.kind == Activation::Relu &&
+                       (kArithmetic != Arithmetic::Split || !units.anyLarge);
+    return usual ? outputsIn<kArithmetic, kCount, true>(step, sums, bias, scales, units.ofRows)
+                 : outputsIn<kArithmetic, kCount, false>(step, sums, bias, scales, units.ofRows);
 }
 
 template <class T>

@@ -40,6 +40,21 @@ void findScales(const LayerView& layer, float* outputScales, float* inputScales)
     for (float& scale : columns) scale *= largest;
 }
 
+/// An input times its scale must not overflow before its products do. So a column's scale is held
+/// to 1 or to its largest weight, and the rows' make up for that.
+void lowerScales(const LayerView& layer, float* outputScales, float* inputScales) {
+    for (Index in = 0; in < layer.inputs(); ++in) {
+        if (inputScales[in] <= 1) continue;
+        float largest = 1;
+        for (Index out = 0; out < layer.outputs(); ++out)
+            largest = std::max(largest, std::abs(layer.weight(out, in)));
+        inputScales[in] = std::min(inputScales[in], powerBelow(largest));
+        for (Index out = 0; out < layer.outputs(); ++out)
+            outputScales[out] = std::max(
+                outputScales[out], powerBelow(std::abs(layer.weight(out, in)) / inputScales[in]));
+    }
+}
+
 Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
                  std::vector<float>& constants) {
     const bool scaled = arithmetic != Arithmetic::Half;
@@ -54,7 +69,10 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
             scaled ? i : i / 128 * kChunk + columnOf(i / 4, i % 128 / 16 * 2 + i % 2, 8);
         if (out < step.outputs) constants[step.bias + i] = layer.bias(out);
     }
-    if (scaled) findScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
+    if (scaled) {
+        findScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
+        lowerScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
+    }
 
     const Parts parts(partsOf(arithmetic), outputs, inputs);
     const auto to = view(parts);
@@ -72,7 +90,48 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
     return parts;
 }
 
+void listTerms(const LayerView& layer, Step& step, std::vector<float>& constants) {
+    const auto append = [&](const auto& record) {
+        const auto words = std::bit_cast<std::array<float, sizeof record / sizeof(float)>>(record);
+        constants.insert(constants.end(), words.begin(), words.end());
+    };
+    step.inputScales = step.bias = int(constants.size());
+    for (int first = 0; first < step.outputs; first += 4) append(Group{});
+    for (int first = 0; first < step.outputs; first += 4) {
+        const int outputs = std::min(4, step.outputs - first);
+        Group group{{}, int(constants.size()), 0, {}};
+        for (int in = 0; in < step.inputs;) {
+            Terms terms{};
+            int count = 0;
+            for (; in < step.inputs && count < 4; ++in) {
+                for (int i = 0; i < outputs; ++i)
+                    terms.weights[count][i] = layer.weight(first + i, in);
+                if (std::ranges::count(terms.weights[count], 0.f) < 4) terms.inputs[count++] = in;
+            }
+            if (count > 0) append(terms), ++group.count;
+        }
+        for (int i = 0; i < outputs; ++i) group.bias[i] = layer.bias(first + i);
+        std::memcpy(&constants[step.bias + first / 4 * sizeof group / sizeof(float)], &group,
+                    sizeof group);
+    }
+    step.end = int(constants.size());
+}
+
 }  // namespace
+
+bool hasFewTerms(std::span<const LayerView> layers) {
+    constexpr double kFewTerms = 20;  // measured: 2.3 times the error with 17, and 1.7 with 20
+    double excess = 0;
+    for (const LayerView& layer : layers) {
+        if (!layer.isLinear()) continue;
+        Index terms = 0;
+        for (Index out = 0; out < layer.outputs(); ++out)
+            for (Index in = 0; in < layer.inputs(); ++in)
+                terms += layer.weight(out, in) != 0 ? 1 : 0;
+        excess += double(terms) / double(layer.outputs()) - kFewTerms;
+    }
+    return excess < 0;
+}
 
 Weighting weightingOf(const LayerView& layer) {
     constexpr double kLeastWeight = 0x1p-28, kMostExcess = 0x1p10;
@@ -92,7 +151,7 @@ Weighting weightingOf(const LayerView& layer) {
         }
         pruned |= hasSome && lacksSome;
     }
-    // An input times its scale could overflow long before any of its products.
+    // lowerScales would leave too few bits to the other inputs.
     for (Index in = 0; in < layer.inputs(); ++in)
         if (columns[in] > kMostExcess * largest[in]) return Weighting::Unfit;
     return pruned ? Weighting::Pruned : Weighting::Dense;
@@ -102,6 +161,10 @@ std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithm
                                        std::vector<float>& constants) {
     Step step{nullptr, int(layer.inputs()), int(layer.outputs()), layer.activation, false, 0, 0, 0,
               0};
+    if (arithmetic == Arithmetic::Sparse) {
+        listTerms(layer, step, constants);
+        return {step, {}};
+    }
     const Parts split = splitLayer(layer, step, arithmetic, constants);
     const auto parts = view(split);
     std::array<int, kChunk> column{};  // of each position in mma's order

@@ -19,6 +19,7 @@ enum class Arithmetic {
     Half,     // tensors of F16, multiplied as they are
     Rounded,  // floats, scaled, with the high parts only: TF32's bits and range
     Split,    // floats, scaled, with both parts
+    Sparse,   // floats as they are, without tensor cores (sparse.cu)
 };
 
 constexpr int partsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::Split ? 2 : 1; }
@@ -47,6 +48,20 @@ enum class Weighting {
 };
 
 Weighting weightingOf(const LayerView& layer);
+
+/// Whether the outputs of its linear layers sum so few terms, on average, that Split would have
+/// over twice the error of floats.
+bool hasFewTerms(std::span<const LayerView> layers);
+
+/// For Sparse, a step's constants are a Group for each four outputs, and then all their Terms.
+struct alignas(16) Group {
+    float bias[4];
+    int first, count, unused[2];  // of its Terms: a place among the constants; how many
+};
+struct alignas(16) Terms {
+    int inputs[4];        // for which one of the group has a weight
+    float weights[4][4];  // (those inputs, the group's outputs)
+};
 
 /// A linear layer, as a kernel gets it. Half has no scales. Its bias is what mma's sums start as,
 /// for two rows, and so takes their room too: (tiles of 8 outputs, lane % 4, 4).

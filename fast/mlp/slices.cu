@@ -30,6 +30,10 @@ constexpr int kConstantLines = 2 * kWidest / 32, kScaleLines = 2;
 constexpr int linesInSlot(Arithmetic arithmetic, int width) {
     return kScaleLines + partsOf(arithmetic) * width;
 }
+/// A warp's, and then their units.
+constexpr int linesOfSums(Arithmetic arithmetic, int width) {
+    return width / 2 + (arithmetic == Arithmetic::Half ? 0 : 4);
+}
 constexpr int slotsFor(const Step& step, const Cut& cut) {
     return cut.streams ? kStages * cut.ways : chunksIn(step.inputs);
 }
@@ -46,6 +50,7 @@ struct Slice {
     const int strips = cut.warps / cut.ways, chunks = chunksIn(step.inputs);
     const int first = int(blockIdx.x) * kWidth;  // output
     float sums[kWidth / 2] = {};
+    Units units{};
 
     __device__ float* bias() const { return reinterpret_cast<float*>(memory); }
 
@@ -98,12 +103,12 @@ struct Slice {
             Bands bands{step.careful};
 #pragma unroll 1
             for (bool again = chunk < chunks && row < x.rows; again;) {
-                const auto a =
-                    operandOf<kArithmetic>(next, reinterpret_cast<float*>(slot(turn)), bands);
+                auto a = operandOf<kArithmetic>(next, reinterpret_cast<float*>(slot(turn)), bands);
                 again = kArithmetic == Arithmetic::Split && bands.wanted &&
                         __any_sync(kAllLanes, bands.more);
                 if (const int wanted = again ? chunk : chunk + cut.ways; wanted < chunks)
                     next = x.load(upper, lower, wanted);
+                if constexpr (kScaled) units.admit<kWidth / 2>(sums, a.scales);
                 addByWarp<kArithmetic, kWidth>(sums, &a, slot(turn) + kScaleLines);
             }
             if (cut.streams && late) fetch(turn + kStages - 1);
@@ -112,27 +117,41 @@ struct Slice {
 
     /// A strip's first warp gets the sums of all its ways.
     __device__ void addUpWays() {
+        constexpr int kApart = linesOfSums(kArithmetic, kWidth) * 8;  // float4s
         auto* own =
             reinterpret_cast<float4*>(memory + kConstantLines +
                                       slotsFor(step, cut) * linesInSlot(kArithmetic, kWidth)) +
-            warp * kWidth / 8 * kWarpSize + laneOfThread();
+            warp * kApart + laneOfThread();
 #pragma unroll
         for (int i = 0; i < kWidth / 2; i += 4)
             own[i / 4 * kWarpSize] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
-        __syncthreads();
+        if (kScaled) own[kApart - kWarpSize] = {units.ofRows.x, units.ofRows.y, 0, 0};
+        const bool anyHuge = __syncthreads_or(units.anyLarge) != 0 && kScaled;
+        if (way != 0) return;
+        const auto unitsOf = [&](int other) { return own[(other + 1) * kApart - kWarpSize]; };
+        if (anyHuge) {
+            float2 most{1, 1};
+#pragma unroll 1
+            for (int other = 0; other < cut.ways; ++other)
+                most = {fmaxf(most.x, unitsOf(other).x), fmaxf(most.y, unitsOf(other).y)};
+            units.change<kWidth / 2>(sums, most);
+        }
 #pragma unroll 3
-        for (int other = 1; way == 0 && other < cut.ways; ++other)
+        for (int other = 1; other < cut.ways; ++other) {
+            const float factors[] = {kScaled ? Units::ratio(unitsOf(other).x, units.ofRows.x) : 1,
+                                     kScaled ? Units::ratio(unitsOf(other).y, units.ofRows.y) : 1};
 #pragma unroll
             for (int i = 0; i < kWidth / 2; i += 4) {
-                const float4 more = own[(other * kWidth / 8 + i / 4) * kWarpSize];
-                sums[i] += more.x, sums[i + 1] += more.y, sums[i + 2] += more.z,
-                    sums[i + 3] += more.w;
+                const float4 more = own[other * kApart + i / 4 * kWarpSize];
+                sums[i] += more.x * factors[0], sums[i + 1] += more.y * factors[0];
+                sums[i + 2] += more.z * factors[1], sums[i + 3] += more.w * factors[1];
             }
+        }
     }
 
     __device__ void store(const Outside<T>& y, Index row) const {
         Chunk<T> outputs[chunksIn(kWidth)];
-        finishSums<kArithmetic, kWidth>(outputs, step, sums, bias(), bias() + kWidth);
+        finishSums<kArithmetic, kWidth>(outputs, step, sums, bias(), bias() + kWidth, units);
         const int end = min(y.columns, first + kWidth);
         if (__builtin_expect(isCostly(step.activation), 0))
             activateOutputs<kWidth>(outputs, step.activation, end - first);
@@ -164,7 +183,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize,
 
 Index bytesFor(const Step& step, const Cut& cut, Arithmetic arithmetic) {
     return (kConstantLines + Index{slotsFor(step, cut)} * linesInSlot(arithmetic, cut.width) +
-            (cut.ways > 1 ? cut.warps * cut.width / 2 : 0)) *
+            (cut.ways > 1 ? cut.warps * linesOfSums(arithmetic, cut.width) : 0)) *
            Index{sizeof(Line)};
 }
 

@@ -49,11 +49,11 @@ __device__ void addByWarp(float* sums, const Operand<kArithmetic>* a, Line* weig
 /// The step's outputs from their sums, but for a costly activation. Constants start at the first.
 template <Arithmetic kArithmetic, int kWidth>
 __device__ void finishSums(Chunk<Stored<kArithmetic>>* outputs, const Step& step, const float* sums,
-                           const float* bias, const float* scales) {
+                           const float* bias, const float* scales, const Units& units) {
 #pragma unroll
     for (int tile = 0; tile < chunksIn(kWidth); ++tile)
         outputs[tile] = outputsOf<kArithmetic, std::min(kWidth, kChunk) / kLeastWidth<kArithmetic>>(
-            step, sums + 32 * tile, bias + tile * kChunk, scales + tile * kChunk);
+            step, sums + 32 * tile, bias + tile * kChunk, scales + tile * kChunk, units);
 }
 
 /// Of the first `count` outputs. It is a loop, so that the long code stands only once: the pieces

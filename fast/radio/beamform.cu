@@ -169,6 +169,24 @@ void beamformAs(const BeamPlan<T>& plan, Stream stream) {
                         kThreads, 2 * sizeof(BeamStage<T, kPanel>), stream, plan));
 }
 
+/// An output that is added to cannot be made twice. So a channel is left to the floats from the
+/// start if a sample is so near a float's bottom that its low part loses bits.
+__global__ void findTinyKernel(Samples<Complex<float>> x, View<int, 2> again) {
+    const auto [times, channels, inputs] = x.shape;
+    const auto isTiny = [](float part) { return part != 0 && fabsf(part) < 0x1p-113f; };
+    for (Index line = firstItem() / kWarpSize; line < times * channels;
+         line += itemStep() / kWarpSize) {
+        const Index time = line / channels, channel = line % channels;
+        bool tiny = false;
+#pragma unroll 4
+        for (Index input = laneOfThread(); input < inputs; input += kWarpSize)
+            tiny |= isTiny(x(time, channel, input).re) || isTiny(x(time, channel, input).im);
+        if (__any_sync(kAllLanes, tiny) != 0)
+            for (Index beam = laneOfThread(); beam < again.shape[1]; beam += kWarpSize)
+                atomicOr(&again(channel, beam), 1);
+    }
+}
+
 template <class T>
 const T* endOf(const Samples<T>& x) {
     const T* end = x.data + 1;
@@ -194,6 +212,10 @@ void onTensorCores(const Weights& w, const Samples<T>& x, const Results& y, int 
         int(w.beams)};
     CHECKED(launchLarge(splitKernel<kBeamChunk<T> / kWarpSize>, count / 8, 8 * kWarpSize, 0, stream,
                         w, inputs, split, y.beta != 0));
+    if constexpr (std::is_same_v<T, Complex<float>>)
+        if (y.beta != 0)
+            CHECKED(launch(findTinyKernel, threadPerItem(times * channels * kWarpSize, stream), x,
+                           split.again));
 
     const BeamPlan<T> plan{x, endOf(x), split, Output(y)};
     if (panel == 8) beamformAs<T, 8>(plan, stream);
