@@ -77,12 +77,9 @@ void write(LibraryCall& call, const char* name, const Matrix& x,
     eachElement(x, [&]<class T>(T& element, long long i) { element = T(values[i]); });
 }
 
-Matrix stepped(Matrix x, int i) {
-    return x.data = static_cast<const char*>(x.data) + i * x.step * sizeOf(x.type), x;
-}
-
 Matrix ofBatch(LibraryCall& call, Matrix x, int i) {
-    if (!x.listed) return stepped(x, i);
+    if (!x.listed)
+        return x.data = static_cast<const char*>(x.data) + i * x.step * sizeOf(x.type), x;
     const auto* entry = static_cast<const void* const*>(x.data) + i;
     call.use("a list of matrices", entry, sizeof *entry, false);
     return x.data = *entry, x;
@@ -131,12 +128,13 @@ cublasStatus_t run(const Call& call, double operations,
 }
 
 void multiplyOne(LibraryCall& call, double alpha, const Matrix& a, const Matrix& b, double beta,
-                 const Matrix& c) {
+                 const Matrix& start, const Matrix& c) {
     const int m = c.rows, n = c.columns, k = a.columns;
     const bool blasHasIt = (a.type == CUDA_R_32F || a.type == CUDA_R_64F) && alpha != 0 &&
-                           std::min({a.leading, b.leading, c.leading}) > 0;
+                           std::min({a.leading, b.leading, c.leading}) > 0 &&
+                           (beta == 0 || start.data == c.data);
     if (!blasHasIt) {
-        std::vector<double> sums = read(call, "the result", c, beta);
+        std::vector<double> sums = read(call, "the result", start, beta);
         cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, m, n, k, alpha,
                     read(call, "a factor", a, alpha != 0).data(), m,
                     read(call, "a factor", b, alpha != 0).data(), std::max(k, 1), 1, sums.data(),
@@ -196,8 +194,8 @@ ScalarType::ScalarType(cublasComputeType_t compute) : type(CUDA_R_32F) {
     if (compute == CUBLAS_COMPUTE_32I) type = CUDA_R_32I;
 }
 
-cublasStatus_t Call::multiply(Scalar alpha, Matrix a, Matrix b, Scalar beta, Matrix c,
-                              int count) const {
+cublasStatus_t Call::multiply(Scalar alpha, Matrix a, Matrix b, Scalar beta, Matrix c, int count,
+                              const Matrix* start) const {
     if (const cublasStatus_t status = admit(*this, {a, b, c}, {&alpha, &beta})) return status;
     if (count < 0 || a.leading == 0 || b.leading == 0 || c.leading == 0)
         return refuseCall(*this, CUBLAS_STATUS_INVALID_VALUE,
@@ -206,10 +204,11 @@ cublasStatus_t Call::multiply(Scalar alpha, Matrix a, Matrix b, Scalar beta, Mat
         return refuseCall(*this, CUBLAS_STATUS_NOT_SUPPORTED, "these types do not go together");
     if (c.rows == 0 || c.columns == 0 || (c.isVector && a.columns == 0))
         return CUBLAS_STATUS_SUCCESS;
+    const Matrix before = start != nullptr ? *start : c;
     return run(*this, 2.0 * count * c.rows * c.columns * a.columns, [=](LibraryCall& call) {
         for (int i = 0; i < count; ++i)
             multiplyOne(call, valueOf(call, alpha), ofBatch(call, a, i), ofBatch(call, b, i),
-                        valueOf(call, beta), ofBatch(call, c, i));
+                        valueOf(call, beta), ofBatch(call, before, i), ofBatch(call, c, i));
     });
 }
 
@@ -233,6 +232,7 @@ cublasStatus_t Call::solve(cublasSideMode_t side, cublasFillMode_t fill, cublasD
     if (b.rows == 0 || b.columns == 0) return CUBLAS_STATUS_SUCCESS;
     return run(*this, 1.0 * a.rows * b.rows * b.columns, [=](LibraryCall& call) {
         std::vector<double> x = read(call, "the right side", b, valueOf(call, alpha));
+        if (valueOf(call, alpha) == 0) return write(call, "the right side", b, x);
         cblas_dtrsm(CblasColMajor, side == CUBLAS_SIDE_LEFT ? CblasLeft : CblasRight,
                     fill == CUBLAS_FILL_MODE_LOWER ? CblasLower : CblasUpper,
                     a.op == CUBLAS_OP_N ? CblasNoTrans : CblasTrans,
@@ -319,15 +319,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
     if (left.columns != right.rows || left.rows != result.rows || right.columns != result.columns ||
         start.rows != result.rows || start.columns != result.columns)
         return refuseCall(call, CUBLAS_STATUS_INVALID_VALUE, "the layouts' sizes do not fit");
-    Scalar factor{beta, how->scalars};
-    if (c != d) {
-        for (int i = 0; i < ofD->count; ++i)
-            if (const cublasStatus_t status = call.add(factor, stepped(start, i), kZero,
-                                                       stepped(result, i), stepped(result, i)))
-                return status;
-        factor = kOne;
-    }
-    return call.multiply({alpha, how->scalars}, left, right, factor, result, ofD->count);
+    return call.multiply({alpha, how->scalars}, left, right, {beta, how->scalars}, result,
+                         ofD->count, &start);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

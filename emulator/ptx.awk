@@ -7,21 +7,23 @@
 
 # "ld.global.nc.v4.f32" is ld<f32>, and "setp.lt.s32" is setp_lt<s32>.
 function functionOf(opcode,    part, n, i, name, types) {
+    if (opcode ~ /^(atom|red)[.]/) sub(/[.]relaxed/, "", opcode)
     n = split(opcode, part, ".")
     name = part[1] (part[1] ~ /^(and|or|xor|not)$/ ? "_" : "")
     for (i = 2; i <= n; ++i)
         if (part[i] ~ /^(([subf]|[bt]f)(8|16|32|64)|pred)$/) types = types (types == "" ? "" : ", ") PTX part[i]
         else if (part[i] !~ "^(" NO_DIFFERENCE ")$" || opcode ~ /^(cvta.*shared|membar.cta)/) name = name "_" part[i]
+    gsub(/::/, "_", name)
     return PTX name (types == "" ? "" : "<" types ">")
 }
 
 # A name is one that `.reg` has declared, or else a special register.
 function valueOf(word) {
     if (word ~ /^%[0-9]+$/) return "ptx_in" substr(word, 2)
-    if (word ~ /^0[fFdD]/) return PTX "Register{0x" substr(word, 3) "}"
+    if (word ~ /^0[fFdD]/) return PTX (word ~ /^0[dD]/ ? "Double{{0x" substr(word, 3) "}}" : "Register{0x" substr(word, 3) "}")
     if (word ~ /^[0-9]/) return word
     sub(/^%+/, "", word)
-    if (word in declared) return "ptx_" word
+    if (word in declared) return "ptx_own_" word
     return PTX (sub(/[.]/, "().", word) ? word : word "()")
 }
 
@@ -42,7 +44,7 @@ function statementOf(line,    word, n, i, guard, done) {
     n = split(line, word, /[ \t,]+/)
     if (word[1] == ".reg") {
         for (i = 3; i <= n; ++i)
-            if (sub(/^%*/, "", word[i]) && word[i] != "") { declared[word[i]]; done = done PTX "Register ptx_" word[i] "{}; " }
+            if (sub(/^%*/, "", word[i]) && word[i] != "") { declared[word[i]]; done = done PTX (word[2] == ".pred" ? "Predicate" : "Register") " ptx_own_" word[i] "{}; " }
         return done
     }
     if (match(word[1], /^@!?/)) {
@@ -66,8 +68,10 @@ function statementsOf(ptx,    done, n) {
     return done
 }
 
+# But for those in comments.
 function stringsIn(rest,    all) {
-    for (; match(rest, /"([^"\\]|\\.)*"/); rest = substr(rest, RSTART + RLENGTH)) all = all substr(rest, RSTART + 1, RLENGTH - 2)
+    for (; match(rest, /"([^"\\]|\\.)*"|\/\/[^\n]*|\/[*]([^*]|[*]+[^*\/])*[*]+\//); rest = substr(rest, RSTART + RLENGTH))
+        if (substr(rest, RSTART, 1) == "\"") all = all substr(rest, RSTART + 1, RLENGTH - 2)
     return all
 }
 
@@ -93,15 +97,15 @@ function readOperands(from,    at, n, depth, start, value, constraint) {
     return at
 }
 
-# A host's assembly stays: its instructions have no dot.
+# A host's assembly stays: its first word is a directive, or has no dot.
 function rewritePtx(    at, n, ptx, end) {
     PTX = OURS "ptx::"
-    NO_DIFFERENCE = "rn|approx|full|ftz|lo|sync|aligned|to|global|shared(::cta)?|ca|cg|cs|cv|lu|nc|wb|wt|L[12]::.*|" \
-        "relaxed|cta|gpu|gl|v[24]|x[124]|m8n8|row|col"
+    NO_DIFFERENCE = "rn|approx|full|ftz|lo|sync|aligned|to|global|shared(::cta)?|ca|cg|cs|cv|lu|nc|wb|wt|" \
+        "L[12]::(evict_[a-z]+|no_allocate|[0-9]+B)|cta|gpu|gl|v[24]|x[124]|m8n8|row|col"
     for (at = 1; at = find("(__asm__|asm)[ a-z_]*[(]" GAP "[:)]", at); at += n) {
         n = RLENGTH - 1
         ptx = stringsIn(substr(text, at, n))
-        if (ptx !~ /^([ \t{]|\\[nt])*[a-z0-9]*[.][a-z].*;/ || !(end = readOperands(at + n))) continue
+        if (ptx !~ /^([ \t{]|\\[nt])*([.]reg|[a-z][a-z0-9]*[.][a-z]).*;/ || !(end = readOperands(at + n))) continue
         n = replace(at, end - at + 1, "do { " loads statementsOf(ptx) stores "} while (0)") - at
     }
 }

@@ -58,9 +58,10 @@ std::vector<Piece> cutMemory() {
     return pieces;
 }
 
-double bytesIn(const std::vector<Piece>& pieces) {
+double bytesIn(const std::vector<Piece>& pieces, bool onlyForHost = false) {
     double bytes = 0;
-    for (const Piece& piece : pieces) bytes += double(piece.bytes);
+    for (const Piece& piece : pieces)
+        bytes += onlyForHost && piece.hostSeesIt == 0 ? 0 : double(piece.bytes);
     return bytes;
 }
 
@@ -144,7 +145,8 @@ std::string keyOf(const cudaLaunchConfig_t& config, const Call& call) {
 /// so the device's need not be hashed.
 struct Streak {
     std::string launch;
-    double threads = 0, patience = 1;
+    double worth = 0;  // the bytes that may be hashed for the sake of its launches
+    double patience = 1;
     std::optional<std::uint64_t> idleWith{};  // the hash of what the host sees
 };
 Streak& theStreak() {
@@ -172,8 +174,11 @@ void runUnlessIdle(const cudaLaunchConfig_t& config, const Call& call,
     streak.idleWith.reset();
 
     std::vector<Piece> pieces = cutMemory();
-    streak.threads += double(volume(config.gridDim)) * double(volume(config.blockDim));
-    if (streak.threads * kBytesForThread < streak.patience * bytesIn(pieces)) return run();
+    const double worth =
+        kBytesForThread * double(volume(config.gridDim)) * double(volume(config.blockDim));
+    streak.worth += worth;
+    if (4 * worth < bytesIn(pieces, true) || streak.worth < streak.patience * bytesIn(pieces))
+        return run();
     streak.patience *= 8;
     const std::uint64_t before = hashAll(pieces);
     didMoreThanStore = false;

@@ -346,10 +346,15 @@ void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream) {
     destroy(stream);
 }
 
-void replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream) {
+cudaError_t replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream) {
+    if (copy != nullptr)
+        node = node->number < copy->nodes.size() ? &copy->nodes[node->number] : nullptr;
+    const bool fits = node != nullptr && node->type == cudaGraphNodeTypeKernel;
     for (const CUgraphNode_st& made : stream->ownCapture->nodes)
-        (copy != nullptr ? copy->nodes.at(node->number) : *node).work = made.work;
+        if (fits) node->work = made.work;
     destroy(stream);
+    return fits ? cudaSuccess
+                : refuse(cudaErrorInvalidValue, "that is no kernel's node in this graph");
 }
 
 cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph,

@@ -152,6 +152,19 @@ TEST_CASE("a fused sum overflows no sooner than one of floats [GPU]") {
     }
 }
 
+TEST_CASE("an outlier costs no other weight its bits, nor a huge input a tiny one [GPU]") {
+    const Layer layer{Tensorf<2>(2, 32), Tensorf<1>(2)};
+    const Tensorf<2> x(2, 32);
+    layer.weight.fill(1), layer.weight(0, 0) = 1024, layer.weight(1, 0) = 1.2e-5f,
+                                          layer.weight(1, 1) = 0;
+    x(0, 0) = 1, x(1, 1) = 1e35f, x(1, 2) = 5e-31f;
+    for (const FusedKernel kernel : kernelsHere()) {
+        const Tensorf<2> y = OnGpu({layer}).forward<float>(kernel, x, Precision::F32).value();
+        CHECK(y(0, 1) / 1.2e-5f == doctest::Approx(1).epsilon(2e-7));
+        CHECK(y(1, 1) / 5e-31f == doctest::Approx(1).epsilon(2e-7));
+    }
+}
+
 TEST_CASE("a network with few terms in each sum is as accurate as cuBLAS, at any width [GPU]") {
     if (!needGpu()) return;
     Random random(12);

@@ -116,9 +116,9 @@ struct Call {
     cublasHandle_t handle;
     const char* name;
 
-    /// c = alpha·a·b + beta·c, for each of a batch.
-    cublasStatus_t multiply(Scalar alpha, Matrix a, Matrix b, Scalar beta, Matrix c,
-                            int count = 1) const;
+    /// c = alpha·a·b + beta·c, for each of a batch. `start` takes the place of the last c.
+    cublasStatus_t multiply(Scalar alpha, Matrix a, Matrix b, Scalar beta, Matrix c, int count = 1,
+                            const Matrix* start = nullptr) const;
     /// c = alpha·a + beta·b
     cublasStatus_t add(Scalar alpha, Matrix a, Scalar beta, Matrix b, Matrix c) const;
     /// b becomes the x of a·x = alpha·b, or of x·a, where a is triangular.

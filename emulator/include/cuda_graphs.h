@@ -19,7 +19,7 @@ cudaStream_t beginNode();
 void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream);
 
 /// Or it takes the place of a node's work: in an instantiated copy, if one is given.
-void replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream);
+cudaError_t replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream);
 cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph, cudaGraphExecUpdateResult* result);
 
 }  // namespace tensorf::inline linked::detail::emulator
@@ -61,7 +61,8 @@ TENSORF_CALL cudaGraphExecKernelNodeSetParams(cudaGraphExec_t copy, cudaGraphNod
     cudaStream_t stream = tensorf::detail::emulator::beginNode();
     const cudaError_t status = cudaLaunchKernel(p->func, p->gridDim, p->blockDim, p->kernelParams,
                                                 p->sharedMemBytes, stream);
-    return tensorf::detail::emulator::replaceNode(node, copy, stream), status;
+    const cudaError_t replaced = TENSORF_DO(replaceNode(node, copy, stream));
+    return status != cudaSuccess ? status : replaced;
 }
 TENSORF_CALL cudaGraphKernelNodeSetParams(cudaGraphNode_t node, const cudaKernelNodeParams* p) {
     return cudaGraphExecKernelNodeSetParams(nullptr, node, p);

@@ -21,12 +21,14 @@ struct f16; struct bf16; struct tf32;  // only for mma
 struct Register {
     u64 bits;
 };
+struct Predicate : Register {};
+struct Double : Register {};  // a literal, which an instruction on floats converts
 
 template <class T>
 Register held(T value) {
     Register result{};
     if constexpr (std::is_integral_v<T>)
-        result.bits = u64(value);  // with its sign
+        result.bits = u64(value);  // NOLINT(bugprone-signed-char-misuse): with its sign
     else
         std::memcpy(&result.bits, &value, sizeof value);
     return result;
@@ -36,6 +38,10 @@ template <class T>
 T as(Register from) {
     T value;
     return std::memcpy(static_cast<void*>(&value), &from.bits, sizeof value), value;
+}
+template <OneOf<f32> T>
+T as(Double literal) {
+    return T(as<f64>(literal));
 }
 template <class T, Number Literal>
 T as(Literal literal) {
@@ -89,6 +95,11 @@ using ::clock64;
 
 // ---- Instructions with a result. `a`, `b` and `c` have the type T, and `by` is unsigned ----
 
+template <Number T>
+void selp(Register& result, auto a, auto b, Register first) {
+    result = held(first.bits != 0 ? as<T>(a) : as<T>(b));
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PTX(name, parameters, ...)                                               \
     template <Number T>                                                          \
@@ -117,7 +128,7 @@ PTX_1(popc, __popcll(a)) PTX_1(clz, __clzll(a) - 64 + 8 * sizeof a)
 PTX_1(brev, __brevll(a) >> (64 - 8 * sizeof a))
 PTX(setp_eq, (T a, T b), a == b)  PTX(setp_ne, (T a, T b), a < b || a > b)
 PTX(setp_lt, (T a, T b), a < b)   PTX(setp_le, (T a, T b), a <= b)
-PTX(setp_gt, (T a, T b), a > b)   PTX(setp_ge, (T a, T b), a >= b)
+PTX(setp_gt, (T a, T b), a > b)   PTX(setp_ge, (T a, T b), a >= b);
 // clang-format on
 
 #undef PTX_3
@@ -125,24 +136,24 @@ PTX(setp_gt, (T a, T b), a > b)   PTX(setp_ge, (T a, T b), a >= b)
 #undef PTX_1
 #undef PTX
 
-                                                                        template <Number T>
-                                                                        void selp(Register& result,
-                                                                                  auto a, auto b,
-                                                                                  Register first) {
-    result = held(first.bits != 0 ? as<T>(a) : as<T>(b));
-}
-
 template <Number To, Number From>
 void cvt(Register& result, auto a) {
     result = held(To(as<From>(a)));
 }
+template <Number To>
+Register heldAs(auto whole) {
+    if constexpr (std::is_integral_v<To>)
+        return held(saturated<To>(whole));
+    else
+        return held(To(whole));
+}
 template <Number To, Number From>
 void cvt_rzi(Register& result, auto a) {
-    result = held(saturated<To>(trunc(as<From>(a))));
+    result = heldAs<To>(trunc(as<From>(a)));
 }
 template <Number To, Number From>
 void cvt_rni(Register& result, auto a) {
-    result = held(saturated<To>(nearbyint(as<From>(a))));
+    result = heldAs<To>(nearbyint(as<From>(a)));
 }
 
 /// A global address is a pointer already.
@@ -198,6 +209,9 @@ void red_add(void* at, auto a) {
 void cp_async(void* to, void* from, auto size, auto... bytes) {
     gpu::startCopy(to, from, as<int>(size), (as<int>(size), ..., as<int>(bytes)));
 }
+void cp_async(void* to, void* from, auto size, Predicate zeros) {
+    cp_async(to, from, size, zeros.bits != 0 ? 0 : as<int>(size));
+}
 inline void cp_async_commit_group() { gpu::commitCopies(); }
 void cp_async_wait_group(auto pending) { gpu::finishCopies(as<int>(pending)); }
 inline void cp_async_wait_all() { gpu::commitCopies(), gpu::finishCopies(0); }
@@ -211,11 +225,24 @@ inline void membar_sys() { __threadfence_system(); }
 /// Of the whole block, whichever barrier it names.
 void bar(auto /*number*/) { __syncthreads(); }
 
-#define PTX_SHUFFLE(name, how)                                                             \
-    template <Number T>                                                                    \
-    void name(Register& result, auto a, auto by, auto bounds, auto mask) {                 \
-        const int width = warpSize - (as<int>(bounds) >> 8);                               \
-        result = held(shuffle(Shuffle::how, as<u32>(mask), as<T>(a), as<int>(by), width)); \
+/// Of `bounds`, bits 8 to 12 say which bits of a lane number its group. Bits 0 to 4 are the last
+/// place in the group that can be a source, or for Up the first.
+inline int sourceOf(Shuffle how, int by, int bounds) {
+    const int lane = int(laneid()), group = bounds >> 8 & 31;
+    const int limit = (lane & group) | (bounds & 31 & ~group);
+    by &= 31;
+    if (how == Shuffle::Up) return lane - by >= limit ? lane - by : lane;
+    const int source = how == Shuffle::Down  ? lane + by
+                       : how == Shuffle::Xor ? lane ^ by
+                                             : (lane & group) | (by & ~group);
+    return source <= limit ? source : lane;
+}
+
+#define PTX_SHUFFLE(name, how)                                                   \
+    template <Number T>                                                          \
+    void name(Register& result, auto a, auto by, auto bounds, auto mask) {       \
+        const int source = sourceOf(Shuffle::how, as<int>(by), as<int>(bounds)); \
+        result = held(__shfl_sync(as<u32>(mask), as<T>(a), source));             \
     }
 PTX_SHUFFLE(shfl_idx, To)
 PTX_SHUFFLE(shfl_up, Up)

@@ -236,7 +236,7 @@ struct Worker {
         do {
             auto a = operandOf<kArithmetic>(kFromX ? feed.current(chunk) : rows.load(chunk),
                                             constants + step.inputScales + chunk * kChunk, bands,
-                                            scales);
+                                            kSplit ? units.leastScales() : scales);
             const bool again =
                 kSplit && bands.wanted &&
                 anyInWarpgroup(kInFirstGroup + int(threadIdx.x) / kWarpgroupSize, bands.more);

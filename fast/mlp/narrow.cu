@@ -140,7 +140,8 @@ struct Values {
 #pragma unroll
                 for (int s = 0; s < kStrips; ++s)
                     a[s] = operandOf<kArithmetic>(chunks[s][i],
-                                                  constants + step.inputScales + i * kChunk, bands);
+                                                  constants + step.inputScales + i * kChunk, bands,
+                                                  units.leastScales());
                 if constexpr (kArithmetic != Arithmetic::Half)
                     units.admit<kWidth / 2>(sums[0], a[0].scales);
                 if constexpr (kPlain)

@@ -29,7 +29,7 @@ struct Bands {
 /// For a careful step, an overflow to infinity becomes a NaN here, which no activation can hide.
 template <Arithmetic kArithmetic>
 __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const float* /*inputScales*/,
-                                          const Bands& bands, float2 /*leastScales*/ = {}) {
+                                          const Bands& bands, float2 /*leastScales*/) {
     Operand<kArithmetic> operand{};
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -84,8 +84,7 @@ __device__ inline float keepBand(float (&values)[16], float& ceiling, bool& more
 ///   leastScales: the operand's own scales will be no smaller
 template <Arithmetic kArithmetic>
 __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float* inputScales,
-                                          Bands& bands,
-                                          float2 leastScales = {kSmallestScale, kSmallestScale}) {
+                                          Bands& bands, float2 leastScales) {
     float values[2][16];
 #pragma unroll
     for (int piece = 0; piece < 4; ++piece) {
@@ -136,13 +135,19 @@ struct Units {
     float2 ofRows{1, 1};
     bool anyLarge = false;  // in the warp, so that no branch splits it
 
+    /// For operandOf: the smallest scales that these units can express.
+    __device__ float2 leastScales() const {
+        return {kSmallestScale * ofRows.x, kSmallestScale * ofRows.y};
+    }
+
     /// Before an operand's products are added to the sums: turns its scales into these units.
     template <int kCount>
     __device__ void admit(float* sums, float (&scales)[2]) {
-        anyLarge = __any_sync(kAllLanes, anyLarge || fmaxf(scales[0], scales[1]) > kHugeScale) != 0;
+        anyLarge =
+            __any_sync(kAllLanes, anyLarge || fmaxf(scales[0], scales[1]) >= kHugeScale) != 0;
         if (__builtin_expect(!anyLarge, 1)) return;
-        change<kCount>(sums, {scales[0] > kHugeScale ? kLarge : ofRows.x,
-                              scales[1] > kHugeScale ? kLarge : ofRows.y});
+        change<kCount>(sums, {scales[0] >= kHugeScale ? kLarge : ofRows.x,
+                              scales[1] >= kHugeScale ? kLarge : ofRows.y});
         scales[0] *= ratio(1, ofRows.x), scales[1] *= ratio(1, ofRows.y);
     }
 
@@ -154,6 +159,7 @@ struct Units {
         ofRows = to, anyLarge = true;
     }
 
+    /// Of two units, without a division.
     __device__ static float ratio(float unit, float noSmaller) {
         return unit == noSmaller ? 1 : 1 / kLarge;
     }

@@ -24,7 +24,9 @@ using Parts = Tensor<F16, 3>;
 
 /// Divides each row by its scale, and then each column by its own. The largest of the rows' scales
 /// is moved to the columns, so that a sum underflows no sooner than it would in plain floats.
-void findScales(const LayerView& layer, float* outputScales, float* inputScales) {
+/// But an input times its scale must not overflow before its products do. So the most by which a
+/// column's scale exceeds both 1 and its largest weight goes back to the rows, and is returned.
+float findScales(const LayerView& layer, float* outputScales, float* inputScales) {
     for (Index out = 0; out < layer.outputs(); ++out) {
         float largest = 0x1p-126f;
         for (Index in = 0; in < layer.inputs(); ++in)
@@ -36,23 +38,16 @@ void findScales(const LayerView& layer, float* outputScales, float* inputScales)
     }
     const std::span rows(outputScales, layer.outputs()), columns(inputScales, layer.inputs());
     const float largest = std::ranges::max(rows);
-    for (float& scale : rows) scale /= largest;
-    for (float& scale : columns) scale *= largest;
-}
-
-/// An input times its scale must not overflow before its products do. So a column's scale is held
-/// to 1 or to its largest weight, and the rows' make up for that.
-void lowerScales(const LayerView& layer, float* outputScales, float* inputScales) {
+    float excess = 1;
     for (Index in = 0; in < layer.inputs(); ++in) {
-        if (inputScales[in] <= 1) continue;
-        float largest = 1;
-        for (Index out = 0; out < layer.outputs(); ++out)
-            largest = std::max(largest, std::abs(layer.weight(out, in)));
-        inputScales[in] = std::min(inputScales[in], powerBelow(largest));
-        for (Index out = 0; out < layer.outputs(); ++out)
-            outputScales[out] = std::max(
-                outputScales[out], powerBelow(std::abs(layer.weight(out, in)) / inputScales[in]));
+        float most = 1;
+        for (Index out = 0; largest > 1 && out < layer.outputs(); ++out)
+            most = std::max(most, std::abs(layer.weight(out, in)));
+        excess = std::max(excess, columns[in] * largest / powerBelow(most));
     }
+    for (float& scale : rows) scale /= largest / excess;
+    for (float& scale : columns) scale *= largest / excess;
+    return excess;
 }
 
 Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
@@ -69,10 +64,7 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
             scaled ? i : i / 128 * kChunk + columnOf(i / 4, i % 128 / 16 * 2 + i % 2, 8);
         if (out < step.outputs) constants[step.bias + i] = layer.bias(out);
     }
-    if (scaled) {
-        findScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
-        lowerScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
-    }
+    if (scaled) findScales(layer, &constants[step.outputScales], &constants[step.inputScales]);
 
     const Parts parts(partsOf(arithmetic), outputs, inputs);
     const auto to = view(parts);
@@ -137,8 +129,8 @@ Weighting weightingOf(const LayerView& layer) {
     constexpr double kLeastWeight = 0x1p-28, kMostExcess = 0x1p10;
     if (!layer.isLinear()) return Weighting::Unfit;
     std::vector<float> rows(layer.outputs()), columns(layer.inputs());
-    findScales(layer, rows.data(), columns.data());
-    std::vector<double> largest(layer.inputs(), 1);  // of each column's weights, or 1
+    // Small sums would underflow that much sooner.
+    if (findScales(layer, rows.data(), columns.data()) > kMostExcess) return Weighting::Unfit;
     bool pruned = false;
     for (Index out = 0; out < layer.outputs(); ++out) {
         bool hasSome = false, lacksSome = false;
@@ -146,14 +138,10 @@ Weighting weightingOf(const LayerView& layer) {
             const double size = std::abs(layer.weight(out, in)),
                          scale = double{rows[out]} * columns[in];
             if (size > 0 && (scale == 0 || size < kLeastWeight * scale)) return Weighting::Unfit;
-            largest[in] = std::max(largest[in], size);
             hasSome |= size > 0, lacksSome |= size == 0 && columns[in] > 0;
         }
         pruned |= hasSome && lacksSome;
     }
-    // lowerScales would leave too few bits to the other inputs.
-    for (Index in = 0; in < layer.inputs(); ++in)
-        if (columns[in] > kMostExcess * largest[in]) return Weighting::Unfit;
     return pruned ? Weighting::Pruned : Weighting::Dense;
 }
 

@@ -103,7 +103,8 @@ struct Slice {
             Bands bands{step.careful};
 #pragma unroll 1
             for (bool again = chunk < chunks && row < x.rows; again;) {
-                auto a = operandOf<kArithmetic>(next, reinterpret_cast<float*>(slot(turn)), bands);
+                auto a = operandOf<kArithmetic>(next, reinterpret_cast<float*>(slot(turn)), bands,
+                                                units.leastScales());
                 again = kArithmetic == Arithmetic::Split && bands.wanted &&
                         __any_sync(kAllLanes, bands.more);
                 if (const int wanted = again ? chunk : chunk + cut.ways; wanted < chunks)

@@ -20,8 +20,7 @@ struct alignas(kHeight * sizeof(float)) Stack {
     float rows[kHeight];
 };
 
-/// Shared memory is │ constants, if kept │ a stack of marks for each │ two matrices (width, pitch)
-/// │
+/// Shared memory is │ constants, if kept │ a mark for each row │ two (width, pitch) of stacks │
 struct Cut {
     int height, stacks;  // in a block: a power of two
     int width;           // of the widest layer, in whole groups

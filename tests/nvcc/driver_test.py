@@ -139,7 +139,7 @@ class Driver(Case):
             "#include <curand_kernel.h>\ncurandStateMRG32k3a a;": "curandStateMRG32k3a is not",
             "#include <cuda.h>\nvoid f() { cuMemAlloc(0, 4); }": "cuMemAlloc is not declared",
             "int main() { cudaFrobnicate(); cudaFrobnicate(1); }": "cudaFrobnicate is not declared",
-            '__global__ void k(int* x) { asm("lop3.b32 %0, 1, 2, 3, 4;" : "=r"(*x)); }': "PTX: lop3$",
+            '__global__ void k(int* x) { asm("bfind.u32 %0, 1;" : "=r"(*x)); }': "PTX: bfind$",
             '__global__ void k() { asm volatile("bar.sync 1, 64;"); }': "PTX: bar$",
             '__global__ void k() { asm volatile("exit;"); }': "inline PTX",
             "__global__ void k(int*) {} int main() { k<<<1, 1>>>(1.5); }": "do not fit the kernel",

@@ -114,6 +114,14 @@ void lightAndOnHost() {
                           nullptr, 0, nullptr) == 0);
     EXPECT(holds(d, {3, 36, 10, 73}) && holds(c, {1, 2, 3, 4}));
 
+    // 2c is beyond a half, but the whole is not.
+    __half *left = upload<__half>({-300.f}), *right = upload<__half>({200.f}),
+           *start = upload<__half>({40000.f}), *sum = upload<__half>({0.f});
+    cublasLtMatrixLayoutCreate(&square, CUDA_R_16F, 1, 1, 1);
+    EXPECT(cublasLtMatmul(light, how, &one, left, square, right, square, &two, start, square, sum,
+                          square, nullptr, nullptr, 0, nullptr) == 0 &&
+           holds(sum, {20000}));
+
     cublasXtHandle_t anywhere;
     int device = 0;
     float x[] = {1, 2, 3, 4}, sums[] = {1, 1, 7, 1, 1};

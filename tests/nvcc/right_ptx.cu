@@ -49,9 +49,17 @@ __global__ void reals(float half) {
     CHECK(whole == -3 && nearest == -4);
     asm("cvt.rn.f32.s32 %0, %1;" : "=f"(x) : "r"(whole));
     CHECK(x == -3);
+    asm("{ .reg .f32 in1; mul.f32 in1, %1, 0dc014000000000000;"
+        // "neg.f32 in1, in1;"
+        "cvt.rni.f32.f32 %0, in1; }" /* "x" */
+        : "=f"(x)
+        : "f"(half));
+    CHECK(x == -2);
 }
 
 __device__ __align__(16) int numbers[8] = {1, 2, 3, 4, 5, 6, 7, -8};
+__device__ struct alignas(16) Point { float x, y, z; } points[2];
+static_assert(sizeof points == 32, "a type keeps its alignment");
 
 __global__ void memory(int offset) {
     __shared__ __align__(16) int tile[8];
@@ -74,6 +82,12 @@ __global__ void memory(int offset) {
         : "l"(tile)
         : "memory");
     CHECK(v.x == -8 && v.y == -5);
+    asm volatile(
+        "{ .reg .pred skip; setp.ne.s32 skip, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, "
+        "skip; cp.async.wait_all; }" ::"r"(address),
+        "l"(numbers), "r"(offset)
+        : "memory");
+    CHECK(tile[0] == 1);
 }
 
 /// (16, 16) · (16, 8), from a tile whose rows are those of a and then those of b.
@@ -103,10 +117,14 @@ __global__ void warp() {
     int later;
     asm volatile("shfl.sync.down.b32 %0, %1, 2, 0x181f, -1;" : "=r"(later) : "r"(lane));
     CHECK(later == (lane % 8 < 6 ? lane + 2 : lane));
+    asm volatile("shfl.sync.down.b32 %0, %1, 1, 15, -1;" : "=r"(later) : "r"(lane));
+    CHECK(later == (lane < 15 ? lane + 1 : lane));
+    asm volatile("shfl.sync.up.b32 %0, %1, 1, 31, -1;" : "=r"(later) : "r"(lane));
+    CHECK(later == lane);
 }
 
 int main(int count, char**) {
-    asm volatile("nop" ::: "memory");  // the host's own
+    asm volatile(".balign 4; nop;" ::: "memory");  // the host's own
     integers<<<1, dim3(1, 3)>>>(7);
     reals<<<1, 1>>>(0.5f);
     memory<<<1, 1>>>(count > 1 ? 4 : 0);
