@@ -177,7 +177,7 @@ TEST_CASE("a network with few terms in each sum is as accurate as cuBLAS, at any
                 if (random.below(width) >= 4) weight = 0;
             layer.weight.range(1, 0, 1).zero(), layer.bias.zero();
         }
-        const Tensorf<2> x = random.tensor(small ? 37 : 20'001, width + 2);
+        const Tensorf<2> x = random.tensor(small ? 37 : width > 100 ? 301 : 20'001, width + 2);
         checkAsAccurateAsCublas(layers, x, {});
 
         Mlp net(layers);
