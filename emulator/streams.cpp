@@ -1,6 +1,7 @@
-// Streams, events and graphs. Every job is done at once, which is one of the orders that a GPU
-// might choose. Beside that we keep the order that CUDA promises, and a modelled time: each stream,
-// each event and the host have a Moment, and to wait for something is to join its moment.
+// Streams, with their events and captures. Every job is done at once, which is one of the orders
+// that a GPU might choose. Beside that we keep the order that CUDA promises, and a modelled time:
+// each stream, each event and the host have a Moment, and to wait for something is to join its
+// moment.
 #include "emulator/streams.h"
 
 #include <chrono>
@@ -9,24 +10,11 @@
 #include <set>
 #include <utility>
 
+#include "emulator/graphs.h"
 #include "emulator/replay.h"
 #include "emulator/report.h"
 
 using namespace tensorf::detail::emulator;
-
-struct CUgraphNode_st {
-    cudaGraphNodeType type;
-    std::function<cudaError_t()> work;
-    std::size_t number = 0;  // in its graph, and in each copy of that
-};
-
-struct CUgraph_st {
-    std::deque<CUgraphNode_st> nodes;  // in the order of their calls, which suits every branch
-
-    CUgraphNode_st& add(CUgraphNode_st node) {
-        return node.number = nodes.size(), nodes.emplace_back(std::move(node));
-    }
-};
 
 struct CUstream_st {
     std::size_t number = 0;
@@ -105,11 +93,6 @@ CUstream_st* streamOf(cudaStream_t handle) {
 cudaError_t refuseHandle() {
     return refuse(cudaErrorInvalidResourceHandle,
                   "the stream, event or graph was never created, or has been destroyed");
-}
-
-cudaGraph_t copyOf(const CUgraph_st& graph) {
-    auto* const copy = new CUgraph_st(graph);
-    return Lock(), queues().handles.insert(copy), copy;
 }
 
 cudaError_t withStream(cudaStream_t handle, const std::function<cudaError_t(CUstream_st&)>& use) {
@@ -320,6 +303,15 @@ cudaError_t callHost(cudaStream_t stream, cudaHostFn_t function, void* data) {
 
 // ---- Graphs ----
 
+cudaGraph_t copyOf(const CUgraph_st& graph) {
+    auto* const copy = new CUgraph_st(graph);
+    return Lock(), queues().handles.insert(copy), copy;
+}
+
+cudaError_t requireGraph(cudaGraph_t graph) {
+    return Lock(), queues().handles.contains(graph) ? cudaSuccess : refuseHandle();
+}
+
 cudaError_t launchGraph(cudaGraphExec_t graph, cudaStream_t handle) {
     return withStream(handle, [&](CUstream_st& stream) {
         if (!queues().handles.contains(graph)) return refuseHandle();
@@ -333,40 +325,6 @@ cudaError_t launchGraph(cudaGraphExec_t graph, cudaStream_t handle) {
 
 cudaError_t destroy(cudaGraph_t graph) {
     return Lock(), queues().handles.erase(graph) > 0 ? (delete graph, cudaSuccess) : refuseHandle();
-}
-
-cudaStream_t beginNode() {
-    cudaStream_t stream = nullptr;
-    return cudaStreamCreate(&stream), beginCapture(stream), stream;
-}
-
-void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream) {
-    *node = nullptr;
-    for (const CUgraphNode_st& made : stream->ownCapture->nodes) *node = &graph->add(made);
-    destroy(stream);
-}
-
-cudaError_t replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream) {
-    if (copy != nullptr)
-        node = node->number < copy->nodes.size() ? &copy->nodes[node->number] : nullptr;
-    const bool fits = node != nullptr && node->type == cudaGraphNodeTypeKernel;
-    for (const CUgraphNode_st& made : stream->ownCapture->nodes)
-        if (fits) node->work = made.work;
-    destroy(stream);
-    return fits ? cudaSuccess
-                : refuse(cudaErrorInvalidValue, "that is no kernel's node in this graph");
-}
-
-cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph,
-                        cudaGraphExecUpdateResult* result) {
-    const Lock lock;
-    if (!queues().handles.contains(copy) || !queues().handles.contains(graph))
-        return refuseHandle();
-    const auto type = &CUgraphNode_st::type;
-    const bool alike = std::ranges::equal(copy->nodes, graph->nodes, {}, type, type);
-    *result = alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged;
-    if (!alike) return cudaErrorGraphExecUpdateFailure;  // programs then instantiate it anew
-    return copy->nodes = graph->nodes, cudaSuccess;
 }
 
 cudaError_t beginCapture(cudaStream_t handle) {
@@ -433,22 +391,4 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
     return withStream(handle, [&](CUstream_st& stream) {
         return *status = cudaStreamCaptureStatus(!stream.capture.expired()), cudaSuccess;
     });
-}
-
-cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned) {
-    return *graph = copyOf({}), cudaSuccess;
-}
-
-cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
-    *count = nodes == nullptr ? graph->nodes.size() : std::min(*count, graph->nodes.size());
-    for (std::size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
-    return cudaSuccess;
-}
-
-cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type) {
-    return *type = node->type, cudaSuccess;
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* copy, cudaGraph_t graph, unsigned long long) {
-    return *copy = copyOf(*graph), cudaSuccess;
 }

@@ -14,7 +14,7 @@ struct cudaGraphExecUpdateResultInfo { cudaGraphExecUpdateResult result; cudaGra
 
 namespace tensorf::inline linked::detail::emulator {
 
-/// What is queued in this stream goes into the graph, until endNode (streams.cpp).
+/// What is queued in this stream goes into the graph, until endNode (graphs.cpp).
 cudaStream_t beginNode();
 void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream);
 
