@@ -2,8 +2,8 @@
 // arguments are an instruction's types.
 #pragma once
 
+#include "../include/fast/instructions.cuh"  // the twin, not the engine's
 #include "device_functions.h"
-#include "fast/instructions.cuh"
 
 namespace tensorf::inline linked::detail::emulator::ptx {
 
