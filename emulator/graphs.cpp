@@ -26,8 +26,10 @@ void endNode(cudaGraphNode_t* node, cudaGraph_t graph, cudaStream_t stream) {
 
 cudaError_t replaceNode(cudaGraphNode_t node, cudaGraphExec_t copy, cudaStream_t stream) {
     const std::deque<CUgraphNode_st> made = capturedBy(stream);
-    if (copy != nullptr)
-        node = node->number < copy->nodes.size() ? &copy->nodes[node->number] : nullptr;
+    if (copy != nullptr) {
+        const auto found = std::ranges::find(copy->nodes, node->number, &CUgraphNode_st::number);
+        node = found != copy->nodes.end() ? &*found : nullptr;
+    }
     if (node == nullptr || node->type != cudaGraphNodeTypeKernel)
         return refuse(cudaErrorInvalidValue, "that is no kernel's node in this graph");
     if (!made.empty()) node->work = made[0].work;
@@ -42,7 +44,8 @@ cudaError_t updateGraph(cudaGraphExec_t copy, cudaGraph_t graph,
     const bool alike = std::ranges::equal(copy->nodes, graph->nodes, {}, type, type);
     *result = alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged;
     if (!alike) return cudaErrorGraphExecUpdateFailure;  // programs then instantiate it anew
-    return copy->nodes = graph->nodes, cudaSuccess;
+    for (std::size_t i = 0; i < copy->nodes.size(); ++i) copy->nodes[i].work = graph->nodes[i].work;
+    return cudaSuccess;
 }
 
 }  // namespace tensorf::inline linked::detail::emulator

@@ -1,6 +1,7 @@
 // A graph is a list of jobs. streams.cpp captures and launches it, and graphs.cpp changes it.
 #pragma once
 
+#include <atomic>
 #include <deque>
 
 #include "emulator/runtime.h"
@@ -8,14 +9,15 @@
 struct CUgraphNode_st {
     cudaGraphNodeType type;
     std::function<cudaError_t()> work;
-    std::size_t number = 0;  // in its graph, and in each copy of that
+    std::size_t number = 0;  // which only its copies share
 };
 
 struct CUgraph_st {
     std::deque<CUgraphNode_st> nodes;  // in the order of their calls, which suits every branch
 
     CUgraphNode_st& add(CUgraphNode_st node) {
-        return node.number = nodes.size(), nodes.emplace_back(std::move(node));
+        static std::atomic<std::size_t> made = 0;
+        return node.number = ++made, nodes.emplace_back(std::move(node));
     }
 };
 

@@ -86,6 +86,14 @@ void buildsGraph(int* x) {
     cudaGraphExecUpdateResultInfo info;
     EXPECT(cudaGraphExecUpdate(ready, graph, &info) == cudaSuccess && gives(2));
 
+    cudaGraph_t other;
+    cudaGraphNode_t foreign;  // in the same place as `kernel`
+    cudaGraphCreate(&other, 0), cudaGraphAddMemsetNode(&set, other, nullptr, 0, &how);
+    digit = 9, cudaGraphAddKernelNode(&foreign, other, &set, 1, &launch);
+    EXPECT(cudaGraphExecKernelNodeSetParams(ready, foreign, &launch) == cudaErrorInvalidValue);
+    cudaGetLastError();
+    EXPECT(gives(2));
+
     cudaGraph_t outer;
     cudaGraphCreate(&outer, 0);
     EXPECT(cudaGraphExecUpdate(ready, outer, &info) == cudaErrorGraphExecUpdateFailure);

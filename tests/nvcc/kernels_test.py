@@ -124,7 +124,7 @@ class Kernels(Case):
         self.build("beyond_blocks.cu", "-rdc=true")
         self.run_program("beyond_blocks.cu", TENSORF_REPORT="both.json")
         kernels = json.loads((self.folder / "both.json").read_text())["kernels"]
-        self.assertEqual([one["all"]["count"] for one in kernels if one["name"] == "append"], [8])
+        self.assertEqual([one["all"]["count"] for one in kernels if one["name"] == "append"], [9])
 
     @needs_full
     def test_textures_give_the_values_of_the_programming_guide(self):
