@@ -1,5 +1,5 @@
 // One channel of a small picture, and the textbook filters that finding a digit needs.
-// A pixel is a byte, so one vector instruction filters dozens. Read mark.h next for their use.
+// A pixel is a byte, so one vector instruction filters dozens. Read ink.h next for their use.
 #pragma once
 
 #include <algorithm>

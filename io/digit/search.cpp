@@ -1,8 +1,9 @@
 // The network has only ever seen MNIST, so a picture must be made to look like it:
 //
 //   plane.cpp  a small upright view of the picture
-//   mark.cpp   how much ink each pixel holds, without the paper, its shadows and its printed lines;
-//              and the strokes of the digit, without specks and borders
+//   ink.cpp    how much ink each pixel holds, without the paper, its shadows and its printed lines
+//   blots.cpp  the connected patches of that ink
+//   mark.cpp   the strokes of the digit among them, without specks and borders
 //   colour.cpp the same where there is no paper, for ink of one colour over a photo
 //   here       those steps for dark and light, thin and thick ink, of which the best reading wins;
 //              and then its strokes at MNIST's width, size and position
