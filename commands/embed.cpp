@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <random>
 
@@ -269,9 +270,15 @@ void checkHeaderName(const std::string& output, const std::string& model) {
     if (fs::path(output).filename() == "tensorf.h")
         fail(output, ": that is the name of the engine's own header; choose another");
     if (fs::is_other(output, error)) return;  // a pipe or a device
-    for (const char* ending : {".h", ".hh", ".hpp", ".hxx", ".cuh"})
-        if (output.ends_with(ending)) return;
-    fail(output, ": this output is a C++ header; give it a name that ends in .h");
+    const auto endsSo = [&](const char* ending) { return output.ends_with(ending); };
+    if (std::ranges::none_of(std::array{".h", ".hh", ".hpp", ".hxx", ".cuh"}, endsSo))
+        fail(output, ": this output is a C++ header; give it a name that ends in .h");
+    std::string first;
+    if (std::getline(std::ifstream(output), first) &&
+        first.find("written by `tensorf embed`") == first.npos)
+        fail(output,
+             ": embed did not write this file, which the output would replace; choose another "
+             "name, or remove the file first");
 }
 
 }  // namespace

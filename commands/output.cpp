@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "io/recording_formats.h"
+
 namespace tensorf::inline linked::detail {
 
 // ---- The terminal ----
@@ -136,6 +138,14 @@ void checkOutputs(const std::string& values, const std::string& picture,
     // Standard output then belongs to that file alone, and the command's words go beside it.
     if (sameFile(values, "/dev/stdout") || sameFile(picture, "/dev/stdout"))
         std::cout.rdbuf(std::cerr.rdbuf());
+}
+
+std::optional<NpyHeader> npyAt(const std::string& output) try {
+    std::error_code error;
+    if (!fs::is_regular_file(output, error)) return std::nullopt;
+    return peekNpyHeader(InputFile(output));
+} catch (const Error&) {
+    return std::nullopt;
 }
 
 LongOutput::LongOutput(const std::string& path) : OutputFile(path), leftover_(temporaryName()) {

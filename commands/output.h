@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "io/file.h"
+#include "io/npy.h"
 
 namespace tensorf::inline linked::detail {
 
@@ -55,6 +56,9 @@ void checkOutput(const std::string& path, const std::vector<std::string>& inputs
 /// file. Empty names are passed over.
 void checkOutputs(const std::string& values, const std::string& picture,
                   const std::vector<std::string>& inputs);
+
+/// What a .npy file there holds, which an output would replace. Nothing for any other, or none.
+std::optional<NpyHeader> npyAt(const std::string& output);
 
 /// A signal ends the program without running destructors, and the temporary file may be huge. So
 /// this output removes it from the signal's handler. There can be one at a time.

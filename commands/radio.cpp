@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <bit>
-#include <filesystem>
 
 #include "commands/output.h"
 #include "fast/threads.h"
@@ -142,19 +141,13 @@ void Pipeline::runOnGpu(const Step& start, const Step& finish) const {
 
 void requireNoRecordingAt(const std::string& output, const Recording& recording,
                           const std::vector<Index>& resultShape) {
-    std::error_code error;
-    if (recording.format != ".npy" || !std::filesystem::is_regular_file(output, error)) return;
-    NpyHeader old;
-    try {
-        old = peekNpyHeader(InputFile(output));
-    } catch (const Error&) {
-        return;  // empty or damaged, and so no recording
-    }
-    const std::vector<Index>& shape = old.shape;
+    const std::optional<NpyHeader> old = npyAt(output);
+    if (!old) return;
+    const std::vector<Index>& shape = old->shape;
     const bool integers = shape.size() == 4 && shape[3] == 2;
     if (integers || (shape.size() == 3 && shape != resultShape && shape[1] == recording.channels &&
                      shape[2] == recording.inputs))
-        fail(output, ": this holds ", text(shape), " of ", old.type.name(), ", as a recording ",
+        fail(output, ": this holds ", text(shape), " of ", old->type.name(), ", as a recording ",
              "does, which the output would replace; choose another name, or remove the file first");
 }
 

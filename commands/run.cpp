@@ -39,6 +39,10 @@ void checkRowOutput(const std::string& path, const std::vector<std::string>& inp
     const std::string ending = endingOf(path);
     if (!ending.empty() && ending != ".npy" && ending != ".csv" && ending != ".txt")
         fail(path, ": this output is a .npy or a .csv file; give it such a name");
+    if (const std::optional<NpyHeader> old = npyAt(path); old && old->shape.size() > 2)
+        fail(path, ": this holds ", text(old->shape), " of ", old->type.name(),
+             ", such as a recording and no table, which the output would replace; choose another "
+             "name, or remove the file first");
 }
 
 class RowWriter {

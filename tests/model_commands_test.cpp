@@ -77,11 +77,16 @@ TEST_CASE("embed makes a usable name from any file's, and keeps the files that i
         CHECK_CONTAINS(textOf(folder.path(file)),
                        "namespace tensorf::embedded::" + std::string(name) + " {");
     }
-    folder.write("old.h", "earlier");
+    CHECK(embed("std.h", " --name again").status == 0);
+    const std::string earlier = textOf(folder.path("std.h"));
+    CHECK_CONTAINS(earlier, "namespace tensorf::embedded::again {");
+    folder.write("old.h", earlier), folder.write("mine.h", "\nint f();");
+    CHECK_CONTAINS(embed("mine.h").err, "mine.h: embed did not write this file");
+    CHECK(textOf(folder.path("mine.h")) == "\nint f();");
     CHECK_CONTAINS(embed("old.h", " --name 'a b'").err, "try a_b");
     CHECK_CONTAINS(embed("old.h", " --name class").err, "try model_class");
     CHECK(embed("old.h", " --activation relu").status == 1);
-    CHECK(textOf(folder.path("old.h")) == "earlier");
+    CHECK(textOf(folder.path("old.h")) == earlier);
     CHECK_CONTAINS(embed("./model.h").err, "this is an input");
     CHECK_CONTAINS(embed("tensorf.h").err, "the engine's own header");
     CHECK_CONTAINS(embed("other.safetensors").err, "ends in .h");

@@ -117,12 +117,18 @@ TEST_CASE("a run that fails or is stopped half way leaves the earlier output, an
     CHECK(desk.call("trap '' PIPE; yes 5,3 | tensorf run model - | head -n 1").out == "2,7\n");
 }
 
-TEST_CASE("run's output may not be its input or its model, or promise another format") {
+TEST_CASE(
+    "run's output may not be its input, its model or a recording, or promise another format") {
     const Desk desk;
     for (const char* call :
          {"in.csv -o ./in.csv", "in.csv -o model", "- -o in.csv <in.csv", "in.csv >>in.csv"})
         desk.checkFails(std::string("tensorf run model ") + call, "this is an input");
     CHECK(textOf(desk.path("in.csv")) == "5,3\n0.1,-1\n");
+    saveNpy(desk.path("samples.npy"), Tensor<std::int8_t, 4>(3, 1, 2, 2));
+    desk.checkFails("tensorf run model in.csv -o samples.npy", "holds (3, 1, 2, 2) of int8");
+    CHECK(loadNpy<std::int8_t, 4>(desk.path("samples.npy")).size() == 12);
+    CHECK(desk.call("for _ in 1 2; do tensorf run model in.csv -o y.npy || exit; done").status ==
+          0);
     desk.checkFails("tensorf run model in.csv -o out.json", "a .npy or a .csv file");
     desk.checkFails("tensorf run model - </dev/null", "standard input: the file is empty");
 }
