@@ -126,8 +126,8 @@ $(addprefix $(BUILD)/,demo tensorf check rnn libexchange.so tests fuzzer):
 	@$(SAY) "link $@"
 	@$(LINK) $(filter %.o %.a,$^) $(LIBS) $(READER_LIBS) $(MORE) -o $@
 
-$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY))
-	@rm -f $@ && $(AR) qcs $@ $^
+$(BUILD)/libtensorf.a: $(call OBJECTS_OF,$(LIBRARY)) $(BUILD)/source-options
+	@rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
 # ---- Compiling. -MMD notes which headers a file includes, and the last line reads those notes ----
 
@@ -147,6 +147,7 @@ $(OBJ)/%.cu.emulated.o: %.cu $(BUILD)/compile-options emulator/compile emulator/
 RECORD = mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 $(BUILD)/compile-options: always ; @$(call RECORD,$(COMPILE) $(OPTIMISE))
 $(BUILD)/cuda-options: always ; @$(call RECORD,$(CUDA_ARCHS) $(NVCC_OPTIMISE))
+$(BUILD)/source-options: always ; @$(call RECORD,$(LIBRARY) $(PROGRAM) $(TESTS))  # a deleted one must go
 $(BUILD)/link-options: always ; @$(call RECORD,$(CUDA) $(LINK) $(LIBS) $(PEER_LIBS))
 $(OBJ)/library/engine.cpp.o $(OBJ)/commands/bench/peers/onnxruntime.cpp.o $(OBJ)/commands/bench/peers/onednn.cpp.o: $(BUILD)/link-options
 

@@ -246,6 +246,9 @@ TEST_CASE("the kernel that is named does the work, and a wrong one gives wrong r
     CHECK_CONTAINS(spoiled.err, "`tensorf check nan-mlp`");
     CHECK_CONTAINS(run("run model rows --kernel nan-mlp --check-finite").err,
                    "nan-mlp: forward: the output of layer 2 is not finite at (0, 0)");
+
+    REQUIRE(tree.run("rm lessons/planted.cpp && make build/tensorf").status == 0);
+    CHECK(run("run model rows --kernel idle-matmul").status == 2);  // it is gone with its file
 }
 
 TEST_CASE("the recipe's new kernel is found by the build, checked, run on digits and timed") {
