@@ -132,6 +132,7 @@ __device__ inline Index firstItem() { return Index{blockIdx.x} * blockDim.x + th
 __device__ inline Index itemStep() { return Index{gridDim.x} * blockDim.x; }
 
 constexpr int kWarpSize = 32;
+constexpr int kBlocksInCluster = 8;  // the most that every GPU with clusters allows
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int laneOfThread() { return int(threadIdx.x % kWarpSize); }

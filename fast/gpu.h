@@ -6,8 +6,8 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-/// The kernels of fast/mlp/ that any GPU has, or Hopper's for small or large batches.
-enum class FusedKernel { Portable, Clusters, Tiles };
+/// The kernels of fast/mlp/ with and without tensor cores, and Hopper's for large batches.
+enum class FusedKernel { Portable, Floats, Tiles };
 
 struct MoreEntries {
     bool emulated;         // by make CUDA=emulated, whose times say nothing of a real GPU

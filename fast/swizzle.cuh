@@ -29,11 +29,45 @@ __device__ inline void splitInTf32(float value, unsigned& high, unsigned& low) {
     low = __float_as_uint(value - __uint_as_float(high));
 }
 
-/// The block's threads start to copy so many pieces.
+/// A warp's copy of up to kPieces pieces, which the constructor starts. Without cp.async they pass
+/// through registers, and a warp should start all its copies before it finishes one.
+template <int kPieces = 4 * kWarpSize>
+class WarpCopy {
+public:
+    __device__ WarpCopy(void* to, const void* from, int pieces = kPieces)
+        : to_(static_cast<uint4*>(to) + laneOfThread()), left_(pieces - laneOfThread()) {
+        const uint4* own = static_cast<const uint4*>(from) + laneOfThread();
+#pragma unroll
+        for (int i = 0; i < kPieces; i += kWarpSize)
+            if (i < left_) {
+                if constexpr (kCompilingFor < 80)
+                    loaded_[i / kWarpSize] = __ldg(own + i);
+                else
+                    copyAsync<16>(to_ + i, own + i);
+            }
+    }
+
+    __device__ void finish() const {
+#pragma unroll
+        for (int i = 0; kCompilingFor < 80 && i < kPieces; i += kWarpSize)
+            if (i < left_) to_[i] = loaded_[i / kWarpSize];
+    }
+
+private:
+    uint4* to_;
+    int left_;
+    uint4 loaded_[(kPieces + kWarpSize - 1) / kWarpSize];
+};
+
+/// The block's warps, which must be whole, start to copy so many pieces.
 __device__ inline void copyTogether(void* to, const void* from, int pieces) {
-#pragma unroll(kCompilingFor < 80 ? 4 : 1)  // without cp.async, loads must not wait for each other
-    for (int i = int(threadIdx.x); i < pieces; i += int(blockDim.x))
-        copyAsync<16>(static_cast<uint4*>(to) + i, static_cast<const uint4*>(from) + i);
+    constexpr int kEach = 4;
+#pragma unroll 1
+    for (int first = int(threadIdx.x) / kWarpSize * kWarpSize * kEach; first < pieces;
+         first += kEach * int(blockDim.x))
+        WarpCopy<kEach * kWarpSize>(static_cast<uint4*>(to) + first,
+                                    static_cast<const uint4*>(from) + first, pieces - first)
+            .finish();
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -259,8 +259,8 @@ TEST_ON_BOTH_SIDES("every kernel of the engine passes the check") {
     for (const Json& result : results) {
         CAPTURE(result.dump());
         const std::string name = result.at("kernel");
-        const bool optional = name == "mlp-gpu-clusters" || name == "mlp-gpu-wgmma" ||
-                              (name == "layer-gpu-cublaslt" && gpu::emulated());
+        const bool optional =
+            name == "mlp-gpu-wgmma" || (name == "layer-gpu-cublaslt" && gpu::emulated());
         const bool tooOld = place == Place::Device && gpu::entries().compiledFor() < 80 &&
                             result.dump().find("sm_80 or later") != std::string::npos;
         if (tooOld) continue;  // a T4

@@ -65,13 +65,10 @@ inline std::vector<FusedKernel> kernelsHere() {
     if (!needGpu()) return {};
     const OnGpu smallest({{Tensorf<2>(1, 1), Tensorf<1>(1)}});
     std::vector<FusedKernel> kernels;
-    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Clusters, FusedKernel::Tiles})
+    for (const auto kernel : {FusedKernel::Portable, FusedKernel::Floats, FusedKernel::Tiles})
         if (smallest.forward<float>(kernel, Tensorf<2>(1, 1), Precision::F32))
             kernels.push_back(kernel);
-    if (isOnHopper() &&
-        detail::gpu::entries().compiledFor() == 90)  // CUDA 12.0 has no clusters for us
-        CHECK(kernels.size() == (contains(shell("nvcc --version").out, "release 12.0,") ? 2 : 3));
-    if (kernels.empty()) skip("this GPU has no fused kernel");
+    if (isOnHopper() && detail::gpu::entries().compiledFor() == 90) CHECK(kernels.size() == 3);
     return kernels;
 }
 

@@ -30,7 +30,6 @@ void checkAllArithmetics(const std::vector<Layer>& layers, const Tensorf<2>& x,
         CAPTURE(int(kernel));
         const auto check = [&](const std::optional<Tensorf<2>>& y, const Expected& expected,
                                double most) {
-            if (!y && kernel == FusedKernel::Clusters) return;  // it needs room for all weights
             CHECK(expected.mismatch(y.value()) == "");
             if (most > 0) CHECK(relativeError(*y, exact.value) < most);
         };
@@ -133,12 +132,13 @@ TEST_CASE("a fused sum overflows no sooner than one of floats [GPU]") {
     if (kernels.empty()) return;
     // The first output has large weights, but for the inputs that are large. The second has small
     // ones.
+    constexpr float kSmall = 0x1.802p-120f;  // more bits than F16 has, but 600 add up exactly
     for (const Index inputs : {100, 600}) {
         const Layer layer{Tensorf<2>(2, inputs), Tensorf<1>(2)};
         const Tensorf<2> x(17, inputs);
         layer.weight.slice(0).fill(1.f / 1024), layer.weight.slice(1).fill(1.f / 2048);
         layer.weight(0, 0) = 256;
-        x.fill(1), x.slice(1).fill(1e-36f);
+        x.fill(1), x.slice(1).fill(kSmall);
         x.slice(9).range(0, 70, inputs).fill(3e38f);  // in the same lanes as the small row
         for (const FusedKernel kernel : kernels)
             for (const Precision precision : {Precision::F32, Precision::TF32}) {
@@ -147,7 +147,7 @@ TEST_CASE("a fused sum overflows no sooner than one of floats [GPU]") {
                 const double most = precision == Precision::F32 ? 2e-6 : 2e-3;
                 CHECK(y(9, 0) / 3e38 * 1024 == doctest::Approx(inputs - 70).epsilon(most));
                 CHECK(y(9, 1) / 3e38 * 2048 == doctest::Approx(inputs - 70).epsilon(most));
-                CHECK(y(1, 1) / 1e-36 * 2048 == doctest::Approx(inputs).epsilon(most));
+                CHECK(y(1, 1) / double{kSmall} * 2048 == doctest::Approx(inputs).epsilon(most));
             }
     }
 }
@@ -188,6 +188,18 @@ TEST_CASE("a network with few terms in each sum is as accurate as cuBLAS, at any
         CHECK(summary(y).nonFinite == 9);
         CHECK(summary(y.slice(5)).nonFinite == 9);
     }
+}
+
+TEST_CASE(
+    "a few rows are right with one dense output in a sparse layer, or very many inputs [GPU]") {
+    if (!needGpu()) return;
+    Random random(13);
+    const std::vector<Layer> skewed = scaledLayers({90, 90, 6}, random);
+    skewed[0].weight.range(0, 1, 90).range(1, 3, 90).zero();
+    for (const Index batch : {Index{1}, Index{5}, Index{gpu::emulated() ? 70 : 3000}})
+        checkAllArithmetics(skewed, random.tensor(batch, 90), {FusedKernel::Floats}, 1);
+    checkAllArithmetics(scaledLayers({13'001, 9}, random), random.tensor(3, 13'001),
+                        {FusedKernel::Floats}, 0, 2e-3);
 }
 
 TEST_CASE("rounding does not add up in a deep network, and whole numbers stay exact [GPU]") {

@@ -57,19 +57,19 @@ cuda=(-std=c++20 --expt-relaxed-constexpr -diag-suppress 177 -Werror all-warning
 
 # Unoptimised, the correlator does not fit the registers that its warps ask for.
 needs=("$tools/cuda-12.0/bin/nvcc" g++-11)
-for file in kernels.cu fast/gpu_affine.cu fast/hopper/*.cu; do
+for file in kernels.cu fast/gpu_affine.cu fast/mlp/floats.cu fast/hopper/*.cu; do
     check "CUDA 12.0 compiles $file" "${needs[0]}" -ccbin g++-11 "${cuda[@]}" -arch=sm_90a -Xptxas -O1 -c "$file"
 done
 
 needs=(nvcc)
 for pair in 75:fast/mlp/slices.cu 75:fast/radio/beamform.cu 86:fast/mlp/narrow.cu 89:fast/hopper/mlp_tiles.cu \
-    75:fast/hopper/mlp_clusters.cu 120:fast/hopper/correlate.cu; do
+    75:fast/mlp/floats.cu 120:fast/hopper/correlate.cu; do
     check "sm_$pair compiles" nvcc "${cuda[@]}" ${NVCC_OPTIMISE:-} -arch="sm_${pair%:*}" -cubin "${pair#*:}"
 done
 
 # Whether sm_$1 has the bulk copy ("yes" or "no"), and its PTX assembles as the version $2.
 bulk_copy() {
-    nvcc "${cuda[@]}" ${NVCC_OPTIMISE:-} -arch="sm_$1" -ptx fast/hopper/mlp_clusters.cu &&
+    nvcc "${cuda[@]}" ${NVCC_OPTIMISE:-} -arch="sm_$1" -ptx fast/mlp/floats.cu &&
         sed "s/^\.version .*/.version $2/" "$scratch/gpu.o" >"$scratch/clusters.ptx" &&
         ptxas -O0 -arch="sm_$1" "$scratch/clusters.ptx" -o "$scratch/gpu.o" &&
         if grep -q cp.async.bulk "$scratch/clusters.ptx"; then echo yes; else echo no; fi

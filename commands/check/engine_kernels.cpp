@@ -70,17 +70,16 @@ bool fusedBy(std::span<const LayerView> layers, Fused* kernel) {
 }
 
 /// A kernel that declines the smallest network cannot run at all.
-template <gpu::FusedKernel kKernel>
 std::string whyNoHopper() {
     const std::vector<Layer> smallest =
         copiesOf({{Tensorf<2>(1, 1), Tensorf<1>(1)}}, Place::Device, 4);
     const Tensorf<2> x({1, 1}, Place::Device), y({1, 1}, Place::Device);
-    const Fused kernel = gpu::entries().fusedBy(kKernel, viewsOf(smallest));
+    const Fused kernel = gpu::entries().fusedBy(Tiles, viewsOf(smallest));
     const bool taken = kernel({InAndOut<float>{view(x), view(y)}});
     gpuMemory().wait(nullptr);
     if (taken) return "";
     return gpu::emulated() ? "Hopper's own instructions are not emulated"
-                           : "it needs a Hopper GPU, and a build for sm_90 with CUDA 12.1 or later";
+                           : "it needs a Hopper GPU, and a build for sm_90";
 }
 
 template <bool kTuned>
@@ -120,8 +119,8 @@ const Registered kEntries[]{
     named("mlp-cpu-fused", kCpu.tuned.network),
     named("mlp-gpu-fused", kGpu.tuned.network, whyNoMma),
     named("mlp-gpu-mma", fusedBy<Portable>, whyNoMma),
-    named("mlp-gpu-clusters", fusedBy<Clusters>, whyNoHopper<Clusters>),
-    named("mlp-gpu-wgmma", fusedBy<Tiles>, whyNoHopper<Tiles>),
+    named("mlp-gpu-clusters", fusedBy<Floats>),
+    named("mlp-gpu-wgmma", fusedBy<Tiles>, whyNoHopper),
     named("softmax-cpu-plain", kLoops.softmax),
     named("softmax-gpu-plain", kGpu.plain.softmax),
     named("argmax-cpu-plain", kLoops.argmax),

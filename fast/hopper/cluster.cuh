@@ -6,12 +6,6 @@
 
 namespace tensorf::inline linked::detail::gpu {
 
-/// Whether a GPU, such as 90 for sm_90, can run what follows at speed. `deliver` came with CUDA
-/// 12.1, and from sm_120 on `order` is a slow system call.
-constexpr bool hasFastClusters(int gpu) {
-    return CUDART_VERSION >= 12010 && gpu >= 90 && gpu < 120;
-}
-
 /// A counter in shared memory that opens once a stated number of bytes has been delivered.
 using Mailbox = std::uint64_t;
 
@@ -72,5 +66,35 @@ __device__ inline void arriveInCluster() {
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 __device__ inline void awaitCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+/// A team for fast/mlp/floats.cuh. Each stage has a mailbox, which counts its weights and inputs.
+struct Cluster {
+    static constexpr int kBlocks = kBlocksInCluster;
+    static constexpr bool kSingleStage = false;
+    void* mailboxes;
+
+    __device__ Mailbox* mailbox(int stage) const {
+        return static_cast<Mailbox*>(mailboxes) + stage;
+    }
+
+    template <class FetchOf>
+    __device__ void start(int stages, const FetchOf& fetchOf) const {
+        if (laneOfThread() == 0)
+            for (int i = int(threadIdx.x / kWarpSize); i < stages;
+                 i += int(blockDim.x / kWarpSize)) {
+                const auto [to, from, weights, inputs] = fetchOf(i);
+                expectBytes(mailbox(i), (weights + inputs) * int(sizeof(float4)));
+                if (weights > 0) order(to, from, weights, mailbox(i));
+            }
+        __syncwarp();
+        arriveInCluster();
+        awaitCluster();  // now every block is running, and has its mailboxes
+    }
+    __device__ void awaitFirst() const { __syncthreads(), await(0); }
+    __device__ void put(int block, float4* to, float4 value, int stage) const {
+        deliver(block, to, value, mailbox(stage));
+    }
+    __device__ void await(int stage) const { awaitDelivery(mailbox(stage)); }
+};
 
 }  // namespace tensorf::inline linked::detail::gpu

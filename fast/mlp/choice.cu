@@ -1,10 +1,8 @@
 // A pass on the GPU is cut into segments, each of them one launch. The first line that fits
 // decides:
 //
-//     a small batch on Hopper, unless narrow.cu is quicker   hopper/mlp_clusters.cu, all of it
-//     a few rows, unless they are narrow layers in F16       layer.cu
+//     a few rows, or floats with few terms in each sum       floats.cu
 //     a layer that our kernels cannot take                   layer.cu
-//     floats, and few terms in each sum                      sparse.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
 //     layers up to 128 wide                                  narrow.cu, all that fit
 //     a large product that cuBLASLt has tensor cores for     layer.cu
@@ -21,7 +19,7 @@ namespace {
 
 using mlp::Arithmetic;
 
-enum class Way { Layer, Sparse, Registers, Slices, Tiles };
+enum class Way { Layer, Floats, Registers, Slices, Tiles };
 
 bool mayFuse(const Pass& pass) {
     return pass.options.kernel != Kernel::Layers && !pass.options.checkFinite;
@@ -66,23 +64,41 @@ bool isForLibrary(const mlp::Step& step, const Pass& pass) {
            (rounded ? 2 : 1) * most * processorCount();
 }
 
+/// `narrow` is how many layers narrow.cu could take, which in F16 is quicker.
+bool isForFloats(const Network& network, std::size_t layer, const Pass& pass, int narrow) {
+    const LayerView& next = network.layers[layer].floats;
+    const Index batch = batchOf(pass),
+                weights = next.isLinear() ? next.inputs() * next.outputs() : 0;
+    constexpr Index kMostInHalves = 1 << 18;  // of weights, which floats.cu reads as floats
+    if (mlp::arithmeticOf(pass) == Arithmetic::Half)
+        return batch <= network.rowsAtOnce ? narrow < std::ssize(network.layers)
+                                           : batch <= 2 && narrow < 2 && weights <= kMostInHalves;
+    if (network.hasFewTerms || batch <= std::max<Index>(8, network.rowsAtOnce)) return true;
+    // Without cp.async, or on slow tensor cores, it also wins while a multiprocessor has little
+    // work.
+    constexpr Index kLittle = 1 << 17;  // multiply-adds
+    return (compiledFor() < 80 || !facts().fastTensorCores) &&
+           batch * std::max(weights, kLittle / 2) <= kLittle * processorCount();
+}
+
 /// The segment that starts at a layer. With `only`, that kernel takes all that it can.
 std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, const Pass& pass,
                                     std::optional<FusedKernel> only) {
     const Arithmetic arithmetic = mlp::arithmeticOf(pass);
-    const bool sparse = !only && network.hasFewTerms && arithmetic != Arithmetic::Half;
-    mlp::Segment segment = longestFrom(network, layer, sparse ? Arithmetic::Sparse : arithmetic);
+    mlp::Segment segment = longestFrom(network, layer, arithmetic);
     const auto take = [&](int depth, Way way) {
         return segment.depth = depth, std::pair{way, segment};
     };
-    if (segment.depth == 0 || !mayFuse(pass)) return take(1, Way::Layer);
+    if (!mayFuse(pass)) return take(1, Way::Layer);
+    const int narrow = mlp::depthInRegisters(segment, pass);
+    if (only ? only == FusedKernel::Floats : isForFloats(network, layer, pass, narrow)) {
+        const int depth = mlp::depthInFloats(network, layer, batchOf(pass));
+        return depth > 0 ? take(depth, Way::Floats) : take(1, Way::Layer);
+    }
+    if (segment.depth == 0) return take(1, Way::Layer);
     const mlp::Step& first = segment.steps[0];
     const bool ours = only || pass.options.kernel == Kernel::Fused,
                split = arithmetic == Arithmetic::Split;
-    const int narrow = mlp::depthInRegisters(segment, pass);
-    if (!only && hasFewRows(pass) && (arithmetic != Arithmetic::Half || narrow < 2))
-        return take(1, Way::Layer);
-    if (sparse) return {Way::Sparse, segment};
 
     if constexpr (!kEmulated)
         if (only ? only == FusedKernel::Tiles : network.onHopper && narrow < segment.depth) {
@@ -156,7 +172,7 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
         pass.rows = InAndOut<T>{std::exchange(in, out), out};
 
         if (way == Way::Layer) runLayer(network.layers[first], pass, hidden().options);
-        if (way == Way::Sparse) mlp::runSparse(segment, pass);
+        if (way == Way::Floats) mlp::runInFloats(network, first, pass);
         if (way == Way::Registers) mlp::runInRegisters(segment, pass);
         if (way == Way::Slices) mlp::runInSlices(segment, pass);
         if constexpr (!kEmulated)
@@ -175,20 +191,9 @@ Index rowsLeftOver(const Network& network, const Pass& pass) {
     return 0;
 }
 
-[[maybe_unused]] bool isForClusters(const Network& network, const Pass& pass) {
-    if (batchOf(pass) > network.rowsOnClusters || !mayFuse(pass)) return false;
-    return mlp::arithmeticOf(pass) != Arithmetic::Half ||
-           mlp::depthInRegisters(longestFrom(network, 0, Arithmetic::Half), pass) <
-               std::ssize(network.layers);
-}
-
 }  // namespace
 
 void runNetwork(const Network& network, const Pass& pass, std::optional<FusedKernel> only) {
-    if constexpr (!kEmulated)
-        if (!only && isForClusters(network, pass) &&
-            mlp::runOnClusters(network.views, network.viewsOnDevice, pass))
-            return;
     const auto run = [&](Index first, Index count) {
         const auto part = [&](auto both) {
             for (auto* rows : {&both.x, &both.y})

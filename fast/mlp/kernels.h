@@ -49,16 +49,4 @@ void runInSlices(const Segment& segment, const Pass& pass);
 int depthOnTiles(const Segment& most, const Pass& pass);
 void runOnTiles(const Segment& segment, const Pass& pass);
 
-/// Layers with few terms, in floats (sparse.cu). A row of the widest must fit.
-bool fitsSparse(Index width);
-void runSparse(const Segment& segment, const Pass& pass);
-
-/// Hopper and later, for a few rows (fast/hopper/mlp_clusters.cu). It takes a whole network in
-/// floats, or declines.
-bool runOnClusters(std::span<const LayerView> layers, const LayerView* sameOnDevice,
-                   const Pass& pass);
-
-/// How many rows it takes at once; 0 where it cannot run.
-Index rowsOnClusters(std::span<const LayerView> layers);
-
 }  // namespace tensorf::inline linked::detail::gpu::mlp

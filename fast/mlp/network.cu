@@ -7,6 +7,8 @@ namespace {
 
 using mlp::Arithmetic;
 
+constexpr Index kMostPacked = 1 << 24;  // weights of a layer: a larger one is huge
+
 template <class T>
 const T* upload(Network& network, const std::vector<T>& values) {
     const Index bytes = std::ssize(values) * Index{sizeof(T)};
@@ -22,10 +24,9 @@ const T* upload(Network& network, const std::vector<T>& values) {
 bool canMultiply(const Network::Layer& layer, Arithmetic arithmetic) {
     const Index inputs = layer.floats.inputs(), outputs = layer.floats.outputs();
     if (!layer.floats.isLinear() || std::max(inputs, outputs) > mlp::kMostWidth) return false;
-    if (arithmetic == Arithmetic::Sparse) return mlp::fitsSparse(std::max(inputs, outputs));
     if (compiledFor() < 75) return false;
     const Index padded = roundUp(inputs, mlp::kChunk) * mlp::paddedOutputs(int(outputs));
-    if (padded > 1 << 24 && (arithmetic != Arithmetic::Split || padded > 2 * inputs * outputs))
+    if (padded > kMostPacked && (arithmetic != Arithmetic::Split || padded > 2 * inputs * outputs))
         return false;
     return arithmetic == Arithmetic::Half || layer.weighting == mlp::Weighting::Dense ||
            (arithmetic == Arithmetic::Split && layer.weighting == mlp::Weighting::Pruned);
@@ -43,6 +44,15 @@ void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic a
         layer.steps[int(arithmetic)] = step;
     }
     network.constants[int(arithmetic)] = upload(network, constants);
+}
+
+mlp::Groups groupsOnDevice(Network& network, const LayerView& layer) {
+    if (!layer.isLinear() || layer.inputs() * layer.outputs() > kMostPacked ||
+        std::max(layer.inputs(), layer.outputs()) > mlp::kMostWidth)
+        return {};
+    auto [groups, data] = mlp::packGroups(layer);
+    groups.data = upload(network, data);
+    return groups;
 }
 
 /// An infinite input makes every sum infinite or a NaN. A ReLU turns only -infinity into a zero, so
@@ -90,16 +100,15 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
              halvesOnDevice(bias).slice(0),
              mlp::weightingOf(layer),
              {},
+             groupsOnDevice(*network, layer),
              mayHideInfinity(layer, i + 1 < onCpu.size() && onCpu[i + 1].isLinear())});
     }
     for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
         packLayers(*network, onCpu, each);
     network->hasFewTerms = mlp::hasFewTerms(onCpu);
-    if (network->hasFewTerms) packLayers(*network, onCpu, Arithmetic::Sparse);
-    network->views.assign(onDevice.begin(), onDevice.end());
-    network->viewsOnDevice = upload(*network, network->views);
+    network->viewsOnDevice = upload(*network, std::vector(onDevice.begin(), onDevice.end()));
     if constexpr (!kEmulated) network->onHopper = hasWarpgroups();
-    if constexpr (!kEmulated) network->rowsOnClusters = mlp::rowsOnClusters(onDevice);
+    network->rowsAtOnce = mlp::rowsAtOnceInFloats(*network);
     return network;
 }
 
@@ -107,10 +116,8 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
 
 Fused fusedBy(FusedKernel kernel, std::span<const LayerView> layers) {
     return [kernel, network = prepareNetwork(layers)](const Pass& pass) {
-        if constexpr (!kEmulated)
-            if (kernel == FusedKernel::Clusters)
-                return mlp::runOnClusters(network->views, network->viewsOnDevice, pass);
-        if (kernel == FusedKernel::Portable ? compiledFor() < 75 : !network->onHopper) return false;
+        if (kernel == FusedKernel::Portable && compiledFor() < 75) return false;
+        if (kernel == FusedKernel::Tiles && !network->onHopper) return false;
         return runNetwork(*network, pass, kernel), true;
     };
 }

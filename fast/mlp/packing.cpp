@@ -9,6 +9,7 @@
 #include "fast/mlp/packing.h"
 
 #include <bit>
+#include <numeric>
 
 namespace tensorf::inline linked::detail::gpu::mlp {
 
@@ -82,34 +83,50 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
     return parts;
 }
 
-void listTerms(const LayerView& layer, Step& step, std::vector<float>& constants) {
-    const auto append = [&](const auto& record) {
-        const auto words = std::bit_cast<std::array<float, sizeof record / sizeof(float)>>(record);
-        constants.insert(constants.end(), words.begin(), words.end());
-    };
-    step.inputScales = step.bias = int(constants.size());
-    for (int first = 0; first < step.outputs; first += 4) append(Group{});
-    for (int first = 0; first < step.outputs; first += 4) {
-        const int outputs = std::min(4, step.outputs - first);
-        Group group{{}, int(constants.size()), 0, {}};
-        for (int in = 0; in < step.inputs;) {
-            Terms terms{};
-            int count = 0;
-            for (; in < step.inputs && count < 4; ++in) {
-                for (int i = 0; i < outputs; ++i)
-                    terms.weights[count][i] = layer.weight(first + i, in);
-                if (std::ranges::count(terms.weights[count], 0.f) < 4) terms.inputs[count++] = in;
-            }
-            if (count > 0) append(terms), ++group.count;
-        }
-        for (int i = 0; i < outputs; ++i) group.bias[i] = layer.bias(first + i);
-        std::memcpy(&constants[step.bias + first / 4 * sizeof group / sizeof(float)], &group,
-                    sizeof group);
+/// Those for which a group has a weight.
+std::vector<int> inputsOfGroup(const LayerView& layer, Index group) {
+    std::vector<int> inputs;
+    for (int in = 0; in < layer.inputs(); ++in) {
+        bool any = false;
+        for (Index out = 4 * group; out < std::min(4 * group + 4, layer.outputs()); ++out)
+            any |= layer.weight(out, in) != 0;
+        if (any) inputs.push_back(in);
     }
-    step.end = int(constants.size());
+    return inputs;
 }
 
 }  // namespace
+
+std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer) {
+    const Index count = ceilDiv(layer.outputs(), 4);
+    int most = 1;
+    Index all = 0;
+    for (Index group = 0; group < count; ++group) {
+        const int own = int(inputsOfGroup(layer, group).size());
+        most = std::max(most, own), all += own;
+    }
+    const bool listed =
+        3 * all <= 2 * count * layer.inputs();  // a listed term takes half as long again
+    const int terms = listed ? most : int(layer.inputs());
+    const int pitch = (1 + terms + (listed ? terms / 4 + 1 : 0)) | 1;  // odd, for the banks
+
+    std::vector<float> data(4 * count * pitch);
+    std::vector<int> inputs(terms);
+    std::iota(inputs.begin(), inputs.end(), 0);
+    for (Index out = 0; out < layer.outputs(); ++out) {
+        float* group = &data[out / 4 * 4 * pitch];
+        if (listed && out % 4 == 0) {
+            inputs = inputsOfGroup(layer, out / 4);
+            float* list = group + 4 + Index{4} * terms;
+            list[0] = std::bit_cast<float>(int(inputs.size()));
+            for (const int in : inputs) *++list = std::bit_cast<float>(in);
+        }
+        group[out % 4] = layer.bias(out);
+        for (Index term = 0; term < std::ssize(inputs); ++term)
+            group[4 + 4 * term + out % 4] = layer.weight(out, inputs[term]);
+    }
+    return {{nullptr, terms, pitch, listed}, std::move(data)};
+}
 
 bool hasFewTerms(std::span<const LayerView> layers) {
     constexpr double kFewTerms = 20;  // measured: 2.3 times the error with 17, and 1.7 with 20
@@ -149,10 +166,6 @@ std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithm
                                        std::vector<float>& constants) {
     Step step{nullptr, int(layer.inputs()), int(layer.outputs()), layer.activation, false, 0, 0, 0,
               0};
-    if (arithmetic == Arithmetic::Sparse) {
-        listTerms(layer, step, constants);
-        return {step, {}};
-    }
     const Parts split = splitLayer(layer, step, arithmetic, constants);
     const auto parts = view(split);
     std::array<int, kChunk> column{};  // of each position in mma's order

@@ -19,7 +19,6 @@ enum class Arithmetic {
     Half,     // tensors of F16, multiplied as they are
     Rounded,  // floats, scaled, with the high parts only: TF32's bits and range
     Split,    // floats, scaled, with both parts
-    Sparse,   // floats as they are, without tensor cores (sparse.cu)
 };
 
 constexpr int partsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::Split ? 2 : 1; }
@@ -53,15 +52,19 @@ Weighting weightingOf(const LayerView& layer);
 /// over twice the error of floats.
 bool hasFewTerms(std::span<const LayerView> layers);
 
-/// For Sparse, a step's constants are a Group for each four outputs, and then all their Terms.
-struct alignas(16) Group {
-    float bias[4];
-    int first, count, unused[2];  // of its Terms: a place among the constants; how many
+/// A linear layer for floats.cu, as groups of four outputs. A term is one input times a group's
+/// four weights for it. A sparse layer is listed: it leaves out the terms whose weights are all
+/// zero.
+///
+///     a group   │ 4 biases │ 4 weights for each term │ if listed: its count, and each one's input
+///     │
+struct Groups {
+    const float* data;
+    int terms, pitch;  // that a group has room for; pieces of 16 bytes from one to the next
+    bool listed;
 };
-struct alignas(16) Terms {
-    int inputs[4];        // for which one of the group has a weight
-    float weights[4][4];  // (those inputs, the group's outputs)
-};
+
+std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer);
 
 /// A linear layer, as a kernel gets it. Half has no scales. Its bias is what mma's sums start as,
 /// for two rows, and so takes their room too: (tiles of 8 outputs, lane % 4, 4).

@@ -62,18 +62,23 @@ struct Slice {
 
     /// The warps of a way fetch its chunk together.
     __device__ void fetch(int turn) const {
-        const int chunk = turn * cut.ways + way, own = strip * kWarpSize + laneOfThread();
-        const Index apart = Index{paddedOutputs(step.outputs)} * 8;  // pieces, from part to part
+        const int chunk = turn * cut.ways + way,
+                  apart = paddedOutputs(step.outputs) * 8;  // pieces, from part to part
         const uint4* from = reinterpret_cast<const uint4*>(step.weights) +
-                            chunk * partsOf(kArithmetic) * apart + Index{first} * 8;
-        uint4* to = slot(turn)->places;
-        if (kScaled && chunk < chunks && own < kChunk / 4)
-            copyAsync<16>(to + own, constants + step.inputScales + chunk * kChunk + 4 * own);
-#pragma unroll(kCompilingFor < 80 ? 8 : 2)
-        for (int i = own; chunk < chunks && i < 8 * kWidth; i += strips * kWarpSize)
-#pragma unroll
-            for (int part = 0; part < partsOf(kArithmetic); ++part)
-                copyAsync<16>(to + 8 * (kScaleLines + part * kWidth) + i, from + part * apart + i);
+                            Index{chunk} * partsOf(kArithmetic) * apart + Index{first} * 8;
+        // Of each part, for a warp at a time. Warps that wait for their copies must all have some.
+        constexpr int kLines = kCompilingFor < 80 && kWidth == 64 ? 8 : 16;
+#pragma unroll 1
+        for (int line = strip * kLines; chunk < chunks && line < kWidth; line += strips * kLines) {
+            Line* to = slot(turn) + kScaleLines + line;
+            const WarpCopy<kChunk / 4> scales(slot(turn),
+                                              constants + step.inputScales + chunk * kChunk,
+                                              kScaled && line == 0 ? kChunk / 4 : 0);
+            const WarpCopy<8 * kLines> high(to, from + 8 * line);
+            if constexpr (kArithmetic == Arithmetic::Split)
+                WarpCopy<8 * kLines>(to + kWidth, from + apart + 8 * line).finish();
+            high.finish(), scales.finish();
+        }
         commitCopies();
     }
 
@@ -165,7 +170,8 @@ struct Slice {
 /// Blocks with the same rows run together, so that only one of them waits for the memory.
 template <Arithmetic kArithmetic, int kWidth, class T = Stored<kArithmetic>>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize,
-                                  kWidth <= (sizeof(T) == 2 ? 64 : 16) ? 2 : 1)
+                                  kWidth <= (sizeof(T) == 2 ? 64 : 16) && kCompilingFor != 75 ? 2
+                                                                                              : 1)
     slicesKernel(const __grid_constant__ Outside<T> x, const __grid_constant__ Outside<T> y,
                  const __grid_constant__ Step step, const float* constants,
                  const __grid_constant__ Cut cut) {
