@@ -61,13 +61,18 @@ private:
 
 /// The block's warps, which must be whole, start to copy so many pieces.
 __device__ inline void copyTogether(void* to, const void* from, int pieces) {
-    constexpr int kEach = 4;
+    uint4* target = static_cast<uint4*>(to);
+    const uint4* source = static_cast<const uint4*>(from);
+    if constexpr (kCompilingFor >= 80) {
 #pragma unroll 1
-    for (int first = int(threadIdx.x) / kWarpSize * kWarpSize * kEach; first < pieces;
-         first += kEach * int(blockDim.x))
-        WarpCopy<kEach * kWarpSize>(static_cast<uint4*>(to) + first,
-                                    static_cast<const uint4*>(from) + first, pieces - first)
-            .finish();
+        for (int i = int(threadIdx.x); i < pieces; i += int(blockDim.x))
+            copyAsync<16>(target + i, source + i);
+    } else {
+#pragma unroll 1
+        for (int i = int(threadIdx.x) / kWarpSize * kWarpSize * 4; i < pieces;
+             i += 4 * int(blockDim.x))
+            WarpCopy<4 * kWarpSize>(target + i, source + i, pieces - i).finish();
+    }
 }
 
 }  // namespace tensorf::inline linked::detail::gpu

@@ -9,7 +9,7 @@
 //     any other layer                                        slices.cu
 //
 // The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. On tensor
-// cores one row would take up to 3.6 times as long, and few terms have 2.8 times cuBLAS's error.
+// cores, few terms would have up to 2.8 times cuBLAS's error.
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
 

@@ -125,7 +125,7 @@ std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer) {
         for (Index term = 0; term < std::ssize(inputs); ++term)
             group[4 + 4 * term + out % 4] = layer.weight(out, inputs[term]);
     }
-    return {{nullptr, terms, pitch, listed}, std::move(data)};
+    return {Groups{nullptr, terms, pitch, listed}, std::move(data)};
 }
 
 bool hasFewTerms(std::span<const LayerView> layers) {
