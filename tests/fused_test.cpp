@@ -90,6 +90,21 @@ TEST_CASE("each fused kernel takes layers of any width [GPU]") {
     }
 }
 
+TEST_CASE("a network up to 32 wide is right for each count of outputs, whatever it ends in [GPU]") {
+    if (kernelsHere().empty()) return;
+    Random random(3);
+    for (const Index outputs : {8, 16, 24, 32})
+        for (const Activation last : {Activation::None, Activation::Relu}) {
+            CAPTURE(outputs);
+            std::vector<Index> widths(outputs / 4 - 1, 40 - outputs);  // one layer, or up to 7
+            widths.push_back(outputs);
+            std::vector<Layer> layers = scaledLayers(widths, random);
+            layers.back().activation = last;
+            checkAllArithmetics(layers, random.tensor(gpu::emulated() ? 41 : 1001, widths[0]),
+                                {FusedKernel::Portable}, 0, 2e-3);
+        }
+}
+
 TEST_CASE("each fused kernel is right on a batch that takes many rounds [GPU]") {
     std::vector<FusedKernel> kernels = kernelsHere();
     if (kernels.empty()) return;

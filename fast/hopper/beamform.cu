@@ -1,8 +1,8 @@
 // Many beams, on Hopper's own tensor-core instructions. Read fast/radio/beamform.cu first.
 //
 // A block stays for tile after tile. One thread streams the weights through a ring, a product of a
-// chunk in each slot, and a warp brings its own samples. So nobody waits at a barrier, and while
-// one warpgroup converts samples or adds up a product, another has the tensor cores.
+// chunk in each slot, and a warp brings its own samples. So while one warpgroup converts samples or
+// adds up a product, another can have the tensor cores.
 #include "fast/gpu_kernels.cuh"
 #include "fast/hopper/ring.cuh"
 #include "fast/hopper/warpgroup.cuh"
@@ -69,6 +69,21 @@ private:
     int row_, channel_, chunk_, stage_ = 0;
 };
 
+/// Left alone, two warpgroups fall into step, and the tensor cores idle while both convert samples.
+/// So those that can each keep them busy take turns, a chunk at a time. Group g has barrier 1 + g.
+template <int kPanel>
+struct Turns {
+    static constexpr bool kTaken = kPanel > 64;
+    int group;
+
+    __device__ void await() const {
+        if constexpr (kTaken) awaitBarrier(1 + group, 2 * kWarpgroupSize);
+    }
+    __device__ void handOver() const {
+        if constexpr (kTaken) arriveAtBarrier(2 - group, 2 * kWarpgroupSize);
+    }
+};
+
 /// Starts one of the three products, for the 64 beams whose first line is at `slot`.
 template <int kPanel, class T>
 __device__ void startProducts(float* sums, const BeamOperand<T>& a, std::uint32_t slot) {
@@ -87,17 +102,20 @@ __device__ void startProducts(float* sums, const BeamOperand<T>& a, std::uint32_
 /// A chunk is a job for each product and 64 beams. With two jobs for a product, one is added up
 /// while the next one runs.
 template <class T, int kPanel, class Weights>
-__device__ void addChunk(BeamSums<kPanel>& sums, const Planes<T>& planes, Weights& ring) {
+__device__ void addChunk(BeamSums<kPanel>& sums, const Planes<T>& planes, Weights& ring,
+                         Turns<kPanel> turns) {
     constexpr int kInProduct = kPanel / 64, kJobs = kProducts * kInProduct, kAhead = kInProduct - 1;
     float ofJob[2][32];
     Weights reader = ring;
     std::uint32_t slot = 0;
+    turns.await();
 #pragma unroll
     for (int job = -kAhead; job < kJobs; ++job) {
         if (const int next = job + kAhead; next < kJobs) {
             slot = next % kInProduct == 0 ? reader.read() : slot + 64 * sizeof(Line);
             startProducts<kPanel>(ofJob[next % kInProduct], planes.operand(next / kInProduct),
                                   slot);
+            if (next + 1 == kJobs) turns.handOver();
         }
         if (job < 0) continue;
         job + 1 < kJobs ? awaitGroups<kAhead>() : awaitGroups<0>();
@@ -115,6 +133,8 @@ template <class T, int kPanel, class Block = BeamBlock<T, kPanel>>
 __device__ void formBeams(const BeamPlan<T>& plan, unsigned tiles, Block& block,
                           Ring<Block::kSlotBytes> ring, int warp) {
     SampleStream<T, Block> samples(plan, tiles, block, warp);
+    const Turns<kPanel> turns{warp / 4};
+    if (turns.group == 1) turns.handOver();
 #pragma unroll 1
     for (unsigned number = blockIdx.x; number < tiles; number += gridDim.x) {
         const BeamTile tile(plan, number, Block::kTimes);
@@ -125,9 +145,10 @@ __device__ void formBeams(const BeamPlan<T>& plan, unsigned tiles, Block& block,
         BeamSums<kPanel> sums;
 #pragma unroll 1
         for (int chunk = 0; chunk < plan.w.chunks(); ++chunk)
-            addChunk<T>(sums, samples.next(leads), ring);
+            addChunk<T>(sums, samples.next(leads), ring, turns);
         sums.store(plan, tile.channel, time, tile.beam);
     }
+    if (turns.group == 0) turns.await();  // so that no barrier is left half full
 }
 
 template <class T, int kPanel, class Block = BeamBlock<T, kPanel>>

@@ -79,6 +79,14 @@ __device__ void storeMatrices(void* row, const unsigned (&from)[4]) {
                  : "memory");
 }
 
+/// copyAsync for a piece, which has the cache fetch all 256 bytes around it from the memory at
+/// once.
+__device__ void copyAndLookAround(uint4* to, const void* from) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(sharedAddress(to)),
+                 "l"(from)
+                 : "memory");
+}
+
 // ---- The warps that feed ----
 
 template <class T>
@@ -166,7 +174,7 @@ private:
                      from_ + std::size_t{step_} * time);
         };
         if (exists_ && times_ + laneOfThread() / kPieces >= kOwnTimes)
-            each([](int /*time*/, uint4* to, const T* from) { copyAsync<16>(to, from); });
+            each([](int /*time*/, uint4* to, const T* from) { copyAndLookAround(to, from); });
         else if (exists_)
             each([&](int time, uint4* to, const T* from) {
                 time < times_ ? copyAsync<16>(to, from) : void(*to = {});
@@ -298,16 +306,16 @@ private:
         const auto value = [&](int n) {
             return float2{float(at(sums, n).re), float(at(sums, n).im)};
         };
-        if (j >= 0 && j + kSide <= i &&
-            reinterpret_cast<std::uintptr_t>(out) % sizeof(float4) == 0) {
+        const bool aligned = reinterpret_cast<std::uintptr_t>(out) % sizeof(float4) == 0;
 #pragma unroll
-            for (int n = 0; n < kSide / 4; n += 2)
-                *reinterpret_cast<float4*>(out + columnOf(n)) = {value(n).x, value(n).y,
-                                                                 value(n + 1).x, value(n + 1).y};
-        } else {
-#pragma unroll
-            for (int n = 0; n < kSide / 4; ++n)
-                if (wanted(n)) out[columnOf(n)] = value(n);
+        for (int n = 0; n < kSide / 4; n += 2) {
+            const float2 left = value(n), right = value(n + 1);
+            if (aligned && wanted(n) && wanted(n + 1)) {
+                *reinterpret_cast<float4*>(out + columnOf(n)) = {left.x, left.y, right.x, right.y};
+            } else {
+                if (wanted(n)) out[columnOf(n)] = left;
+                if (wanted(n + 1)) out[columnOf(n + 1)] = right;
+            }
         }
     }
 

@@ -41,6 +41,7 @@ auto withArithmetic(const Pass& pass, const Run& run) {
 constexpr int kWidest = 2 * kChunk;
 int depthInRegisters(const Segment& most, const Pass& pass);
 void runInRegisters(const Segment& segment, const Pass& pass);
+bool runIfTiny(const Segment& segment, const Pass& pass);  // its special case (tiny.cu)
 
 /// One layer of any size, cut up among many blocks (slices.cu).
 void runInSlices(const Segment& segment, const Pass& pass);

@@ -71,53 +71,27 @@ __device__ bool anyInGroup(bool vote) { return __any_sync(kAllLanes, vote) != 0;
 
 template <Arithmetic kArithmetic, int kWidth>
 __device__ void addChunk(float* sums, const Operand<kArithmetic>& a, Line* weights) {
-    addByWarp<kArithmetic, kWidth>(sums, &a, weights);
+    addByWarp<kArithmetic, kWidth>(sums, a, weights);
 }
 #endif
 
 /// A warp's values, of which a row never has more than kMost.
-///
-/// For 32 values in F16, tests and addresses would take longer than the products. So that form
-/// is plain: it takes only whole pieces and ReLUs that hide nothing, and two strips at once.
-/// For so small a product, mma is faster on Hopper too.
 template <Arithmetic kArithmetic, int kMost, class T = Stored<kArithmetic>>
 struct Values {
-    static constexpr bool kPlain = kMost < kChunk;
-    static constexpr int kChunks = chunksIn(kMost), kStrips = kPlain ? 2 : 1;
-    Chunk<T> chunks[kStrips][kChunks];
-
-    /// Calls move(place, piece) for what exists of the plain form's.
-    template <class Move>
-    __device__ void eachPiece(const Outside<T>& side, Index firstRow, const Move& move) {
-        T* own = side.data + (firstRow + rowOfLane()) * side.rowStride + columnOfPiece<T>(0);
-        const int rows = int(min(side.rows - firstRow, Index{kStrips} * kRows)) - rowOfLane();
-#pragma unroll
-        for (int half = 0; half < 2 * kStrips; ++half, own += 8 * side.rowStride)
-            if (8 * half < rows && columnOfPiece<T>(0) < side.columns)
-                move(*reinterpret_cast<uint4*>(own), chunks[half / 2][0].pieces[half % 2][0]);
-    }
+    static constexpr int kChunks = chunksIn(kMost);
+    Chunk<T> chunks[kChunks];
 
     __device__ void load(const Outside<T>& x, Index firstRow) {
-        if constexpr (kPlain) {
-            *this = {};
-            eachPiece(x, firstRow, [](const uint4& place, uint4& piece) { piece = place; });
-        } else {
-            const T *upper = x.rowAt(firstRow + rowOfLane()),
-                    *lower = x.rowAt(firstRow + rowOfLane() + 8);
+        const T *upper = x.rowAt(firstRow + rowOfLane()),
+                *lower = x.rowAt(firstRow + rowOfLane() + 8);
 #pragma unroll
-            for (int i = 0; i < kChunks; ++i) chunks[0][i] = x.load(upper, lower, i);
-        }
+        for (int i = 0; i < kChunks; ++i) chunks[i] = x.load(upper, lower, i);
     }
 
     __device__ void store(const Outside<T>& y, Index firstRow) {
-        if constexpr (kPlain) {
-            eachPiece(y, firstRow, [](uint4& place, const uint4& piece) { __stwb(&place, piece); });
-        } else {
 #pragma unroll
-            for (int i = 0; i < kChunks; ++i)
-                if (i == 0 || y.columns > kChunk)
-                    y.store(firstRow, i * kChunk, y.columns, chunks[0][i]);
-        }
+        for (int i = 0; i < kChunks; ++i)
+            if (i == 0 || y.columns > kChunk) y.store(firstRow, i * kChunk, y.columns, chunks[i]);
     }
 
     /// Registers cannot be indexed, so there is a copy of the code for each width. Returns the next
@@ -126,34 +100,25 @@ struct Values {
     __device__ Line* through(const Step& step, Line* weights, const float* constants) {
         if constexpr (kWidth > widthFor(1))
             if (step.outputs <= kWidth / 2) return through<kWidth / 2>(step, weights, constants);
-        float sums[kStrips][kWidth / 2];
+        float sums[kWidth / 2];
         Units units;
-#pragma unroll
-        for (float* own : sums) startSums<kArithmetic, kWidth>(own, constants + step.bias);
+        startSums<kArithmetic, kWidth>(sums, constants + step.bias);
 #pragma unroll
         for (int i = 0; i < kChunks; ++i, weights += partsOf(kArithmetic) * kWidth) {
             if (i > 0 && step.inputs <= kChunk) break;
-            Bands bands{!kPlain && step.careful};
+            Bands bands{step.careful};
 #pragma unroll 1
             do {
-                Operand<kArithmetic> a[kStrips];
-#pragma unroll
-                for (int s = 0; s < kStrips; ++s)
-                    a[s] = operandOf<kArithmetic>(chunks[s][i],
-                                                  constants + step.inputScales + i * kChunk, bands,
-                                                  units.leastScales());
+                Operand<kArithmetic> a =
+                    operandOf<kArithmetic>(chunks[i], constants + step.inputScales + i * kChunk,
+                                           bands, units.leastScales());
                 if constexpr (kArithmetic != Arithmetic::Half)
-                    units.admit<kWidth / 2>(sums[0], a[0].scales);
-                if constexpr (kPlain)
-                    addByWarp<kArithmetic, kWidth, kMost, kStrips>(sums[0], a, weights);
-                else
-                    addChunk<kArithmetic, kWidth>(sums[0], a[0], weights);
+                    units.admit<kWidth / 2>(sums, a.scales);
+                addChunk<kArithmetic, kWidth>(sums, a, weights);
             } while (kArithmetic == Arithmetic::Split && bands.wanted && anyInGroup(bands.more));
         }
-#pragma unroll
-        for (int s = 0; s < kStrips; ++s)
-            finishSums<kArithmetic, kWidth>(chunks[s], step, sums[s], constants + step.bias,
-                                            constants + step.outputScales, units);
+        finishSums<kArithmetic, kWidth>(chunks, step, sums, constants + step.bias,
+                                        constants + step.outputScales, units);
         return weights;
     }
 };
@@ -179,10 +144,10 @@ __device__ void fetchAll(Line* to, const Segment& segment) {
     commitCopies();
 }
 
-/// The groups of warps that a multiprocessor has registers for. The plain form's are two blocks.
+/// The groups of warps that a multiprocessor has registers for.
 constexpr int mostGroups(Arithmetic arithmetic, int most) {
     if (arithmetic != Arithmetic::Half) return most == kWidest ? 2 : 3;
-    return most == kWidest ? 3 : most == kChunk ? 4 : 2;
+    return most == kWidest ? 3 : 4;
 }
 
 template <Arithmetic kArithmetic, int kMost, class T = Stored<kArithmetic>>
@@ -192,22 +157,20 @@ __global__ void __launch_bounds__(mostGroups(kArithmetic, kMost) * kGroupWarps *
     extern __shared__ __align__(1024) Line lines[];
     using Own = Values<kArithmetic, kMost>;
     constexpr bool kLoadsAhead = sizeof(T) == 2;  // floats leave no registers for it
-    constexpr int kOwnRows = Own::kStrips * kRows;
     fetchAll<kArithmetic>(lines, segment);
     const float* constants = reinterpret_cast<const float*>(lines) - segment.steps[0].inputScales;
 
     // Neighbouring groups of rows go to different blocks, so that a last round is spread over all.
-    const int warp = warpOfThread(), inGroup = warp % kGroupWarps * kOwnRows;
-    const Index step = Index{gridDim.x} * (blockDim.x / kWarpSize * kOwnRows);
-    Index row =
-        (Index{gridDim.x} * (warp / kGroupWarps) + blockIdx.x) * kGroupWarps * kOwnRows + inGroup;
+    const int warp = warpOfThread(), inGroup = warp % kGroupWarps * kRows;
+    const Index step = Index{gridDim.x} * (blockDim.x / kWarpSize * kRows);
+    Index row = (Index{gridDim.x} * (warp / kGroupWarps) + blockIdx.x) * kGroupRows + inGroup;
     const auto prefetch = [&](Index first) {
 #pragma unroll
-        for (int i = 0; !Own::kPlain && i < Own::kChunks; ++i) x.prefetch(first, i);
+        for (int i = 0; i < Own::kChunks; ++i) x.prefetch(first, i);
     };
     prefetch(row);
     awaitCopies<0>();
-    if (!Own::kPlain) publishWeights();
+    publishWeights();
     __syncthreads();
     awaitEarlierKernel();
     Own next;
@@ -223,8 +186,8 @@ __global__ void __launch_bounds__(mostGroups(kArithmetic, kMost) * kGroupWarps *
         for (int i = 0; i < segment.depth; ++i) {
             const Step& own = segment.steps[i];
             weights = values.through(own, weights, constants);
-            if (!Own::kPlain && __builtin_expect(isCostly(own.activation), 0))
-                activateOutputs<kMost>(values.chunks[0], own.activation, own.outputs);
+            if (__builtin_expect(isCostly(own.activation), 0))
+                activateOutputs<kMost>(values.chunks, own.activation, own.outputs);
         }
         values.store(y, row);
         if (!kLoadsAhead && goesOn) next.load(x, row + step);
@@ -250,23 +213,16 @@ int depthInRegisters(const Segment& most, const Pass& pass) {
 }
 
 void runInRegisters(const Segment& segment, const Pass& pass) {
+    if (runIfTiny(segment, pass)) return;
     int most = widthFor(segment.steps[0].inputs);
     for (const Step& step : segment.all()) most = std::max(most, widthFor(step.outputs));
     withArithmetic(pass, [&]<Arithmetic kArithmetic>(const auto& rows) {
         using Side = Outside<Stored<kArithmetic>>;
         const Side x(rows.x), y(rows.y);
-        const bool plain = kArithmetic == Arithmetic::Half && most < kChunk &&
-                           std::min(x.ragged, y.ragged) == INT_MAX &&
-                           std::ranges::none_of(segment.all(), [](const Step& step) {
-                               return step.careful || isCostly(step.activation);
-                           });
-        if (!plain) most = std::max(most, kChunk);
-        auto kernel = most == kWidest ? narrowKernel<kArithmetic, kWidest>
-                                      : narrowKernel<kArithmetic, kChunk>;
-        if constexpr (kArithmetic == Arithmetic::Half)
-            if (plain) kernel = narrowKernel<kArithmetic, kChunk / 2>;
-        const Index twice = plain ? 2 : 1, shares = ceilDiv(batchOf(pass), twice * kGroupRows),
-                    blocks = std::min(shares, twice * processorCount());
+        const auto kernel = most == kWidest ? narrowKernel<kArithmetic, kWidest>
+                                            : narrowKernel<kArithmetic, kChunk>;
+        const Index shares = ceilDiv(batchOf(pass), kGroupRows),
+                    blocks = std::min<Index>(shares, processorCount());
         // Without cp.async, groups that have no rows still help to fetch the weights.
         const Index room = mostGroups(kArithmetic, most), rounds = ceilDiv(shares, blocks * room),
                     groups = compiledFor() < 80 ? room : ceilDiv(shares, blocks * rounds);

@@ -115,7 +115,7 @@ struct Slice {
                 if (const int wanted = again ? chunk : chunk + cut.ways; wanted < chunks)
                     next = x.load(upper, lower, wanted);
                 if constexpr (kScaled) units.admit<kWidth / 2>(sums, a.scales);
-                addByWarp<kArithmetic, kWidth>(sums, &a, slot(turn) + kScaleLines);
+                addByWarp<kArithmetic, kWidth>(sums, a, slot(turn) + kScaleLines);
             }
             if (cut.streams && late) fetch(turn + kStages - 1);
         }

@@ -10,13 +10,11 @@ namespace tensorf::inline linked::detail::gpu::mlp {
 template <Arithmetic kArithmetic>
 constexpr int kLeastWidth = 4 * kInPiece<Stored<kArithmetic>>;
 
-/// Adds a times a chunk of weights (parts, kWidth lines) to the sums. Only its first kInputs count.
-/// An mma waits for the one before it with the same sums, so several take turns.
-///   sums (kStrips, kWidth / 2)    a (kStrips)
-template <Arithmetic kArithmetic, int kWidth, int kInputs = kChunk, int kStrips = 1>
-__device__ void addByWarp(float* sums, const Operand<kArithmetic>* a, Line* weights) {
+/// Adds a times a chunk of weights (parts, kWidth lines) to the sums (kWidth / 2). An mma waits for
+/// the one before it with the same sums, so several take turns.
+template <Arithmetic kArithmetic, int kWidth>
+__device__ void addByWarp(float* sums, const Operand<kArithmetic>& a, Line* weights) {
     constexpr bool kScaled = kArithmetic != Arithmetic::Half;
-    static_assert(!kScaled || kStrips == 1);
     constexpr int kTogether = std::min(kWidth / 8, 4);
 #pragma unroll
     for (int first = 0; first < kWidth / 8; first += kTogether) {
@@ -26,23 +24,21 @@ __device__ void addByWarp(float* sums, const Operand<kArithmetic>* a, Line* weig
         int loaded = -1;
         eachProduct<kArithmetic>([&](int inputPart, int weightPart) {
 #pragma unroll
-            for (int pair = 0; pair < kInputs / 32; ++pair) {
+            for (int pair = 0; pair < 2; ++pair) {
 #pragma unroll
                 for (int i = 0; weightPart != loaded && i < kTogether; ++i)
                     loadTwoSteps(b[pair][i], weights + weightPart * kWidth + 8 * (first + i), pair);
 #pragma unroll
-                for (int i = 0; i < 2 * kStrips * kTogether; ++i) {
-                    const int tile = i % kTogether, strip = i / kTogether % kStrips,
-                              step = i / kTogether / kStrips;
-                    mmaF16(to[strip * kWidth / 8 + tile],
-                           a[strip].parts[inputPart][2 * pair + step], b[pair][tile][step]);
+                for (int i = 0; i < 2 * kTogether; ++i) {
+                    const int tile = i % kTogether, step = i / kTogether;
+                    mmaF16(to[tile], a.parts[inputPart][2 * pair + step], b[pair][tile][step]);
                 }
             }
             loaded = weightPart;
         });
 #pragma unroll
         for (int i = 0; kScaled && i < 4 * kTogether; ++i)
-            sums[4 * first + i] += ofChunk[i / 4][i % 4] * a->scales[i / 2 % 2];
+            sums[4 * first + i] += ofChunk[i / 4][i % 4] * a.scales[i / 2 % 2];
     }
 }
 
