@@ -45,6 +45,8 @@ new=$(mktemp -d "$(dirname "$folder")/.lab-XXXXXX")
 trap 'rm -rf "$new"' EXIT
 mkdir -p "$new/copy/kit"
 cp --parents $files "$new/copy/kit"
+# The rest of the manual is not in the copy, so links to it become plain words.
+sed -E 's/\[([^]]*)\]\([a-z]+\.md[^)]*\)/\1/g' docs/emulator.md >"$new/copy/kit/docs/emulator.md"
 for file in $( (echo "$exercises"; grep -l '// lab:' $(echo "$files" | grep -v "^$labs/")) | sort -u); do
     awk -v file="$file" -f $labs/cut.awk $labs/stubs.txt "$file" >"$new/cut"
     cp "$new/cut" "$new/copy/kit/$file"
