@@ -189,15 +189,14 @@ TEST_ON_BOTH_SIDES("bench checks its contestants and reports the peer's time ove
     }
 }
 
-TEST_CASE("bench prints no ratio against an OpenBLAS that is held to old kernels") {
+TEST_CASE("bench gives OpenBLAS its best kernels, even if the environment holds it to old ones") {
     const std::string held =
         "OPENBLAS_CORETYPE=Prescott " + shellWord(fromMake("TENSORF_BUILD") + "/tensorf");
     if (detail::cpuKernels.vectorBits < 256 || !contains(shell(held).out, "kernels for Prescott"))
         return skip("needs AVX2, and an OpenBLAS with kernels for several processors");
     const Outcome outcome = shell(held + " bench beamform --device cpu --seconds 0");
-    CHECK(outcome.status == 1);
-    CHECK(outcome.out == "");
-    CHECK_CONTAINS(outcome.err, "has older kernels than this processor; set OPENBLAS_CORETYPE=");
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    CHECK_CONTAINS(outcome.out, detail::cpuKernels.vectorBits == 512 ? "SkylakeX" : "Haswell");
 }
 
 TEST_SUITE_END;

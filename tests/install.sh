@@ -90,6 +90,7 @@ if [ "$names" = cloned ]; then
     echo "skipped (slow: set TENSORF_FULL=1): the package"
     skipped=10
 elif [ "$(uname -m)" = x86_64 ] && command -v qemu-x86_64 >/dev/null; then
+    unset OPENBLAS_CORETYPE  # it would name the kernels of this processor
     old="qemu-x86_64 -cpu Nehalem"  # of 2008: it has no AVX
     check "the demo runs on an old processor" prints '9_table_edge.jpg' $old packaged/bin/tensorf
     check "the engine's kernels, and a lesson's, are right on it" $old packaged/bin/tensorf check \

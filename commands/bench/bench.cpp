@@ -315,12 +315,12 @@ void benchEngine(Bench& bench, const BenchRequest& request, const Settings& sett
 void requireGoodBlas(char** arguments) {
     const std::string better = betterBlasKernels();
     if (better.empty()) return;
-    if (std::getenv("OPENBLAS_CORETYPE") == nullptr &&
+    const char* asked = std::getenv("OPENBLAS_CORETYPE");
+    if ((asked == nullptr || asked != better) &&
         setenv("OPENBLAS_CORETYPE", better.c_str(), 1) == 0)
         execvp(arguments[0], arguments);
     fail("bench: a ratio would mislead, since ", blasName(),
-         " has older kernels than this processor; set OPENBLAS_CORETYPE=", better,
-         ", or install an OpenBLAS that has those");
+         " has older kernels than this processor; install an OpenBLAS that has those for ", better);
 }
 
 /// Empty if the options go together.
