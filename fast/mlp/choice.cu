@@ -4,7 +4,7 @@
 //     a few rows, or floats with few terms in each sum       floats.cu
 //     a layer that our kernels cannot take                   layer.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
-//     layers up to 128 wide                                  narrow.cu, all that fit
+//     layers up to 128 wide                                  narrow.cu or tiny.cu, all that fit
 //     a large product that cuBLASLt has tensor cores for     layer.cu
 //     any other layer                                        slices.cu
 //
