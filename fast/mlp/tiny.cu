@@ -1,9 +1,9 @@
 // narrow.cu for the smallest networks: F16, up to 32 wide, with ReLUs between the layers. Read
 // narrow.cu first.
 //
-// Here its tests and addresses would take longer than the products. So this kernel takes only
-// whole pieces, and a warp has two strips at once. For so small a product mma is faster than
-// Hopper's wgmma.
+// At this size, that kernel's branches and addresses would take longer than the products. So this
+// one takes only whole pieces, and a warp has two strips at once. For so small a product mma is
+// faster than Hopper's wgmma.
 #include "fast/mlp/kernels.h"
 #include "fast/mlp/rows.cuh"
 #include "fast/swizzle.cuh"
@@ -143,6 +143,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
         if (row + step < x.rows) next.load(x, row + step);
 #pragma unroll 1
         for (int i = 0; i < hidden; ++i) LayerWeights<kAllTiles>(layers[i]).apply(values, true);
+        // Two copies of the code, so that neither asks for each pair.
         endsInRelu ? last.apply(values, true) : last.apply(values, false);
         values.store<kLastTiles>(y, row);
     }
@@ -162,7 +163,7 @@ bool runIfTiny(const Segment& segment, const Pass& pass) {
     };
     if (std::min(x.ragged, y.ragged) < INT_MAX || !std::ranges::all_of(segment.all(), fits))
         return false;
-    // All blocks fetch the same weights and would queue for them, so a multiprocessor has only one.
+    // A multiprocessor has one block, and so fetches the weights once.
     const Index shares = ceilDiv(x.rows, kOwnRows),
                 blocks = std::min<Index>(ceilDiv(shares, 2), processorCount()),
                 warps = std::clamp<Index>(ceilDiv(shares, blocks), 4, kMostWarps);
