@@ -280,6 +280,8 @@ void startCopy(void* to, const void* from, int size, int bytes) {
     std::memset(to, kPoison, size);
 }
 
+void syncFromAnywhere() { emulator::syncBlockAnywhere(); }
+
 void commitCopies() { ++running->openGroup; }
 
 void finishCopies(int pending) {

@@ -148,9 +148,9 @@ Fiber& Scheduler::newFiberFor(Thread* thread) try {
     if (const Fiber& other = fiberFor(next()); &other != &own) own.switchTo(other);
 }
 
-inline void Scheduler::waitAtBarrier(bool vote) {
+inline void Scheduler::waitAtBarrier(bool vote, bool anywhere) {
     if (vote) ++votes_;
-    running->place = optimised_ ? 0 : running->placeOf(thisFrame());
+    running->place = optimised_ || anywhere ? 0 : running->placeOf(thisFrame());
     wait(State::AtBarrier);
 }
 
@@ -263,6 +263,7 @@ bool Scheduler::isGettingOn() {
 // ---- What a kernel calls ----
 
 void syncBlock(bool vote) { scheduler->waitAtBarrier(vote); }
+void syncBlockAnywhere() { scheduler->waitAtBarrier(false, true); }
 int votesAtBarrier() { return scheduler->votesAtLastBarrier; }
 
 void syncGrid() {

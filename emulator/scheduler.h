@@ -76,7 +76,7 @@ public:
 
     /// For the running thread.
     void wait(Thread::State state);
-    void waitAtBarrier(bool vote);
+    void waitAtBarrier(bool vote, bool anywhere = false);
     void notePoll(const void* address, std::size_t bytes);
     bool anyWaited() const { return anyWaited_; }
 

@@ -144,6 +144,9 @@ __device__ void awaitCopies() {
     if constexpr (kCompilingFor >= 80) PTX("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+/// __syncthreads, for warps that come to it at different places in the code.
+__device__ inline void syncFromAnywhere() { PTX("barrier.sync 0;" ::: "memory"); }
+
 /// A hint, on any GPU: the line is brought into the second-level cache.
 __device__ inline void prefetchToCache(const void* address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

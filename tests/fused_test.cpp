@@ -76,7 +76,7 @@ TEST_CASE("each fused kernel takes layers of any width [GPU]") {
     const std::vector<FusedKernel> kernels = kernelsHere();
     if (kernels.empty()) return;
     Random random(1);
-    std::vector<std::vector<Index>> networks{{1100, 24, 512, 8}};
+    std::vector<std::vector<Index>> networks{{1100, 24, 512, 8}, {200, 40, 64, 9}};
     if (!gpu::emulated())
         networks.insert(networks.end(), {{48, 512, 256, 128, 24},
                                          {784, 256, 128, 10},
@@ -90,7 +90,7 @@ TEST_CASE("each fused kernel takes layers of any width [GPU]") {
     }
 }
 
-TEST_CASE("a network up to 32 wide is right for each count of outputs, whatever it ends in [GPU]") {
+TEST_CASE("a narrow network is right for each count of outputs, whatever it ends in [GPU]") {
     if (kernelsHere().empty()) return;
     Random random(3);
     for (const Index outputs : {8, 16, 24, 32})
@@ -103,6 +103,32 @@ TEST_CASE("a network up to 32 wide is right for each count of outputs, whatever 
             checkAllArithmetics(layers, random.tensor(gpu::emulated() ? 41 : 1001, widths[0]),
                                 {FusedKernel::Portable}, 0, 2e-3);
         }
+    for (const Index width : {56, 128}) {
+        CAPTURE(width);
+        std::vector<Layer> layers = scaledLayers({width, width, width, 10}, random);
+        layers.back().activation = Activation::None;
+        checkAllArithmetics(layers, random.tensor(gpu::emulated() ? 41 : 30'001, width),
+                            {FusedKernel::Portable}, 0, 2e-3);
+    }
+}
+
+TEST_CASE("weights that do not fit on the chip serve round after round, pruned or not [GPU]") {
+    if (kernelsHere().empty()) return;
+    Random random(4);
+    const Index batch = gpu::emulated() ? 16 * 13 * 4 : 30'001, inputs = 1000, outputs = 40;
+    for (const bool pruned : {false, true}) {
+        CAPTURE(pruned);
+        const std::vector<Layer> layers = scaledLayers({inputs, outputs}, random);
+        const Tensorf<2> x = random.tensor(batch, inputs);
+        // Half the outputs see only inputs that are far smaller than their neighbours.
+        for (Index in = 0; pruned && in < inputs; in += 2) {
+            for (Index out = 0; out < outputs; out += 2) layers[0].weight(out, in) = 0;
+            for (Index row = 0; row < batch; row += 3) x(row, in + 1) *= 1e-12f;
+        }
+        layers[0].bias.zero();
+        const auto y = OnGpu(layers).forward<float>(FusedKernel::Portable, x, Precision::F32);
+        CHECK(network(layers, x).mismatch(y.value()) == "");
+    }
 }
 
 TEST_CASE("each fused kernel is right on a batch that takes many rounds [GPU]") {
@@ -315,9 +341,14 @@ TEST_CASE("the engine's own choice is right on either side of each of its thresh
     if (!needGpu()) return;
     Random random(7);
     const bool small = gpu::emulated();
-    const std::vector<Layer> layers =
-        scaledLayers(small ? std::vector<Index>{9, 5} : std::vector<Index>{200, 400, 7}, random);
-    Mlp net(layers);
+    std::vector<Index> widths{9, 5};
+    SUBCASE("with hidden rows of whole pieces") {
+        if (!small) widths = {200, 400, 7};
+    }
+    SUBCASE("with hidden rows that are padded") {
+        widths = small ? std::vector<Index>{9, 131, 5} : std::vector<Index>{100, 301, 150, 30};
+    }
+    Mlp net(scaledLayers(widths, random));
     net.copyToDevice();
     const Tensorf<2> all = random.tensor(small ? 33 : 26'000, net.inputs()),
                      expected(all.shape(0), net.outputs());

@@ -62,7 +62,7 @@ for file in kernels.cu fast/gpu_affine.cu fast/mlp/floats.cu fast/hopper/*.cu; d
 done
 
 needs=(nvcc)
-for pair in 75:fast/mlp/slices.cu 75:fast/radio/beamform.cu 86:fast/mlp/narrow.cu 89:fast/hopper/mlp_tiles.cu \
+for pair in 75:fast/mlp/strips.cu 75:fast/radio/beamform.cu 86:fast/mlp/strips.cu 89:fast/hopper/mlp_tiles.cu \
     75:fast/mlp/floats.cu 120:fast/hopper/correlate.cu; do
     check "sm_$pair compiles" nvcc "${cuda[@]}" ${NVCC_OPTIMISE:-} -arch="sm_${pair%:*}" -cubin "${pair#*:}"
 done

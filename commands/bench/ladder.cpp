@@ -72,7 +72,7 @@ std::vector<Ladder> allLadders(int threads) {
                  threads),
         ladderOf("gpu_matmul", {}, {engineRung("matmul-gpu-cublas", "cuBLAS")}, 1),
         ladderOf("mlp", {},
-                 {engineRung("mlp-gpu-mma", "tensor cores", "fast/mlp/slices.cu"),
+                 {engineRung("mlp-gpu-mma", "tensor cores", "fast/mlp/strips.cu"),
                   engineRung("mlp-gpu-fused", "the engine", "fast/mlp/choice.cu")},
                  1),
         ladderOf("correlator", {},

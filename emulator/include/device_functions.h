@@ -18,6 +18,7 @@ namespace tensorf::inline linked::detail::emulator {
 
 /// Waits for the whole block. Then votesAtBarrier tells how many of its threads voted true.
 void syncBlock(bool vote);
+void syncBlockAnywhere();  // its threads need not all wait at one place
 int votesAtBarrier();
 void syncGrid();
 

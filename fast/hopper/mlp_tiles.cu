@@ -4,10 +4,9 @@
 // tile serves two warpgroups, with 64 rows each. A warp keeps its 16 rows to itself through all
 // layers, so warps wait only for weights. While one warpgroup prepares inputs or stores outputs,
 // the other has the tensor cores.
+#include "fast/hopper/group_product.cuh"
 #include "fast/hopper/ring.cuh"
-#include "fast/hopper/warpgroup.cuh"
 #include "fast/mlp/kernels.h"
-#include "fast/mlp/operand.cuh"
 
 namespace tensorf::inline linked::detail::gpu::mlp {
 
@@ -48,19 +47,6 @@ struct TileProducts {
             multiplyAtOnce<kTilesInPass>(sums, a);
     }
 
-    __device__ static void startSlot(float* sums, const Operand<kArithmetic>& a, std::uint32_t slot,
-                                     bool add) {
-        const std::uint64_t weights = describeTile(slot);
-        beforeProducts();
-        eachProduct<kArithmetic>([&](int inputPart, int weightPart) {
-#pragma unroll
-            for (int step = 0; step < 4; ++step, add = true)
-                startF16<kInSlot<kArithmetic> * kChunk>(
-                    sums, a.parts[inputPart][step],
-                    weights + weightPart * kTileBytes / 16 + 2 * step, add);
-        });
-    }
-
     /// The sums run on through all chunks. So a row's scale may only grow, and they follow it.
     __device__ static void rescale(Sums& sums, float2& scales, const Operand<kArithmetic>& a,
                                    bool started) {
@@ -81,7 +67,7 @@ struct TileProducts {
         for (int tile = 0; tile < kTilesInPass; ++tile) {
             if (tile >= count) break;
             float ofChunk[32];
-            startSlot(ofChunk, a, reader.read(), false);
+            startInGroup<kArithmetic, kChunk>(ofChunk, a, reader.read(), kChunk, false);
             awaitProducts();
             pin<kChunk>(ofChunk);
             if (!again) ring.release();
@@ -97,7 +83,7 @@ struct TileProducts {
         pin<kCount * kChunk>(sums);
 #pragma unroll
         for (int tile = 0; tile < kCount; tile += 2)
-            startSlot(sums + 32 * tile, a, reader.read(), true);
+            startInGroup<kArithmetic, 2 * kChunk>(sums + 32 * tile, a, reader.read(), 0, true);
         awaitProducts();
         pin<kCount * kChunk>(sums);
         ring.release(kCount / 2);
@@ -116,24 +102,22 @@ public:
         prepare(0, true);
     }
 
-    __device__ Chunk<T> current(int chunk) const {
-        return kAhead ? next_ : x_.load(upper_, lower_, chunk);
+    __device__ Chunk<T> current(int chunk) {
+        if (!kAhead) x_.load(next_, place_, chunk);
+        return next_[0];
     }
 
     /// Says which chunk comes next, and whether it is one of the next strip.
     __device__ void prepare(int chunk, bool nextStrip) {
-        if (nextStrip) {
-            row_ += step_;
-            upper_ = x_.rowAt(row_ + rowOfLane()), lower_ = x_.rowAt(row_ + rowOfLane() + 8);
-        }
-        if (kAhead) next_ = x_.load(upper_, lower_, chunk);
+        if (nextStrip) place_ = x_.placeAt(row_ += step_);
+        if (kAhead) x_.load(next_, place_, chunk);
     }
 
 private:
     const Outside<T>& x_;
     Index row_, step_;
-    const T *upper_, *lower_;
-    Chunk<T> next_;
+    Place<T> place_;
+    Strips<T> next_;
 };
 
 /// Its rows in shared memory, where each lane touches only its own pieces. They are a ring of
@@ -192,7 +176,11 @@ struct Worker {
 #pragma unroll 1
         for (int chunk = 0; !goesToY(segment, segment.depth - 1) && chunk * kChunk < y.columns;
              ++chunk)
-            y.store(firstRow, chunk * kChunk, y.columns, rows.load(chunk));
+            store(rows.load(chunk), firstRow, chunk * kChunk);
+    }
+
+    __device__ void store(const Chunk<T>& values, Index firstRow, int column) const {
+        y.store(Strips<T>{values}, y.placeAt(firstRow), column, y.columns);
     }
 
     /// The outputs follow the inputs in the rows, and those of the last pass may overwrite them.
@@ -214,10 +202,10 @@ struct Worker {
                 if (tile >= count) break;
                 const int column = (first + tile) * kChunk;
                 const Chunk<T> values = outputsOf<kArithmetic, kPieces<T>>(
-                    step, sums + 32 * tile, constants + step.bias + column,
-                    constants + step.outputScales + column, units);
+                    isUsual<kArithmetic>(step, units), step, sums + 32 * tile,
+                    constants + step.bias + column, constants + step.outputScales + column, units);
                 if (goesToY(segment, number))
-                    y.store(firstRow, column, y.columns, values);
+                    store(values, firstRow, column);
                 else
                     out.store(first + tile, values);
             }
@@ -234,9 +222,11 @@ struct Worker {
         int chunk = 0;
 #pragma unroll 1
         do {
-            auto a = operandOf<kArithmetic>(kFromX ? feed.current(chunk) : rows.load(chunk),
-                                            constants + step.inputScales + chunk * kChunk, bands,
-                                            kSplit ? units.leastScales() : scales);
+            Strips<T> inputs{kFromX ? feed.current(chunk) : rows.load(chunk)};
+            if (kArithmetic == Arithmetic::Half && step.careful) markOverflows(inputs);
+            auto a = operandOf<kArithmetic>(
+                inputs[0], InputScales<T>(constants + step.inputScales + chunk * kChunk), bands,
+                kSplit ? units.leastScales() : scales);
             const bool again =
                 kSplit && bands.wanted &&
                 anyInWarpgroup(kInFirstGroup + int(threadIdx.x) / kWarpgroupSize, bands.more);
@@ -309,7 +299,8 @@ __device__ void sendForInputs(Weights& ring, const Outside<T>& x, Index firstRow
         for (; column < min(x.columns, (chunk + 2) * kChunk); column += kInLine)
 #pragma unroll 1
             for (int row = laneOfThread(); row < own; row += kWarpSize)
-                prefetchToCache(x.rowAt(firstRow + row) + min(column + kInLine, x.columns) - 1);
+                prefetchToCache(x.data + (firstRow + row) * x.rowStride +
+                                min(column + kInLine, x.columns) - 1);
         Weights(ring).read();
         __syncwarp();
         ring.release();

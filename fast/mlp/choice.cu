@@ -4,12 +4,12 @@
 //     a few rows, or floats with few terms in each sum       floats.cu
 //     a layer that our kernels cannot take                   layer.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
-//     layers up to 128 wide                                  narrow.cu or tiny.cu, all that fit
 //     a large product that cuBLASLt has tensor cores for     layer.cu
-//     any other layer                                        slices.cu
+//     any other layer, and the narrow ones that follow it    strips.cu
 //
 // The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. On tensor
 // cores, few terms would have up to 2.8 times cuBLAS's error.
+#include "fast/mlp/activations.cuh"
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
 
@@ -19,7 +19,7 @@ namespace {
 
 using mlp::Arithmetic;
 
-enum class Way { Layer, Floats, Registers, Slices, Tiles };
+enum class Way { Layer, Floats, Strips, Tiles };
 
 bool mayFuse(const Pass& pass) {
     return pass.options.kernel != Kernel::Layers && !pass.options.checkFinite;
@@ -52,19 +52,25 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
 }
 
 /// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
-bool isForLibrary(const mlp::Step& step, const Pass& pass) {
+/// `strips` is how many layers strips.cu could take.
+bool isForLibrary(const mlp::Step& step, int strips, const Pass& pass) {
+    // A small layer gains more by keeping its outputs on the chip, or if they are no whole pieces.
+    const int small = (compiledFor() < 80 ? 1 : 2) * mlp::kWidest * mlp::kWidest;
+    if (step.outputs <= mlp::kWidest && step.inputs * mlp::widthFor(step.outputs) <= small &&
+        (strips > 1 || step.outputs % 8 != 0))
+        return false;
     const bool split = mlp::arithmeticOf(pass) == Arithmetic::Split;
     if (split && facts().fastTensorCores) return false;
     // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
     const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
     // In TF32 the library's way takes a second kernel, for the activation.
     const bool rounded = mlp::arithmeticOf(pass) == Arithmetic::Rounded;
-    return double(batchOf(pass)) * std::max(step.inputs, mlp::kWidest) *
+    return double(batchOf(pass)) * std::max(step.inputs, mlp::kChunk) *
                std::max(step.outputs, mlp::kWidest) >
            (rounded ? 2 : 1) * most * processorCount();
 }
 
-/// `narrow` is how many layers narrow.cu could take, which in F16 is quicker.
+/// `narrow` is how many narrow layers strips.cu could take, which in F16 is quicker.
 bool isForFloats(const Network& network, std::size_t layer, const Pass& pass, int narrow) {
     const LayerView& next = network.layers[layer].floats;
     const Index batch = batchOf(pass),
@@ -90,13 +96,14 @@ std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, c
         return segment.depth = depth, std::pair{way, segment};
     };
     if (!mayFuse(pass)) return take(1, Way::Layer);
-    const int narrow = mlp::depthInRegisters(segment, pass);
+    const int strips = segment.depth > 0 ? mlp::depthInStrips(segment, pass) : 0;
+    const mlp::Step& first = segment.steps[0];
+    const int narrow = first.inputs <= mlp::kWidest ? strips : 0;
     if (only ? only == FusedKernel::Floats : isForFloats(network, layer, pass, narrow)) {
         const int depth = mlp::depthInFloats(network, layer, batchOf(pass));
         return depth > 0 ? take(depth, Way::Floats) : take(1, Way::Layer);
     }
     if (segment.depth == 0) return take(1, Way::Layer);
-    const mlp::Step& first = segment.steps[0];
     const bool ours = only || pass.options.kernel == Kernel::Fused,
                split = arithmetic == Arithmetic::Split;
 
@@ -106,12 +113,8 @@ std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, c
             if (depth > 0 && (only || tilesPay(segment, depth, batchOf(pass), !ours && !split)))
                 return take(depth, Way::Tiles);
         }
-    // narrow.cu starts by fetching all its weights. For large ones that takes too long without
-    // cp.async, or in floats while most of the GPU idles. And with one layer it gains little.
-    const bool idle = batchOf(pass) < (network.onHopper ? 20 : 40) * Index{processorCount()};
-    const bool heavy = first.inputs > mlp::kChunk && (compiledFor() < 80 || (idle && split));
-    if (!heavy && narrow > (network.onHopper && !idle ? 0 : 1)) return take(narrow, Way::Registers);
-    return take(1, !ours && isForLibrary(first, pass) ? Way::Layer : Way::Slices);
+    return !ours && isForLibrary(first, strips, pass) ? take(1, Way::Layer)
+                                                      : take(strips, Way::Strips);
 }
 
 /// The values between two segments: two matrices that take turns, with rows of whole pieces.
@@ -166,15 +169,19 @@ void runSegments(const Network& network, Pass pass, InAndOut<T> all,
     for (std::size_t first = 0, end = 0; first < network.layers.size(); first = end) {
         const auto [way, segment] = choose(network, first, pass, only);
         end = first + segment.depth;
-        const View<T, 2> out = end == network.layers.size()
-                                   ? all.y
-                                   : hidden().next(network.layers[end - 1].floats.outputs());
+        const LayerView &next = network.layers[first].floats,
+                        &last = network.layers[end - 1].floats;
+        // Rows that end in a part of a piece are slow. The weights in F16 have zeros to fill it up.
+        const bool pads =
+            way == Way::Layer ? sizeof(T) == 2 && next.isLinear() : way != Way::Floats;
+        if (!pads) in.shape[1] = next.inputs();
+        const Index width = roundUp(last.outputs(), pads && !isCostly(last.activation) ? 8 : 1);
+        const View<T, 2> out = end == network.layers.size() ? all.y : hidden().next(width);
         pass.rows = InAndOut<T>{std::exchange(in, out), out};
 
         if (way == Way::Layer) runLayer(network.layers[first], pass, hidden().options);
         if (way == Way::Floats) mlp::runInFloats(network, first, pass);
-        if (way == Way::Registers) mlp::runInRegisters(segment, pass);
-        if (way == Way::Slices) mlp::runInSlices(segment, pass);
+        if (way == Way::Strips) mlp::runInStrips(segment, pass);
         if constexpr (!kEmulated)
             if (way == Way::Tiles) mlp::runOnTiles(segment, pass);
         if (pass.options.checkFinite)

@@ -37,14 +37,9 @@ auto withArithmetic(const Pass& pass, const Run& run) {
 
 // A kernel for several says how many of the layers, from the first on, it can take for this pass.
 
-/// Layers of up to kWidest inputs and outputs, which never leave the registers (narrow.cu).
-constexpr int kWidest = 2 * kChunk;
-int depthInRegisters(const Segment& most, const Pass& pass);
-void runInRegisters(const Segment& segment, const Pass& pass);
-bool runIfTiny(const Segment& segment, const Pass& pass);  // its special case (tiny.cu)
-
-/// One layer of any size, cut up among many blocks (slices.cu).
-void runInSlices(const Segment& segment, const Pass& pass);
+/// A layer of any size, and the narrow ones that follow it (strips.cu).
+int depthInStrips(const Segment& most, const Pass& pass);
+void runInStrips(const Segment& segment, const Pass& pass);
 
 /// Hopper, for large batches (fast/hopper/mlp_tiles.cu).
 int depthOnTiles(const Segment& most, const Pass& pass);

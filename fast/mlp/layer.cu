@@ -29,7 +29,10 @@ void linear(const Network::Layer& layer, View<F16, 2> x, View<F16, 2> y,
             const MatmulOptions& options) {
     Activation activation = layer.floats.activation;
     activation.strict = options.precision == Precision::F16Sums || layer.mayHideInfinity;
-    products(Products<F16>{x, transposed(view(layer.weight)), y, view(layer.bias),
+    View<F16, 2> weight = view(layer.weight);
+    View<F16, 1> bias = view(layer.bias);
+    weight.shape = {y.shape[1], x.shape[1]}, bias.shape = {y.shape[1]};  // as padded as they are
+    products(Products<F16>{x, transposed(weight), y, bias,
                            activation.strict ? Activation() : activation},
              options);
     if (activation.strict)

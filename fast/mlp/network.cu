@@ -34,6 +34,8 @@ bool canMultiply(const Network::Layer& layer, Arithmetic arithmetic) {
 
 void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic arithmetic) {
     std::vector<float> constants;
+    std::vector<F16> compact;
+    std::vector<std::size_t> starts(onCpu.size());  // in `compact`
     for (std::size_t i = 0; i < onCpu.size(); ++i) {
         Network::Layer& layer = network.layers[i];
         if (!canMultiply(layer, arithmetic)) continue;
@@ -42,7 +44,13 @@ void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic a
         step.careful = arithmetic == Arithmetic::Half ? layer.mayHideInfinity
                                                       : layer.weighting == mlp::Weighting::Pruned;
         layer.steps[int(arithmetic)] = step;
+        starts[i] = compact.size();
+        if (std::max(step.inputs, step.outputs) <= mlp::kWidest)
+            mlp::appendCompact(compact, step, arithmetic, weights, constants);
     }
+    const F16* onDevice = upload(network, compact);
+    for (std::size_t i = 0; i < onCpu.size(); ++i)
+        network.layers[i].steps[int(arithmetic)].compact = onDevice + starts[i];
     network.constants[int(arithmetic)] = upload(network, constants);
 }
 
@@ -69,15 +77,16 @@ bool mayHideInfinity(const LayerView& layer, bool feedsProduct) {
     return false;
 }
 
-/// With rows padded to 16 bytes, which cuBLASLt's fast kernels need.
-Tensor<F16, 2> halvesOnDevice(Matrix floats) {
+/// Padded with zeros to so many rows, and to rows of whole pieces: cuBLASLt's fast kernels need
+/// both.
+Tensor<F16, 2> halvesOnDevice(Matrix floats, Index padded) {
     const auto [rows, columns] = floats.shape;
-    const Tensor<F16, 2> halves(rows, roundUp(columns, 8)), copy(halves.shape(), Place::Device);
+    const Tensor<F16, 2> halves(padded, roundUp(columns, 8)), copy(halves.shape(), Place::Device);
     const auto to = view(halves);
     for (Index row = 0; row < rows; ++row)
         for (Index i = 0; i < columns; ++i) to(row, i) = mlp::halfOrNan(floats(row, i));
     copy.copyFrom(halves);
-    return copy.range(1, 0, columns);
+    return copy;
 }
 
 /// The layers must outlive the result. They are packed on the CPU, from copies.
@@ -96,8 +105,8 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
         const Matrix bias{layer.bias.data, {1, layer.outputs()}, {0, layer.bias.stride[0]}};
         network->layers.push_back(
             {onDevice[i],
-             halvesOnDevice(layer.weight),
-             halvesOnDevice(bias).slice(0),
+             halvesOnDevice(layer.weight, roundUp(layer.weight.shape[0], 8)),
+             halvesOnDevice(bias, 1).slice(0),
              mlp::weightingOf(layer),
              {},
              groupsOnDevice(*network, layer),

@@ -26,10 +26,48 @@ struct Bands {
     float ceilings[2] = {NAN, NAN};  // of the lane's two rows; nothing is at or above a NaN
 };
 
-/// For a careful step, an overflow to infinity becomes a NaN here, which no activation can hide.
-template <Arithmetic kArithmetic>
-__device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const float* /*inputScales*/,
-                                          const Bands& bands, float2 /*leastScales*/) {
+/// What was taken out of a chunk's first kInputs columns of weights: a lane's share. F16 has none.
+template <class T, int kInputs = kChunk>
+struct InputScales {
+    uint4 pieces[kPieces<float, kInputs>];
+
+    /// From two neighbours in each lane, which take few registers while they wait.
+    __device__ InputScales(float2 own) {
+#pragma unroll
+        for (int i = 0; sizeof(T) == 4 && i < kPieces<float, kInputs>; ++i) {
+            const auto of = [&](float value, int next) {
+                return __float_as_uint(
+                    __shfl_sync(kAllLanes, value, columnOfPiece<float>(i) / 2 + next));
+            };
+            pieces[i] = {of(own.x, 0), of(own.y, 0), of(own.x, 1), of(own.y, 1)};
+        }
+    }
+
+    __device__ InputScales(const float* all) {
+#pragma unroll
+        for (int i = 0; sizeof(T) == 4 && i < kPieces<float, kInputs>; ++i)
+            pieces[i] = *reinterpret_cast<const uint4*>(all + columnOfPiece<float>(i));
+    }
+};
+
+/// For a careful step in F16: an overflow to infinity becomes a NaN, which no activation can hide.
+template <int kColumns = kChunk, class T, int kStrips>
+__device__ void markOverflows(Strips<T, kStrips>& strips) {
+    const auto mark = [](unsigned& word) {
+        const auto pair = sameBits<__half2>(word);
+        word = sameBits<unsigned>(__hfma2(pair, sameBits<__half2>(0U), pair));
+    };
+#pragma unroll
+    for (int i = 0; i < 2 * kStrips * kPieces<T, kColumns>; ++i) {
+        uint4& piece = strips[i / 2 % kStrips].pieces[i % 2][i / 2 / kStrips];
+        mark(piece.x), mark(piece.y), mark(piece.z), mark(piece.w);
+    }
+}
+
+template <Arithmetic kArithmetic, int kInputs>
+__device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk,
+                                          const InputScales<__half, kInputs>& /*scales*/,
+                                          const Bands& /*bands*/, float2 /*leastScales*/) {
     Operand<kArithmetic> operand{};
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -37,13 +75,6 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const floa
         const unsigned words[] = {piece.x, piece.y, piece.z, piece.w};
         operand.put(0, i / 8, i % 8, sameBits<__half2>(words[i % 4]));
     }
-    if (__builtin_expect(bands.wanted, 0))
-#pragma unroll
-        for (int i = 0; i < 16; ++i) {
-            unsigned& word = operand.parts[0][i / 4][i % 4];
-            word = sameBits<unsigned>(
-                __hfma2(sameBits<__half2>(word), sameBits<__half2>(0U), sameBits<__half2>(word)));
-        }
     return operand;
 }
 
@@ -52,7 +83,8 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<__half>& chunk, const floa
 constexpr float kSmallestScale = 0x1p-127f / (1 << kTop);
 
 /// The power of two at or below the largest among the values of four neighbouring lanes.
-__device__ inline float largestPower(const float (&values)[16]) {
+template <int kCount>
+__device__ float largestPower(const float (&values)[kCount]) {
     float largest = 0;
 #pragma unroll
     for (const float value : values) largest = fmaxf(largest, fabsf(value));
@@ -62,7 +94,8 @@ __device__ inline float largestPower(const float (&values)[16]) {
 }
 
 /// Leaves only the next band among a row's values, and returns its largest power.
-__device__ inline float keepBand(float (&values)[16], float& ceiling, bool& more) {
+template <int kCount>
+__device__ float keepBand(float (&values)[kCount], float& ceiling, bool& more) {
     if (__builtin_expect(!isnan(ceiling), 0))
 #pragma unroll
         for (float& value : values) value = fabsf(value) >= ceiling ? 0 : value;
@@ -80,17 +113,15 @@ __device__ inline float keepBand(float (&values)[16], float& ceiling, bool& more
     return largest;
 }
 
-///   inputScales (64): what was taken out of the chunk's columns of weights
 ///   leastScales: the operand's own scales will be no smaller
-template <Arithmetic kArithmetic>
-__device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float* inputScales,
+template <Arithmetic kArithmetic, int kInputs>
+__device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk,
+                                          const InputScales<float, kInputs>& inputScales,
                                           Bands& bands, float2 leastScales) {
-    float values[2][16];
+    float values[2][kInputs / 4];
 #pragma unroll
-    for (int piece = 0; piece < 4; ++piece) {
-        const uint4 bits =
-            *reinterpret_cast<const uint4*>(inputScales + columnOfPiece<float>(piece));
-        const auto scales = sameBits<Piece<float>>(bits);
+    for (int piece = 0; piece < kPieces<float, kInputs>; ++piece) {
+        const auto scales = sameBits<Piece<float>>(inputScales.pieces[piece]);
 #pragma unroll
         for (int i = 0; i < 8; ++i)
             values[i / 4][4 * piece + i % 4] =
@@ -104,7 +135,7 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
                    keepBand(values[1], bands.ceilings[1], bands.more)};
     else
         largest = {largestPower(values[0]), largestPower(values[1])};
-    Operand<kArithmetic> operand;
+    Operand<kArithmetic> operand{};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
         constexpr unsigned kOneUp = 1 << 23;  // added to a float's bits, it doubles the float
@@ -114,7 +145,7 @@ __device__ Operand<kArithmetic> operandOf(const Chunk<float>& chunk, const float
         const float toTop = __uint_as_float((2 * 127 + kTop) * kOneUp - exponent);
         operand.scales[half] = __uint_as_float(exponent) / (1 << 2 * kTop);  // the weights' too
 #pragma unroll
-        for (int pair = 0; pair < 8; ++pair) {
+        for (int pair = 0; pair < kInputs / 8; ++pair) {
             const float a = values[half][2 * pair] * toTop, b = values[half][2 * pair + 1] * toTop;
             const __half2 high = __floats2half2_rn(a, b);
             // An infinity must become a NaN. The low part of a split one does so by itself.
@@ -239,12 +270,16 @@ __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* 
     return sameBits<Chunk<T>>(words);
 }
 
+template <Arithmetic kArithmetic>
+__device__ bool isUsual(const Step& step, const Units& units) {
+    return step.activation.kind == Activation::Relu &&
+           (kArithmetic != Arithmetic::Split || !units.anyLarge);
+}
+
 /// With the step's ReLU, if it has one. Other activations are left to activatePiece.
 template <Arithmetic kArithmetic, int kCount>
-__device__ auto outputsOf(const Step& step, const float* sums, const float* bias,
+__device__ auto outputsOf(bool usual, const Step& step, const float* sums, const float* bias,
                           const float* scales, const Units& units) {
-    const bool usual = step.activation.kind == Activation::Relu &&
-                       (kArithmetic != Arithmetic::Split || !units.anyLarge);
     return usual ? outputsIn<kArithmetic, kCount, true>(step, sums, bias, scales, units.ofRows)
                  : outputsIn<kArithmetic, kCount, false>(step, sums, bias, scales, units.ofRows);
 }

@@ -164,8 +164,9 @@ Weighting weightingOf(const LayerView& layer) {
 
 std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithmetic,
                                        std::vector<float>& constants) {
-    Step step{nullptr, int(layer.inputs()), int(layer.outputs()), layer.activation, false, 0, 0, 0,
-              0};
+    Step step{};
+    step.inputs = int(layer.inputs()), step.outputs = int(layer.outputs());
+    step.activation = layer.activation;
     const Parts split = splitLayer(layer, step, arithmetic, constants);
     const auto parts = view(split);
     std::array<int, kChunk> column{};  // of each position in mma's order
@@ -181,6 +182,17 @@ std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithm
                     weights.push_back(parts(part, line / kChunk * kChunk + column[line % kChunk],
                                             first + column[place ^ line % 8 * 8]));
     return {step, std::move(weights)};
+}
+
+void appendCompact(std::vector<F16>& all, const Step& step, Arithmetic arithmetic,
+                   std::span<const F16> weights, std::span<const float> constants) {
+    std::vector<float> own(constants.begin() + step.bias, constants.begin() + step.end);
+    own.insert(own.end(), constants.begin() + step.inputScales, constants.begin() + step.bias);
+    own.resize(compactConstants(arithmetic));
+    for (const float value : own)
+        for (const F16 half : std::bit_cast<std::array<F16, 2>>(value)) all.push_back(half);
+    for (auto part = weights.begin(); part != weights.end(); part += Index{kWidest} * kChunk)
+        all.insert(all.end(), part, part + Index{widthFor(step.outputs)} * kChunk);
 }
 
 }  // namespace tensorf::inline linked::detail::gpu::mlp

@@ -70,11 +70,25 @@ std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer);
 /// for two rows, and so takes their room too: (tiles of 8 outputs, lane % 4, 4).
 struct Step {
     const F16* weights;  // (chunks, parts, padded outputs, 64): the lines of fast/swizzle.cuh
+    const F16* compact;  // what appendCompact made of it
     int inputs, outputs;
     Activation activation;
     bool careful;  // with Split it is pruned; with Half it could hide an infinite input
     int inputScales, bias, outputScales, end;  // places among the constants
 };
+
+/// The most inputs and outputs of a narrow layer, whose values fit a warp's registers.
+constexpr int kWidest = 2 * kChunk;
+
+/// Registers cannot be indexed, so there is a copy of a narrow layer's code for each of these.
+constexpr int widthFor(int outputs) { return outputs > 64 ? 128 : outputs > 32 ? 64 : 32; }
+
+/// Narrow layers also lie one after the other, with less padding, so that one copy fetches several.
+///
+///     │ bias │ output scales │ input scales, if any │ weights (chunks, parts, its widthFor, 64) │
+constexpr int compactConstants(Arithmetic arithmetic) {
+    return (arithmetic == Arithmetic::Half ? 2 : 4) * kWidest;  // floats; wgmma wants 1,024 bytes
+}
 
 /// A weight that F16 cannot hold becomes a NaN: a ReLU could hide minus infinity.
 inline F16 halfOrNan(double weight) {
@@ -85,5 +99,9 @@ inline F16 halfOrNan(double weight) {
 /// Appends the layer's constants, and returns its step and its weights, which are still on the CPU.
 std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithmetic,
                                        std::vector<float>& constants);
+
+/// Of a narrow layer, from what `pack` gave.
+void appendCompact(std::vector<F16>& all, const Step& step, Arithmetic arithmetic,
+                   std::span<const F16> weights, std::span<const float> constants);
 
 }  // namespace tensorf::inline linked::detail::gpu::mlp

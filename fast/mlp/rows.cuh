@@ -20,8 +20,10 @@ using Stored = std::conditional_t<kArithmetic == Arithmetic::Half, __half, float
 
 template <class T>
 constexpr int kInPiece = 16 / sizeof(T);
-template <class T>
-constexpr int kPieces = 16 / kInPiece<T>;  // that a lane has of one row of a chunk
+
+/// That a lane has of one row of a chunk. Code for narrow rows leaves out the other columns.
+template <class T, int kColumns = kChunk>
+constexpr int kPieces = kColumns / 4 / kInPiece<T>;
 
 template <class T>
 struct Piece {
@@ -34,12 +36,28 @@ struct Chunk {
     uint4 pieces[2][kPieces<T>];
 };
 
+/// The same chunk of strips that follow each other.
+template <class T, int kCount = 1>
+struct Strips {
+    Chunk<T> all[kCount];
+
+    __device__ Chunk<T>& operator[](int i) { return all[i]; }
+    __device__ const Chunk<T>& operator[](int i) const { return all[i]; }
+};
+
 __device__ inline int rowOfLane() { return laneOfThread() / 4; }
 
 template <class T>
 __device__ int columnOfPiece(int piece) {
     return columnOf(laneOfThread(), piece * kInPiece<T>, kInPiece<T>);
 }
+
+/// A lane's first row in some strips. Its others lie 8 apart.
+template <class T>
+struct Place {
+    T* row;
+    int left;  // rows from there on, or at least all of two strips
+};
 
 /// A kernel's x or y, with any strides and alignment.
 template <class T>
@@ -62,78 +80,74 @@ struct Outside {
                  : columns % kInPiece<T> != 0 ? columns / kChunk
                                               : INT_MAX) {}
 
-    /// Past the end, the last row stands in: its results are never stored.
-    __device__ const T* rowAt(Index row) const { return data + min(row, rows - 1) * rowStride; }
+    __device__ Place<T> placeAt(Index firstRow) const {
+        const Index row = firstRow + rowOfLane();
+        return {data + row * rowStride, int(min(max(rows - row, Index{0}), Index{2} * kRows))};
+    }
 
     /// Sends for a chunk of a strip, from memory to the cache. That may come before
     /// awaitEarlierKernel, since writes pass through the same cache.
     __device__ void prefetch(Index firstRow, int chunk) const {
+        const Index row = firstRow + laneOfThread() / 2;
         const int column = chunk * kChunk + laneOfThread() % 2 * kChunk / 2;
-        prefetchToCache(rowAt(firstRow + laneOfThread() / 2) +
-                        min(column, columns - 1) * columnStride);
+        if (row < rows && column < columns)
+            prefetchToCache(data + row * rowStride + column * columnStride);
     }
 
-    /// From a lane's two rows, with zeros past the last column.
-    __device__ Chunk<T> load(const T* upper, const T* lower, int chunk) const {
-        const unsigned first = chunk * kChunk + columnOfPiece<T>(0);
-        if (__builtin_expect(chunk >= ragged, 0)) return gather(upper, lower, int(first));
-        const uint4* from[] = {reinterpret_cast<const uint4*>(upper + first),
-                               reinterpret_cast<const uint4*>(lower + first)};
-        Chunk<T> loaded;
+    /// With zeros past the last row and the last column.
+    template <int kColumns = kChunk, int kStrips>
+    __device__ void load(Strips<T, kStrips>& to, const Place<T>& place, int chunk) const {
+        const auto whole = [](uint4& bits, const T* from, int count) {
+            bits = count > 0 ? *reinterpret_cast<const uint4*>(from) : uint4{0, 0, 0, 0};
+        };
+        const auto oneByOne = [&](uint4& bits, const T* from, int count) {
+            Piece<T> piece;
 #pragma unroll
-        for (int i = 0; i < 2 * kPieces<T>; ++i) {
-            const bool inside = int(first) < columns - i / 2 * 4 * kInPiece<T>;
-            loaded.pieces[i % 2][i / 2] = inside ? from[i % 2][i / 2 * 4] : uint4{0, 0, 0, 0};
-        }
-        return loaded;
+            for (int i = 0; i < kInPiece<T>; ++i, from += columnStride)
+                piece.values[i] = i < count ? *from : T(0.0f);
+            bits = sameBits<uint4>(piece);
+        };
+        if (chunk < ragged)
+            eachPiece<kColumns>(to.all, place, chunk * kChunk, columns, 1, whole);
+        else
+            eachPiece<kColumns>(to.all, place, chunk * kChunk, columns, columnStride, oneByOne);
     }
 
     /// The values belong from column `start` on, and are wanted before `end`.
-    __device__ void store(Index firstRow, int start, int end, const Chunk<T>& values) const {
-        const int first = start + columnOfPiece<T>(0);
-        Index row = firstRow + rowOfLane();
+    template <int kColumns = kChunk, int kStrips>
+    __device__ void store(const Strips<T, kStrips>& from, const Place<T>& place, int start,
+                          int end) const {
+        const auto whole = [](const uint4& bits, T* to, int count) {
+            if (count > 0) __stwb(reinterpret_cast<uint4*>(to), bits);
+        };
+        const auto oneByOne = [&](const uint4& bits, T* to, int count) {
+            if (count <= 0) return;
+            const auto piece = sameBits<Piece<T>>(bits);
 #pragma unroll
-        for (int half = 0; half < 2; ++half, row += 8) {
-            const int count = row < rows ? end - first : 0;
-            if (start / kChunk >= ragged) {
-                scatter(data + row * rowStride + first * columnStride, count, values.pieces[half]);
-                continue;
-            }
-#pragma unroll
-            for (int i = 0; i < kPieces<T>; ++i)
-                if (i * 4 * kInPiece<T> < count)
-                    reinterpret_cast<uint4*>(data + row * rowStride + first)[4 * i] =
-                        values.pieces[half][i];
-        }
+            for (int i = 0; i < kInPiece<T>; ++i, to += columnStride)
+                if (i < count) *to = piece.values[i];
+        };
+        if (start / kChunk < ragged)
+            eachPiece<kColumns>(from.all, place, start, end, 1, whole);
+        else
+            eachPiece<kColumns>(from.all, place, start, end, columnStride, oneByOne);
     }
 
 private:
-    // As load and store, but value by value.
-
-    __device__ Chunk<T> gather(const T* upper, const T* lower, int first) const {
-        Chunk<T> loaded;
+    /// Calls move(piece, its place, how many values lie there before `end`). Columns lie `apart`.
+    template <int kColumns, class Own, int kStrips, class Move>
+    __device__ void eachPiece(Own (&strips)[kStrips], const Place<T>& place, int start, int end,
+                              Index apart, const Move& move) const {
+        const int first = start + columnOfPiece<T>(0);
+        T* row = place.row + first * apart;
 #pragma unroll
-        for (int i = 0; i < 2 * kPieces<T>; ++i) {
-            const int column = first + i / 2 * 4 * kInPiece<T>;
-            const T* from = (i % 2 == 0 ? upper : lower) + column * columnStride;
-            Piece<T> piece;
+        for (int i = 0; i < 2 * kStrips; ++i, row += 8 * rowStride) {
+            const int count = 8 * i < place.left ? end - first : 0;
 #pragma unroll
-            for (int j = 0; j < kInPiece<T>; ++j, from += columnStride)
-                piece.values[j] = column + j < columns ? *from : T(0.0f);
-            loaded.pieces[i % 2][i / 2] = sameBits<uint4>(piece);
-        }
-        return loaded;
-    }
-
-    __device__ void scatter(T* to, int count, const uint4 (&pieces)[kPieces<T>]) const {
-#pragma unroll
-        for (int i = 0; i < kPieces<T>;
-             ++i, count -= 4 * kInPiece<T>, to += 4 * kInPiece<T> * columnStride) {
-            if (count <= 0) return;
-            const auto piece = sameBits<Piece<T>>(pieces[i]);
-#pragma unroll
-            for (int j = 0; j < kInPiece<T>; ++j)
-                if (j < count) to[j * columnStride] = piece.values[j];
+            for (int piece = 0; piece < kPieces<T, kColumns>; ++piece) {
+                const int across = piece * 4 * kInPiece<T>;
+                move(strips[i / 2].pieces[i % 2][piece], row + across * apart, count - across);
+            }
         }
     }
 };

@@ -2,7 +2,7 @@
 // A layer must wait for the one before, and so far the end of a kernel was that wait. But a row
 // needs only its own hidden values, and in step 3 one block makes them all. So the block can take
 // its row through the whole network, with a barrier between layers, and keep them in shared memory.
-// fast/mlp/narrow.cu does the same for 16 rows at a time, on tensor cores.
+// fast/mlp/strips.cu does the same for 16 rows at a time, on tensor cores.
 #include "lessons/mlp/sparse_row.cuh"
 
 using namespace tensorf;

@@ -18,6 +18,7 @@ unsigned reluToHalves(float low, float high);
 void loadMatrices(unsigned (&to)[4], const void* row);
 void loadMatricesTransposed(unsigned (&to)[4], const void* row);
 
+void syncFromAnywhere();
 inline void prefetchToCache(const void* /*address*/) {}
 inline void awaitEarlierKernel() {}  // here one kernel ends before the next starts
 
