@@ -20,7 +20,8 @@ T __shfl_xor_sync(unsigned lanes, T value, int distance);
 void __syncthreads();
 void __trap();
 void __syncwarp();
-int __shfl_sync(unsigned lanes, int value, int lane);
+template <class T>
+T __shfl_sync(unsigned lanes, T value, int lane);
 int __any_sync(unsigned lanes, int vote);
 int __all_sync(unsigned lanes, int vote);
 int __ffs(int bits);
@@ -33,6 +34,8 @@ float __fdividef(float a, float b);
 __half2 __hfma2(const __half2& a, const __half2& b, const __half2& c);
 template <class T>
 T __ldg(const T* address);
+template <class T>
+void __stwb(T* address, T value);
 size_t __cvta_generic_to_shared(const void* address);
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*) {
@@ -44,4 +47,5 @@ cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute, int) {
 }
 template <class T>
 T min(T a, T b);
-int max(int a, int b);
+template <class T>
+T max(T a, T b);
