@@ -27,9 +27,10 @@ __device__ void eachStripOf(const Outside<T>& x, const Use& use) {
     const Index end = x.rows + row - firstRowOf(kInFours ? warp / 4 * 4 : warp, kStrips);
     const auto prefetch = [&](Index first) {
 #pragma unroll
-        for (int i = 0; i < Rows::kChunks; ++i) x.prefetch(first, i);
+        for (int i = 0; i < Rows::kChunks * kStrips; ++i)
+            x.prefetch(first + Index{i % kStrips} * kRows, i / kStrips);
     };
-    if (kStrips == 1) prefetch(row);
+    prefetch(row);
     const Place<T> place = x.placeAt(row);
     commitCopies();
     awaitEarlierKernel();
