@@ -26,26 +26,35 @@ constexpr int kWarps = kFloatThreads / kWarpSize;
 constexpr int kMostHeight = 8;  // of a few rows: a lane holds four sums for each
 constexpr int kResident = 3;    // blocks of many rows that a multiprocessor has registers for
 
-template <int kHeight, bool kMany = false>
-__global__ void __launch_bounds__(kFloatThreads, kMany ? kResident : 2)
+/// A few rows pay for each branch, and for each jump over code that they do not need. So each of
+/// these is a copy of the kernel.
+enum class Copy { Any, UsualInFloats, UsualInHalves, InCluster, ManyRows };
+
+template <Copy kCopy, int kHeight>
+__global__ void __launch_bounds__(kFloatThreads, kCopy == Copy::ManyRows ? kResident : 2)
     floatsKernel(const __grid_constant__ Outer x, const __grid_constant__ Outer y,
                  const __grid_constant__ Plan plan) {
     extern __shared__ float4 floatMemory[];
-    if constexpr (!kMany) {
-        if (plan.depth == 1)
-            return FloatBlock<kHeight, false, OneBlock<true>>{plan, x, y, floatMemory}.run();
+    if constexpr (kCopy == Copy::Any || kCopy == Copy::ManyRows) {
+        FloatBlock<kHeight, kCopy == Copy::ManyRows, OneBlock<false>>{plan, x, y, floatMemory}
+            .run();
+    } else if constexpr (kCopy != Copy::InCluster) {
+        Outer ownX = x, ownY = y;
+        ownX.halves = ownY.halves = kCopy == Copy::UsualInHalves;
+        FloatBlock<kHeight, false, OneBlock<true>>{plan, ownX, ownY, floatMemory}.run();
+    } else {
 #ifdef HAS_CLUSTERS
-        if (plan.inCluster)
-            return FloatBlock<kHeight, false, Cluster>{plan, x, y, floatMemory, {floatMemory}}
-                .run();
+        FloatBlock<kHeight, false, Cluster>{plan, x, y, floatMemory, {floatMemory}}.run();
 #endif
     }
-    FloatBlock<kHeight, kMany, OneBlock<false>>{plan, x, y, floatMemory}.run();
 }
 
-constexpr std::array kForFewRows{floatsKernel<1>, floatsKernel<2>,          floatsKernel<3>,
-                                 floatsKernel<4>, floatsKernel<5>,          floatsKernel<6>,
-                                 floatsKernel<7>, floatsKernel<kMostHeight>};
+template <Copy kCopy, int kHeight = kMostHeight>
+auto forFewRows(Index height) {
+    if constexpr (kHeight > 1)
+        if (height < kHeight) return forFewRows<kCopy, kHeight - 1>(height);
+    return &floatsKernel<kCopy, kHeight>;
+}
 
 /// How many can run at once on the current GPU.
 struct Clusters {
@@ -54,11 +63,12 @@ struct Clusters {
 #if CUDART_VERSION >= 12010 && !defined(TENSORF_EMULATED)
     Clusters() {
         if (compiledFor() < 90 || thisGpu() >= 120) return;
-        CHECKED(cudaFuncSetAttribute(kForFewRows.back(),
-                                     cudaFuncAttributeMaxDynamicSharedMemorySize, sharedRoom()));
+        const auto kernel = forFewRows<Copy::InCluster>(kMostHeight);
+        CHECKED(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     sharedRoom()));
         const LaunchConfig config({kBlocksInCluster, kFloatThreads, nullptr,
                                    std::size_t(sharedRoom()), kBlocksInCluster});
-        CHECKED(cudaOccupancyMaxActiveClusters(&count, kForFewRows.back(), &config));
+        CHECKED(cudaOccupancyMaxActiveClusters(&count, kernel, &config));
     }
 #endif
 };
@@ -86,7 +96,7 @@ Index groupsIn(Index width) { return ceilDiv(width, 4); }
 /// Nothing if it takes more than `room`. Many rows go to and fro between two places. A few get a
 /// new place in each stage, so that no block of a cluster has to wait before it overwrites one.
 std::optional<Launch> layOut(Layers layers, const Cut& cut, Index room = sharedRoom()) {
-    Launch launch{cut, int(layers.size()), {0, cut.stacks, cut.inCluster, nullptr, {}}, 0};
+    Launch launch{cut, int(layers.size()), {0, cut.stacks, nullptr, {}}, 0};
     Index used = kMailboxPieces + groupsIn(cut.rows()), widest = layers[0].floats.inputs();
     const auto take = [&](Index pieces) { return int(std::exchange(used, used + pieces)); };
     const auto takeRows = [&](Index width) {
@@ -193,6 +203,16 @@ std::optional<Launch> launchFor(const Network& network, std::size_t first, Index
     return most > 0 && rest[0].floats.isLinear() ? sharedOut(rest.first(1), batch) : std::nullopt;
 }
 
+auto kernelFor(const Launch& launch, const Pass& pass) {
+    const Cut& cut = launch.cut;
+    if (cut.stacks > 0) return &floatsKernel<Copy::ManyRows, 4>;
+    if (cut.inCluster) return forFewRows<Copy::InCluster>(cut.height);
+    if (launch.plan.depth > 1 || !launch.plan.stages[0].isUsual())
+        return forFewRows<Copy::Any>(cut.height);
+    return arithmeticOf(pass) == Arithmetic::Half ? forFewRows<Copy::UsualInHalves>(cut.height)
+                                                  : forFewRows<Copy::UsualInFloats>(cut.height);
+}
+
 }  // namespace
 
 int depthInFloats(const Network& network, std::size_t first, Index batch) {
@@ -224,7 +244,7 @@ void runInFloats(const Network& network, std::size_t first, const Pass& pass) {
                     .sharedBytes = std::size_t(launch.bytes),
                     .blocksInCluster = unsigned(cut.inCluster ? kBlocksInCluster : 1),
                     .startsEarly = compiledFor() >= 90};
-    const auto kernel = cut.stacks > 0 ? floatsKernel<4, true> : kForFewRows[cut.height - 1];
+    const auto kernel = kernelFor(launch, pass);
     const auto run = [&](const auto& rows) {
         launchWithAllShared(kernel, grid, Outer(rows.x), Outer(rows.y), launch.plan);
     };

@@ -24,6 +24,11 @@ struct Stage {
     int share;          // groups for each block
     int in, out, kept;  // places in shared memory, in pieces. With -1 the groups are not kept there
 
+    /// Just a linear layer, not listed, with its weights kept and no costly activation.
+    constexpr bool isUsual() const {
+        return othersFrom == othersTo && !groups.listed && kept >= 0 && !isCostly(activation);
+    }
+
     __device__ int first() const { return int(blockIdx.x) * share; }
     __device__ int count() const { return max(0, min(share, (outputs + 3) / 4 - first())); }
     __device__ const float4* own() const {
@@ -34,9 +39,9 @@ struct Stage {
 /// Shared memory is │ a cluster's mailboxes │ a mark for each row │ what the stages name │
 constexpr int kMailboxPieces = kMostSteps / 2;
 
+/// Outside a cluster, only a single stage may be shared out among blocks.
 struct Plan {
     int depth, stacks;
-    bool inCluster;           // else only a single stage may be shared out among blocks
     const LayerView* layers;  // on the device
     Stage stages[kMostSteps];
 };
@@ -49,7 +54,8 @@ struct Fetch {
 };
 
 /// A team is the blocks that pass values to each other: here just one. hopper/cluster.cuh has
-/// eight. A single stage is so short that it has its own copy of the code, without the loops.
+/// eight. A single stage is so short that the usual one has its own copy of the code, without loops
+/// or branches.
 template <bool kSingle>
 struct OneBlock {
     static constexpr int kBlocks = 1;
@@ -241,7 +247,7 @@ struct FloatBlock {
         if (stage.groups.terms == 0) return;
         if (stage.groups.listed) in.mark(marks());
         if (stage.groups.listed && !kMany) __syncthreads();
-        if ((kMany || Team::kSingleStage) && stage.kept < 0)  // two copies, each for its memory
+        if (Team::kBlocks == 1 && stage.kept < 0)  // two copies, each for its memory
             multiply(stage, number, stage.own());
         else
             multiply(stage, number, shared + stage.kept);
@@ -263,6 +269,13 @@ struct FloatBlock {
 #pragma unroll 1  // this may run only once, so every further instruction is a miss in their cache
             for (int number = 0; number < depth; ++number) {
                 stage = plan.stages[number];
+                if (Team::kSingleStage) {  // as they are already, but now the compiler knows
+                    const bool relu = stage.activation.kind == Activation::Relu;
+                    stage.activation.kind = relu ? Activation::Relu : Activation::None;
+                    stage.othersTo = stage.othersFrom, stage.groups.listed = false;
+                    stage.kept = max(stage.kept, 0),
+                    stage.groups.terms = max(stage.groups.terms, 1);
+                }
                 if (number > 0) team.await(number);
                 through(stage, number);
             }

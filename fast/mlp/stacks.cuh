@@ -15,7 +15,7 @@ namespace tensorf::inline linked::detail::gpu::mlp {
 
 constexpr int kFloatThreads = 256;
 
-/// x or y. Whether it holds floats or F16 is left to run time, which halves the kernels to compile.
+/// x or y. Whether it holds floats or F16 is mostly left to run time, for fewer kernels to compile.
 struct Outer {
     void* data;
     std::array<Index, 2> shape, stride;
