@@ -13,12 +13,11 @@ constexpr int kStages = 3;      // of a slice's ring. Each has a chunk of weight
 struct Form {
     Arithmetic arithmetic;
     int width;    // of a warp's rows
-    bool sliced;  // the first layer is, by slice.cuh. If not, all the layers are narrow
+    bool sliced;  // it starts with a Slice (slice.cuh). If not, all its layers are narrow
 
     constexpr int rowBytes() const { return width * (arithmetic == Arithmetic::Half ? 2 : 4); }
 
-    /// For a warp, in code for that GPU. Hopper's wgmma does more for 64 columns than two strips
-    /// do.
+    /// For a warp, in code for that GPU. At 64 columns, Hopper's wgmma is faster than two strips.
     constexpr int strips(int gpu) const {
         return !sliced && arithmetic == Arithmetic::Half && width <= (gpu == 90 ? 32 : 64) ? 2 : 1;
     }
