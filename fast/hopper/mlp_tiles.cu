@@ -202,7 +202,7 @@ struct Worker {
                 if (tile >= count) break;
                 const int column = (first + tile) * kChunk;
                 const Chunk<T> values = outputsOf<kArithmetic, kPieces<T>>(
-                    isUsual<kArithmetic>(step, units), step, sums + 32 * tile,
+                    isPlainRelu<kArithmetic>(step, units), step, sums + 32 * tile,
                     constants + step.bias + column, constants + step.outputScales + column, units);
                 if (goesToY(segment, number))
                     store(values, firstRow, column);

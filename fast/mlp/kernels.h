@@ -37,7 +37,7 @@ auto withArithmetic(const Pass& pass, const Run& run) {
 
 // A kernel for several says how many of the layers, from the first on, it can take for this pass.
 
-/// A layer of any size, and the narrow ones that follow it (strips.cu).
+/// A layer of any size, and the narrow ones that follow it (cut.cu and strips.cu).
 int depthInStrips(const Segment& most, const Pass& pass);
 void runInStrips(const Segment& segment, const Pass& pass);
 

@@ -229,13 +229,13 @@ __device__ void startSums(float* sums, const float* bias) {
     }
 }
 
-/// The first kCount pieces of a chunk of outputs, and zeros for the others. The usual case is a
+/// The first kCount pieces of a chunk of outputs, and zeros for the others. The plain case is a
 /// ReLU and, but for Rounded, units of 1.
 ///   sums (32): as mma leaves them    bias, scales (64)    units: of the two rows' sums
-template <Arithmetic kArithmetic, int kCount, bool kUsual, class T = Stored<kArithmetic>>
+template <Arithmetic kArithmetic, int kCount, bool kPlainRelu, class T = Stored<kArithmetic>>
 __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* bias,
                               const float* scales, float2 units) {
-    const float floor = kUsual || step.activation.kind == Activation::Relu ? 0 : -INFINITY;
+    const float floor = kPlainRelu || step.activation.kind == Activation::Relu ? 0 : -INFINITY;
     unsigned words[2][kPieces<T>][4] = {};
 #pragma unroll
     for (int piece = 0; piece < kCount; ++piece) {
@@ -254,13 +254,13 @@ __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* 
             };
             if constexpr (kArithmetic == Arithmetic::Half) {
                 const float low = sum(2 * word), high = sum(2 * word + 1);
-                words[half][piece][word] = kUsual
+                words[half][piece][word] = kPlainRelu
                                                ? reluToHalves(low, high)
                                                : sameBits<unsigned>(__floats2half2_rn(low, high));
             } else {
                 const float whole = unbiased<kArithmetic>(sum(word), step.inputs);
                 const float y =
-                    kUsual && kArithmetic == Arithmetic::Split
+                    kPlainRelu && kArithmetic == Arithmetic::Split
                         ? fmaf(whole, scale[word], add[word])
                         : fmaf(whole * scale[word], half == 0 ? units.x : units.y, add[word]);
                 words[half][piece][word] = __float_as_uint(largerOrNan(overflowMarked(y), floor));
@@ -271,17 +271,18 @@ __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* 
 }
 
 template <Arithmetic kArithmetic>
-__device__ bool isUsual(const Step& step, const Units& units) {
+__device__ bool isPlainRelu(const Step& step, const Units& units) {
     return step.activation.kind == Activation::Relu &&
            (kArithmetic != Arithmetic::Split || !units.anyLarge);
 }
 
 /// With the step's ReLU, if it has one. Other activations are left to activatePiece.
 template <Arithmetic kArithmetic, int kCount>
-__device__ auto outputsOf(bool usual, const Step& step, const float* sums, const float* bias,
+__device__ auto outputsOf(bool plainRelu, const Step& step, const float* sums, const float* bias,
                           const float* scales, const Units& units) {
-    return usual ? outputsIn<kArithmetic, kCount, true>(step, sums, bias, scales, units.ofRows)
-                 : outputsIn<kArithmetic, kCount, false>(step, sums, bias, scales, units.ofRows);
+    return plainRelu
+               ? outputsIn<kArithmetic, kCount, true>(step, sums, bias, scales, units.ofRows)
+               : outputsIn<kArithmetic, kCount, false>(step, sums, bias, scales, units.ofRows);
 }
 
 template <class T>

@@ -24,6 +24,7 @@ __device__ void eachStripOf(const Outside<T>& x, const Use& use) {
     const int warp = warpOfThread();
     const Index apart = rowsInRound(kStrips);
     Index row = firstRowOf(warp, kStrips);
+    // Four warps in step all go on while the first of them has rows.
     const Index end = x.rows + row - firstRowOf(kInFours ? warp / 4 * 4 : warp, kStrips);
     const auto prefetch = [&](Index first) {
 #pragma unroll

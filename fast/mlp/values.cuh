@@ -35,17 +35,17 @@ struct Values {
     __device__ void finish(const Product<kArithmetic, kWidth, kStrips, kInputs, kInFours>& product,
                            const Step& step, const float* bias) {
         constexpr int kCount = std::min(kWidth, kChunk) / kLeastWidth<kArithmetic>;
-        const auto finishAll = [&](bool usual) {
+        const auto finishAll = [&](bool plainRelu) {
 #pragma unroll
             for (int i = 0; i < chunksIn(kWidth) * kStrips; ++i) {
                 const int first = i / kStrips * kChunk;
                 chunks[i / kStrips][i % kStrips] = outputsOf<kArithmetic, kCount>(
-                    usual, step, product.sums[i % kStrips] + first / 2, bias + first,
+                    plainRelu, step, product.sums[i % kStrips] + first / 2, bias + first,
                     bias + kWidest + first, product.units);
             }
         };
         // Two copies of the code, so that neither asks again.
-        isUsual<kArithmetic>(step, product.units) ? finishAll(true) : finishAll(false);
+        isPlainRelu<kArithmetic>(step, product.units) ? finishAll(true) : finishAll(false);
     }
 
     /// `layer` is the step's compact form (packing.h). Returns where that ends.
