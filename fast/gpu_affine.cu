@@ -7,20 +7,29 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-/// For a tall layer of 16 bits with short rows, cuBLASLt's first guess on Hopper is a wider tile,
-/// though 128 × 128 is mostly faster there, by up to 60 %.
-void preferSquareTiles(std::vector<LtAlgorithm>& algorithms) {
-    const auto tileOf = [](const LtAlgorithm& algorithm) {
-        std::uint32_t tile = 0;
-        CHECKED(cublasLtMatmulAlgoConfigGetAttribute(
-            &algorithm.choice, CUBLASLT_ALGO_CONFIG_TILE_ID, &tile, sizeof tile, nullptr));
-        return cublasLtMatmulTile_t(tile);
+/// For a layer of 16 bits with short rows, cuBLASLt's first guess takes 6 % longer than its best,
+/// as a mean over 294 shapes on an H200, and up to 90 %. This one takes 2 % longer, and up to 45 %.
+const LtAlgorithm& betterGuess(const std::vector<LtAlgorithm>& algorithms, int batch, int outputs) {
+    const auto setting = [](const LtAlgorithm& algorithm,
+                            cublasLtMatmulAlgoConfigAttributes_t name) {
+        std::uint32_t value = 0;
+        CHECKED(cublasLtMatmulAlgoConfigGetAttribute(&algorithm.choice, name, &value, sizeof value,
+                                                     nullptr));
+        return value;
     };
-    const auto square = std::ranges::find(algorithms, CUBLASLT_MATMUL_TILE_128x128, tileOf);
-    if (square == algorithms.end()) return;
-    const cublasLtMatmulTile_t first = tileOf(algorithms.front());
-    if (first == CUBLASLT_MATMUL_TILE_128x192 || first == CUBLASLT_MATMUL_TILE_128x256)
-        algorithms.front() = *square;
+    // Square tiles are best, unless their last round leaves many multiprocessors idle.
+    const Index tiles = ceilDiv(batch, 128) * ceilDiv(outputs, 128);
+    const bool full = 10 * tiles >= 9 * roundUp(tiles, processorCount());
+    for (const LtAlgorithm& algorithm : algorithms)
+        if (full &&
+            setting(algorithm, CUBLASLT_ALGO_CONFIG_TILE_ID) == CUBLASLT_MATMUL_TILE_128x128)
+            return algorithm;
+    // The header does not explain this option. Where it is even, a tile's outputs need not be a
+    // multiple of 64, and that is slow unless the layer has few.
+    for (const LtAlgorithm& algorithm : algorithms)
+        if (outputs >= 64 && setting(algorithm, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION) % 2 == 1)
+            return algorithm;
+    return algorithms.front();
 }
 
 template <class T>
@@ -58,7 +67,7 @@ public:
             const bool doubtful = sizeof(T) == 2 && k <= 1024 && thisGpu() == 90;
             plan.best =
                 plan.layer.algorithms(product, bias, options.workspace.size(), doubtful ? 8 : 1);
-            preferSquareTiles(plan.best);
+            if (plan.best.size() > 1) plan.best = {betterGuess(plan.best, m, n)};
             found = plans_.emplace(key, std::move(plan)).first;
         }
         found->second.lastUse = ++uses_;
