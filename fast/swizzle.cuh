@@ -68,10 +68,11 @@ __device__ inline void copyTogether(void* to, const void* from, int pieces) {
         for (int i = int(threadIdx.x); i < pieces; i += int(blockDim.x))
             copyAsync<16>(target + i, source + i);
     } else {
+        constexpr int kEach = 9;  // not 8: a bias often follows a power of two of weights
 #pragma unroll 1
-        for (int i = int(threadIdx.x) / kWarpSize * kWarpSize * 4; i < pieces;
-             i += 4 * int(blockDim.x))
-            WarpCopy<4 * kWarpSize>(target + i, source + i, pieces - i).finish();
+        for (int i = int(threadIdx.x) / kWarpSize * kWarpSize * kEach; i < pieces;
+             i += kEach * int(blockDim.x))
+            WarpCopy<kEach * kWarpSize>(target + i, source + i, pieces - i).finish();
     }
 }
 

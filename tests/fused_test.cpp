@@ -231,6 +231,34 @@ TEST_CASE("a network with few terms in each sum is as accurate as cuBLAS, at any
     }
 }
 
+TEST_CASE("the error is within twice cuBLAS's on both sides of the limit on few terms [GPU]") {
+    if (!needGpu()) return;
+    Random random(14);
+    const bool small = gpu::emulated();
+    for (const Index width : small ? std::vector<Index>{32} : std::vector<Index>{32, 48, 600})
+        for (const Index terms : {16, 21, 26}) {
+            CAPTURE(width);
+            CAPTURE(terms);
+            const std::vector<Layer> layers =
+                scaledLayers({width, width, width, width, 32}, random);
+            for (const Layer& layer : layers) {
+                for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
+                    if (random.below(width) >= terms) weight = 0;
+                layer.bias.zero();
+            }
+            for (const Index batch : {small ? 40 : 300, small ? 130 : 4300})
+                checkAsAccurateAsCublas(layers, random.tensor(batch, width), {});
+        }
+}
+
+TEST_CASE("a few rows are right where small layers come before one that blocks share [GPU]") {
+    if (!needGpu()) return;
+    Random random(15);
+    const std::vector<Layer> layers = scaledLayers({9, 30, 21, 270, 1001, 5}, random);
+    for (const Index batch : {1, 7})
+        checkAllArithmetics(layers, random.tensor(batch, 9), {FusedKernel::Floats}, 1);
+}
+
 TEST_CASE(
     "a few rows are right with one dense output in a sparse layer, or very many inputs [GPU]") {
     if (!needGpu()) return;

@@ -4,11 +4,10 @@
 //     a few rows, or floats with few terms in each sum       floats.cu
 //     a layer that our kernels cannot take                   layer.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
-//     a large product that cuBLASLt has tensor cores for     layer.cu
+//     a large product at which cuBLASLt is fast              layer.cu
 //     any other layer, and the narrow ones that follow it    strips.cu
 //
-// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result. On tensor
-// cores, few terms would have up to 2.8 times cuBLAS's error.
+// The thresholds were measured on Hopper. `tensorf bench mlp --sweep` shows the result.
 #include "fast/mlp/activations.cuh"
 #include "fast/mlp/network.cuh"
 #include "fast/scratch.cuh"
@@ -51,23 +50,30 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
            rows >= (weights > 1 << 17 ? 24 : 12);
 }
 
-/// In floats cuBLASLt uses no tensor cores, but those of a GeForce are too slow for three products.
+/// In floats cuBLASLt uses no tensor cores. In TF32 its way takes a second kernel, for the
+/// activation, which only long sums make up for.
+bool libraryIsFast(const mlp::Step& step, Arithmetic arithmetic) {
+    return arithmetic == Arithmetic::Half ||
+           (arithmetic == Arithmetic::Rounded && step.inputs > 512);
+}
+
 /// `strips` is how many layers strips.cu could take.
 bool isForLibrary(const mlp::Step& step, int strips, const Pass& pass) {
+    // A GeForce's tensor cores are too slow for three products.
+    const bool slow = mlp::arithmeticOf(pass) == Arithmetic::Split && !facts().fastTensorCores;
+    if (!slow && !libraryIsFast(step, mlp::arithmeticOf(pass))) return false;
     // A small layer gains more by keeping its outputs on the chip, or if they are no whole pieces.
     const int small = (compiledFor() < 80 ? 1 : 2) * mlp::kWidest * mlp::kWidest;
     if (step.outputs <= mlp::kWidest && step.inputs * mlp::widthFor(step.outputs) <= small &&
         (strips > 1 || step.outputs % 8 != 0))
         return false;
-    const bool split = mlp::arithmeticOf(pass) == Arithmetic::Split;
-    if (split && facts().fastTensorCores) return false;
-    // Multiply-adds for each multiprocessor. Older GPUs hide less of our fetching of weights.
-    const double most = compiledFor() >= 90 || split ? 1.1e6 : compiledFor() >= 80 ? 4e5 : 0;
-    // In TF32 the library's way takes a second kernel, for the activation.
-    const bool rounded = mlp::arithmeticOf(pass) == Arithmetic::Rounded;
+    // Multiply-adds for each multiprocessor. Without cp.async, many weights come too slowly.
+    const double most = compiledFor() >= 90 || slow                 ? 1.1e6
+                        : compiledFor() >= 80 || step.inputs <= 256 ? 8e5
+                                                                    : 0;
     return double(batchOf(pass)) * std::max(step.inputs, mlp::kChunk) *
                std::max(step.outputs, mlp::kWidest) >
-           (rounded ? 2 : 1) * most * processorCount();
+           most * processorCount();
 }
 
 /// `narrow` is how many narrow layers strips.cu could take, which in F16 is quicker.
@@ -79,7 +85,10 @@ bool isForFloats(const Network& network, std::size_t layer, const Pass& pass, in
     if (mlp::arithmeticOf(pass) == Arithmetic::Half)
         return batch <= network.rowsAtOnce ? narrow < std::ssize(network.layers)
                                            : batch <= 2 && narrow < 2 && weights <= kMostInHalves;
-    if (network.hasFewTerms || batch <= std::max<Index>(8, network.rowsAtOnce)) return true;
+    // With fewer terms the tensor cores could have over twice cuBLAS's error, which is smallest at
+    // small batches, where it splits its sums.
+    const double fewTerms = batch < 32 * Index{processorCount()} ? 24 : 15;
+    if (network.terms < fewTerms || batch <= std::max<Index>(8, network.rowsAtOnce)) return true;
     // Without cp.async, or on slow tensor cores, it also wins while a multiprocessor has little
     // work.
     constexpr Index kLittle = 1 << 17;  // multiply-adds
@@ -105,12 +114,12 @@ std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, c
     }
     if (segment.depth == 0) return take(1, Way::Layer);
     const bool ours = only || pass.options.kernel == Kernel::Fused,
-               split = arithmetic == Arithmetic::Split;
+               againstLibrary = !ours && libraryIsFast(first, arithmetic);
 
     if constexpr (!kEmulated)
         if (only ? only == FusedKernel::Tiles : network.onHopper && narrow < segment.depth) {
             const int depth = mlp::depthOnTiles(segment, pass);
-            if (depth > 0 && (only || tilesPay(segment, depth, batchOf(pass), !ours && !split)))
+            if (depth > 0 && (only || tilesPay(segment, depth, batchOf(pass), againstLibrary)))
                 return take(depth, Way::Tiles);
         }
     return !ours && isForLibrary(first, strips, pass) ? take(1, Way::Layer)

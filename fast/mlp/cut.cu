@@ -22,9 +22,9 @@ bool layOut(StripsLaunch& launch, const Segment& segment) {
     if (sliced) {
         const int sums = cut.ways > 1 ? int(launch.warps) * linesOfSums(arithmetic, width) : 0,
                   all = weightLines(segment.steps[0], width, arithmetic),
-                  ring = kStages * cut.ways * partsOf(arithmetic) * width;
-        // A short launch leaves half the room to the next, which may fetch its weights meanwhile.
-        const int wanted = cut.rounds == 1 ? room / 2 : room;
+                  ring = stagesFor(compiledFor()) * cut.ways * partsOf(arithmetic) * width;
+        // On Hopper a short launch leaves half the room to the next, which starts early.
+        const int wanted = cut.rounds == 1 && compiledFor() >= 90 ? room / 2 : room;
         cut.streams = ring < all && kConstantLines + all + sums + narrow > wanted;
         cut.sumsAt = kConstantLines + (cut.streams ? ring : all);
         cut.narrowAt = cut.sumsAt + sums;
@@ -35,6 +35,7 @@ bool layOut(StripsLaunch& launch, const Segment& segment) {
 
 std::optional<StripsLaunch> inForm(const Form& form, const Segment& segment, Index batch) {
     constexpr Index kMostInY = 65535, kMostWays = 8;
+    constexpr Index kMostSharing = 12;  // warps in a block whose strips have several ways
     const Step& first = segment.steps[0];
     const int gpu = compiledFor();
     const Index slices = ceilDiv(first.outputs, form.width), processors = processorCount(),
@@ -50,7 +51,8 @@ std::optional<StripsLaunch> inForm(const Form& form, const Segment& segment, Ind
     // Without cp.async, warps that have no rows still help to fetch the weights.
     const Index least = gpu < 80 ? 2 * kSchedulers : kSchedulers;
     Index ways = 1;
-    while (form.sliced && ways < chunksIn(first.inputs) && 2 * ways * atOnce <= kMostWays)
+    while (form.sliced && ways < std::min<Index>(chunksIn(first.inputs), kMostWays) &&
+           2 * ways * atOnce <= std::min<Index>(most, kMostSharing))
         ways *= 2;
     for (; ways > 0; ways /= 2) {
         StripsLaunch launch{form,
@@ -80,10 +82,12 @@ std::optional<StripsLaunch> cutUp(const Segment& segment, const Pass& pass) {
     const Arithmetic arithmetic = arithmeticOf(pass);
     const Step& first = segment.steps[0];
     if (segment.depth > 1) {
-        const bool sliced = first.inputs > kWidest;
-        int widest = sliced ? 0 : first.inputs;
-        for (const Step& step : segment.all()) widest = std::max(widest, step.outputs);
-        return inForm({arithmetic, widthFor(widest), sliced}, segment, batchOf(pass));
+        int width = 0;
+        for (const Step& step : segment.all()) width = std::max(width, widthFor(step.outputs));
+        // Floats have no registers to spare for rows that are wide only at the start.
+        const bool sliced = first.inputs > (arithmetic == Arithmetic::Half ? kWidest : width);
+        if (!sliced) width = std::max(width, widthFor(first.inputs));
+        return inForm({arithmetic, width, sliced}, segment, batchOf(pass));
     }
     std::optional<StripsLaunch> best;
     for (int width = arithmetic == Arithmetic::Half ? 32 : 16;

@@ -7,7 +7,9 @@
 namespace tensorf::inline linked::detail::gpu::mlp {
 
 constexpr int kSchedulers = 4;  // of a multiprocessor, each with its own tensor cores
-constexpr int kStages = 3;      // of a slice's ring. Each has a chunk of weights for every way
+
+/// Of a slice's ring. Each has a chunk of weights for every way. Only cp.async needs a third.
+constexpr int stagesFor(int gpu) { return gpu < 80 ? 2 : 3; }
 
 /// What the compiler must know: there is a copy of the kernel for each.
 struct Form {

@@ -111,7 +111,8 @@ std::optional<Launch> layOut(Layers layers, const Cut& cut, Index room = sharedR
         const bool last = end == launch.layers, linear = layer.isLinear();
         if (!linear && !last) continue;
         const Groups& groups = layers[end - 1].groups;
-        const Index share = ceilDiv(groupsIn(layer.outputs()), cut.shares);
+        const Index shares = last || cut.inCluster ? cut.shares : 1,
+                    share = ceilDiv(groupsIn(layer.outputs()), shares);
         const int out = !linear ? in
                         : many  ? std::exchange(spare, in)
                                 : takeRows(last ? 0 : layer.outputs());
@@ -122,6 +123,7 @@ std::optional<Launch> layOut(Layers layers, const Cut& cut, Index room = sharedR
                                                    std::exchange(from, end),
                                                    linear ? end - 1 : end,
                                                    int(share),
+                                                   int(shares > 1 ? share : 0),
                                                    std::exchange(in, out),
                                                    out,
                                                    cut.keeps ? take(share * groups.pitch) : -1};
@@ -171,19 +173,24 @@ std::optional<Launch> together(Layers layers, Index batch, bool wholeNetwork) {
     return layOut(layers, {rows});
 }
 
-/// One layer, shared out. Once each multiprocessor has four jobs, they get more rows. Shares and
-/// then rows are halved while they do not fit.
-std::optional<Launch> sharedOut(Layers layer, Index batch) {
+/// The last layer, shared out. Each block repeats the small ones before it, which saves a launch.
+/// Once each multiprocessor has four jobs, they get more rows. Shares and then rows are halved
+/// while they do not fit.
+std::optional<Launch> sharedOut(Layers layers, Index batch) {
     constexpr Index kMostInY = 65535;
-    const Index groups = groupsIn(layer[0].floats.outputs()), processors = processorCount();
+    const Layers before = layers.first(layers.size() - 1);
+    if (!layers.back().floats.isLinear() || !std::ranges::all_of(before, isSmall) ||
+        (batch > kMostHeight && !before.empty()))
+        return std::nullopt;
+    const Index groups = groupsIn(layers.back().floats.outputs()), processors = processorCount();
     const Index tallest = std::min<Index>(ceilDiv(batch * groups, 4 * processors), kMostHeight);
     for (Index down = ceilDiv(batch, tallest); down <= kMostInY && down < 2 * batch; down *= 2) {
         const Index height = ceilDiv(batch, down),
                     most = std::min<Index>(kWarps, ceilDiv(down * groups, processors));
         for (Index share = most; share > 0; share /= 2)
-            if (auto launch = layOut(layer, {height, ceilDiv(groups, share)})) return launch;
+            if (auto launch = layOut(layers, {height, ceilDiv(groups, share)})) return launch;
         if (auto launch =
-                layOut(layer, {.height = height, .shares = ceilDiv(groups, most), .keeps = false}))
+                layOut(layers, {.height = height, .shares = ceilDiv(groups, most), .keeps = false}))
             return launch;
     }
     return std::nullopt;
@@ -197,10 +204,12 @@ std::optional<Launch> launchFor(const Network& network, std::size_t first, Index
     const Layers rest = Layers(network.layers).subspan(first);
     const Index most =
         std::min<Index>(kMostSteps, std::ranges::find_if(rest, isUnfit) - rest.begin());
-    for (Index depth = most; depth > 0; --depth)
+    for (Index depth = most; depth > 0; --depth) {
         if (auto launch = together(rest.first(depth), batch, depth == std::ssize(network.layers)))
             return launch;
-    return most > 0 && rest[0].floats.isLinear() ? sharedOut(rest.first(1), batch) : std::nullopt;
+        if (auto launch = sharedOut(rest.first(depth), batch)) return launch;
+    }
+    return std::nullopt;
 }
 
 auto kernelFor(const Launch& launch, const Pass& pass) {

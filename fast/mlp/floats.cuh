@@ -21,7 +21,7 @@ struct Stage {
     int inputs, outputs;
     Activation activation;
     int othersFrom, othersTo;
-    int share;          // groups for each block
+    int share, apart;   // groups for each block, and from its first to the next block's
     int in, out, kept;  // places in shared memory, in pieces. With -1 the groups are not kept there
 
     /// Just a linear layer, not listed, with its weights kept and no costly activation.
@@ -29,7 +29,7 @@ struct Stage {
         return othersFrom == othersTo && !groups.listed && kept >= 0 && !isCostly(activation);
     }
 
-    __device__ int first() const { return int(blockIdx.x) * share; }
+    __device__ int first() const { return int(blockIdx.x) * apart; }
     __device__ int count() const { return max(0, min(share, (outputs + 3) / 4 - first())); }
     __device__ const float4* own() const {
         return reinterpret_cast<const float4*>(groups.data) + Index{first()} * groups.pitch;
@@ -39,7 +39,7 @@ struct Stage {
 /// Shared memory is │ a cluster's mailboxes │ a mark for each row │ what the stages name │
 constexpr int kMailboxPieces = kMostSteps / 2;
 
-/// Outside a cluster, only a single stage may be shared out among blocks.
+/// Outside a cluster, only the last stage may be shared out among blocks.
 struct Plan {
     int depth, stacks;
     const LayerView* layers;  // on the device

@@ -21,7 +21,8 @@ struct Network {
     std::array<const float*, 3> constants{};
     std::vector<Buffer> memory;                // that the steps point to
     const LayerView* viewsOnDevice = nullptr;  // each layer's `floats`
-    bool hasFewTerms = false, onHopper = false;
+    double terms = 0;                          // in a sum, on average
+    bool onHopper = false;
     Index rowsAtOnce = 0;  // that floats.cu takes through all the layers in one short launch
 };
 

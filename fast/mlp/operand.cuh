@@ -205,14 +205,12 @@ __device__ void eachProduct(const Multiply& multiply) {
     multiply(0, 0);
 }
 
-/// Even so, that rounding leaves a sum one step too near to zero on average, and layer after layer
-/// it would add up. This gives the step back, unless trailing zeros show that the sum is exact, or
-/// it had so few inputs that it was rounded only once.
+/// Even so, that rounding leaves a sum too near to zero, and layer after layer it would add up.
+/// This gives back what it takes on average, unless trailing zeros show that the sum is exact.
 template <Arithmetic kArithmetic>
-__device__ float unbiased(float sum, int inputs) {
-    const unsigned lastBits = kArithmetic == Arithmetic::Split && inputs > 16 ? 0xff : 0;
-    constexpr float kOneStep = 0x1.6p-24f;  // times a float: its last place, or about
-    return (__float_as_uint(sum) & lastBits) == 0 ? sum : fmaf(sum, kOneStep, sum);
+__device__ float unbiased(float sum, float shortfall) {
+    const bool exact = kArithmetic != Arithmetic::Split || (__float_as_uint(sum) & 0xff) == 0;
+    return exact ? sum : fmaf(sum, shortfall, sum);
 }
 
 /// What the sums of kWidth outputs start as. `bias` is the step's, from the first of them on.
@@ -258,7 +256,7 @@ __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* 
                                                ? reluToHalves(low, high)
                                                : sameBits<unsigned>(__floats2half2_rn(low, high));
             } else {
-                const float whole = unbiased<kArithmetic>(sum(word), step.inputs);
+                const float whole = unbiased<kArithmetic>(sum(word), step.shortfall);
                 const float y =
                     kPlainRelu && kArithmetic == Arithmetic::Split
                         ? fmaf(whole, scale[word], add[word])

@@ -83,6 +83,20 @@ Parts splitLayer(const LayerView& layer, Step& step, Arithmetic arithmetic,
     return parts;
 }
 
+double termsOf(const LayerView& layer) {
+    Index terms = 0;
+    for (Index out = 0; out < layer.outputs(); ++out)
+        for (Index in = 0; in < layer.inputs(); ++in) terms += layer.weight(out, in) != 0 ? 1 : 0;
+    return double(terms) / double(layer.outputs());
+}
+
+/// Each of mma's four steps through a chunk rounds towards zero, if it adds anything. All four cost
+/// about a float's last place. After fewer, only the larger mantissas get that place back.
+float shortfallOf(const LayerView& layer) {
+    const bool allFour = layer.inputs() > kChunk / 2 && 5 * termsOf(layer) > double(layer.inputs());
+    return (allFour ? 1.375f : 0.8f) * 0x1p-24f;
+}
+
 /// Those for which a group has a weight.
 std::vector<int> inputsOfGroup(const LayerView& layer, Index group) {
     std::vector<int> inputs;
@@ -105,8 +119,8 @@ std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer) {
         const int own = int(inputsOfGroup(layer, group).size());
         most = std::max(most, own), all += own;
     }
-    const bool listed =
-        3 * all <= 2 * count * layer.inputs();  // a listed term takes half as long again
+    // A listed term takes half as long again, and the inputs need a look of their own.
+    const bool listed = 5 * all <= 3 * count * layer.inputs();
     const int terms = listed ? most : int(layer.inputs());
     const int pitch = (1 + terms + (listed ? terms / 4 + 1 : 0)) | 1;  // odd, for the banks
 
@@ -128,18 +142,10 @@ std::pair<Groups, std::vector<float>> packGroups(const LayerView& layer) {
     return {Groups{nullptr, terms, pitch, listed}, std::move(data)};
 }
 
-bool hasFewTerms(std::span<const LayerView> layers) {
-    constexpr double kFewTerms = 20;  // measured: 2.3 times the error with 17, and 1.7 with 20
-    double excess = 0;
-    for (const LayerView& layer : layers) {
-        if (!layer.isLinear()) continue;
-        Index terms = 0;
-        for (Index out = 0; out < layer.outputs(); ++out)
-            for (Index in = 0; in < layer.inputs(); ++in)
-                terms += layer.weight(out, in) != 0 ? 1 : 0;
-        excess += double(terms) / double(layer.outputs()) - kFewTerms;
-    }
-    return excess < 0;
+double termsInSums(std::span<const LayerView> layers) {
+    double terms = 0;
+    for (const LayerView& layer : layers) terms += layer.isLinear() ? termsOf(layer) : 0;
+    return terms / std::max<double>(1, std::ranges::count_if(layers, &LayerView::isLinear));
 }
 
 Weighting weightingOf(const LayerView& layer) {
@@ -166,7 +172,7 @@ std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithm
                                        std::vector<float>& constants) {
     Step step{};
     step.inputs = int(layer.inputs()), step.outputs = int(layer.outputs());
-    step.activation = layer.activation;
+    step.activation = layer.activation, step.shortfall = shortfallOf(layer);
     const Parts split = splitLayer(layer, step, arithmetic, constants);
     const auto parts = view(split);
     std::array<int, kChunk> column{};  // of each position in mma's order

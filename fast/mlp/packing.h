@@ -48,9 +48,8 @@ enum class Weighting {
 
 Weighting weightingOf(const LayerView& layer);
 
-/// Whether the outputs of its linear layers sum so few terms, on average, that Split would have
-/// over twice the error of floats.
-bool hasFewTerms(std::span<const LayerView> layers);
+/// How many weights that are not zero an output has, averaged over the linear layers.
+double termsInSums(std::span<const LayerView> layers);
 
 /// A linear layer for floats.cu, as groups of four outputs. A term is one input times a group's
 /// four weights for it. A sparse layer is listed: it leaves out the terms whose weights are all
@@ -73,7 +72,8 @@ struct Step {
     const F16* compact;  // what appendCompact made of it
     int inputs, outputs;
     Activation activation;
-    bool careful;  // with Split it is pruned; with Half it could hide an infinite input
+    float shortfall;  // the share of a sum that the tensor cores round away, on average
+    bool careful;     // with Split it is pruned; with Half it could hide an infinite input
     int inputScales, bias, outputScales, end;  // places among the constants
 };
 

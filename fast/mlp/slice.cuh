@@ -65,6 +65,7 @@ public:
 
 private:
     using Sums = Product<kArithmetic, kWidth>;
+    static constexpr int kStages = stagesFor(kCompilingFor);
 
     /// Whether registers can hold the next inputs during a product. If not, the cache does.
     static constexpr bool kLoadsAhead = sizeof(T) == 2 || kWidth < kChunk;
