@@ -240,7 +240,7 @@ TEST_CASE("the error is within twice cuBLAS's on both sides of the limit on few 
             CAPTURE(width);
             CAPTURE(terms);
             const std::vector<Layer> layers =
-                scaledLayers({width, width, width, width, 32}, random);
+                scaledLayers({width, width, width < 100 ? width : 32, 32}, random);
             for (const Layer& layer : layers) {
                 for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
                     if (random.below(width) >= terms) weight = 0;

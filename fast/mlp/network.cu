@@ -41,6 +41,7 @@ void packLayers(Network& network, std::span<const LayerView> onCpu, Arithmetic a
         if (!canMultiply(layer, arithmetic)) continue;
         auto [step, weights] = mlp::pack(onCpu[i], arithmetic, constants);
         step.weights = upload(network, weights);
+        step.shortfall = mlp::shortfallOf(onCpu[i], compiledFor() < 80 ? 8 : 16);
         step.careful = arithmetic == Arithmetic::Half ? layer.mayHideInfinity
                                                       : layer.weighting == mlp::Weighting::Pruned;
         layer.steps[int(arithmetic)] = step;

@@ -90,13 +90,6 @@ double termsOf(const LayerView& layer) {
     return double(terms) / double(layer.outputs());
 }
 
-/// Each of mma's four steps through a chunk rounds towards zero, if it adds anything. All four cost
-/// about a float's last place. After fewer, only the larger mantissas get that place back.
-float shortfallOf(const LayerView& layer) {
-    const bool allFour = layer.inputs() > kChunk / 2 && 5 * termsOf(layer) > double(layer.inputs());
-    return (allFour ? 1.375f : 0.8f) * 0x1p-24f;
-}
-
 /// Those for which a group has a weight.
 std::vector<int> inputsOfGroup(const LayerView& layer, Index group) {
     std::vector<int> inputs;
@@ -148,6 +141,13 @@ double termsInSums(std::span<const LayerView> layers) {
     return terms / std::max<double>(1, std::ranges::count_if(layers, &LayerView::isLinear));
 }
 
+float shortfallOf(const LayerView& layer, int termsInMma) {
+    if (layer.inputs() <= 8) return 0;  // it would do as much harm as good
+    const bool often =
+        layer.inputs() > Index{2} * termsInMma && 5 * termsOf(layer) > double(layer.inputs());
+    return (often ? 1.375f : 0.8f) * 0x1p-24f;
+}
+
 Weighting weightingOf(const LayerView& layer) {
     constexpr double kLeastWeight = 0x1p-28, kMostExcess = 0x1p10;
     if (!layer.isLinear()) return Weighting::Unfit;
@@ -172,7 +172,7 @@ std::pair<Step, std::vector<F16>> pack(const LayerView& layer, Arithmetic arithm
                                        std::vector<float>& constants) {
     Step step{};
     step.inputs = int(layer.inputs()), step.outputs = int(layer.outputs());
-    step.activation = layer.activation, step.shortfall = shortfallOf(layer);
+    step.activation = layer.activation;
     const Parts split = splitLayer(layer, step, arithmetic, constants);
     const auto parts = view(split);
     std::array<int, kChunk> column{};  // of each position in mma's order

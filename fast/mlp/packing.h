@@ -51,6 +51,11 @@ Weighting weightingOf(const LayerView& layer);
 /// How many weights that are not zero an output has, averaged over the linear layers.
 double termsInSums(std::span<const LayerView> layers);
 
+/// The share of a sum that the tensor cores round away, on average. Each mma that adds anything
+/// rounds towards zero. Several cost a float's last place, and fewer a share so small that only the
+/// larger mantissas get a place back.
+float shortfallOf(const LayerView& layer, int termsInMma);
+
 /// A linear layer for floats.cu, as groups of four outputs. A term is one input times a group's
 /// four weights for it. A sparse layer is listed: it leaves out the terms whose weights are all
 /// zero.
@@ -72,8 +77,8 @@ struct Step {
     const F16* compact;  // what appendCompact made of it
     int inputs, outputs;
     Activation activation;
-    float shortfall;  // the share of a sum that the tensor cores round away, on average
-    bool careful;     // with Split it is pruned; with Half it could hide an infinite input
+    float shortfall;
+    bool careful;  // with Split it is pruned; with Half it could hide an infinite input
     int inputScales, bias, outputScales, end;  // places among the constants
 };
 
