@@ -29,11 +29,16 @@ void addChoice(CLI::App& app, const std::string& name, Value& value,
         ->default_str(words.front());
 }
 
-/// CLI11 would read 010 as octal.
-std::string withoutLeadingZeros(const std::string& number) {
-    return number.empty()
-               ? number
-               : number.substr(std::min(number.find_first_not_of('0'), number.size() - 1));
+/// Makes the option a whole number in a range, which the help gives, or else `word`.
+CLI::Option* whole(CLI::Option* option, Index least, Index most, const char* word = nullptr) {
+    const auto withoutLeadingZeros = [](const std::string& number) {  // or 010 would be octal
+        return number.empty()
+                   ? number
+                   : number.substr(std::min(number.find_first_not_of('0'), number.size() - 1));
+    };
+    CLI::Range range(least, most);
+    if (word != nullptr) range.description(word);
+    return option->transform(withoutLeadingZeros)->check(range);
 }
 
 void addCommonOptions(CLI::App& app, Settings& settings) {
@@ -41,9 +46,8 @@ void addCommonOptions(CLI::App& app, Settings& settings) {
     addChoice(app, "--device", settings.device,
               {{"auto", Device::Auto}, {"cpu", Device::Cpu}, {"cuda", Device::Cuda}},
               "Where to run; auto picks the faster, counting the GPU's start-up");
-    app.add_option("--threads", settings.threads, "CPU threads (default: one for each core)")
-        ->transform(withoutLeadingZeros)
-        ->check(CLI::Range(1, 1024));
+    whole(app.add_option("--threads", settings.threads, "CPU threads (default: one for each core)"),
+          1, 1024);
 }
 
 CLI::App& addCommand(CLI::App& app, const char* name, const char* help, Settings& settings) {
@@ -114,20 +118,22 @@ void addNetworkOptions(CLI::App& command, Settings& settings) {
                      "Stop at the first layer that gives a NaN or an infinity, and name it");
 }
 
+void addDecimal(CLI::App& command, CsvOptions& csv) {
+    addChoice(command, "--decimal", csv.decimalMark,
+              {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
+              "Its decimal mark; given one, the other may group thousands");
+}
+
 void addTableOptions(CLI::App& command, RowRequest& table) {
     const auto addCount = [&](const char* name, std::optional<Index>& count, const char* help) {
-        command
-            .add_option_function<Index>(
-                name, [&count](Index given) { count = given; }, help)
-            ->transform(withoutLeadingZeros)
-            ->check(CLI::Range(Index{0}, Index{INT32_MAX}).description("N"));
+        whole(command.add_option_function<Index>(
+                  name, [&count](Index given) { count = given; }, help),
+              0, INT32_MAX, "N");
     };
     addCount("--skip-lines", table.csv.skipLines, "Leave out a CSV file's first lines");
     addCount("--skip-columns", table.skipColumns,
              "Leave out its first columns (default: an index that the header marks)");
-    addChoice(command, "--decimal", table.csv.decimalMark,
-              {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
-              "Its decimal mark; given one, the other may group thousands");
+    addDecimal(command, table.csv);
     addChoice(
         command, "--hash-lines", table.csv.hashLines,
         {{"auto", HashLines::Auto}, {"comments", HashLines::Comments}, {"rows", HashLines::Rows}},
@@ -142,6 +148,29 @@ void addTableOptions(CLI::App& command, RowRequest& table) {
         ->type_name("COLUMN");
 }
 
+CLI::App& addClassify(CLI::App& app, std::vector<std::string>& pictures, bool& show,
+                      Settings& settings) {
+    CLI::App& command = addCommand(app, "classify", "Read the digit in each picture", settings);
+    command.add_option("PICTURE", pictures, "JPEG, PNG, BMP or GIF files")->required();
+    command.add_flag("--show", show, "Draw what the network saw, and a bar for each class");
+    addModel(command, "--model", settings);
+    addNetworkOptions(command, settings);
+    return command;
+}
+
+CLI::App& addEval(CLI::App& app, std::string& images, std::string& labels, Index& limit,
+                  RowRequest& table, Settings& settings) {
+    CLI::App& command = addCommand(app, "eval", "Measure accuracy on labelled images", settings);
+    addFile(command, "IMAGES", images, "An IDX, .npy or CSV file, gzipped or not")->required();
+    addFile(command, "LABELS", labels, "Their labels, unless IMAGES is CSV with a column of them");
+    whole(command.add_option("--limit", limit, "Use only the first so many images"), 1, INT64_MAX,
+          "POSITIVE");
+    addModel(command, "--model", settings);
+    addNetworkOptions(command, settings);
+    addTableOptions(command, table);
+    return command;
+}
+
 CLI::App& addRun(CLI::App& app, std::string& input, std::string& output, RowRequest& table,
                  Settings& settings) {
     CLI::App& command = *app.add_subcommand("run", "Give a model's outputs for each row of a file");
@@ -153,6 +182,16 @@ CLI::App& addRun(CLI::App& app, std::string& input, std::string& output, RowRequ
             "A .npy or .csv file (default: CSV on standard output)");
     addNetworkOptions(command, settings);
     addTableOptions(command, table);
+    return command;
+}
+
+CLI::App& addInfo(CLI::App& app, bool& onlyTensors, Settings& settings) {
+    CLI::App& command = addCommand(app, "info", "Print a model's layers and its check", settings);
+    addModel(command, "MODEL", settings);
+    command.get_option("MODEL")->description(
+        "A model file, any safetensors file, or a language model's folder");
+    command.add_flag("--tensors", onlyTensors,
+                     "List its tensors, as for any other safetensors file");
     return command;
 }
 
@@ -187,9 +226,7 @@ CLI::App& addGenerate(CLI::App& app, GenerateRequest& request, Settings& setting
     CLI::App& command =
         addLanguageCommand(app, "generate", "Continue a text with a language model", settings);
     const auto addCount = [&](const char* name, auto& count, Index most, const char* help) {
-        return command.add_option(name, count, help)
-            ->transform(withoutLeadingZeros)
-            ->check(CLI::Range(Index{0}, most).description("N"));
+        return whole(command.add_option(name, count, help), 0, most, "N");
     };
     const auto addNumber = [&](const char* name, double& number, int most, const char* help) {
         const auto why = [most](const std::string& word) {  // CLI11's own range lets a NaN pass
@@ -265,9 +302,9 @@ CLI::Option* addRecordingOptions(CLI::App& command, std::string& recording, Read
             [&reading](const std::string& words) { reading.channels = parseChannels(words); },
             "Only the channels A to B - 1, counted from 0")
         ->type_name("A:B");
-    command.add_option("--chunk", settings.chunkTimes, "Times to read at once (default: 16 MiB's)")
-        ->transform(withoutLeadingZeros)
-        ->check(CLI::Range(Index{1}, Index{INT32_MAX}).description("POSITIVE"));
+    whole(command.add_option("--chunk", settings.chunkTimes,
+                             "Times to read at once (default: 16 MiB's)"),
+          1, INT32_MAX, "POSITIVE");
     addKernel(command, settings,
               "For ci8 and ci4: a kernel that `check` lists, by its name or its source file");
     return addFile(command, "RECORDING", recording, "A .npy, PSRDADA, GUPPI raw or LWA TBX file");
@@ -298,12 +335,9 @@ CLI::App& addSky(CLI::App& app, SkyRequest& request, CsvOptions& table, Settings
         addCommand(app, "sky", "Image the sky, from a recording or a simulation", settings);
     addRecordingOptions(command, request.recording, request.reading, settings);
     addFile(command, "--array", request.array, "A CSV file of the inputs' places and delays");
-    command.add_option("--skip-lines", table.skipLines, "Leave out that file's first lines")
-        ->transform(withoutLeadingZeros)
-        ->check(CLI::Range(Index{0}, Index{INT32_MAX}).description("N"));
-    addChoice(command, "--decimal", table.decimalMark,
-              {{"auto", char{0}}, {"point", '.'}, {"comma", ','}},
-              "Its decimal mark; given one, the other may group thousands");
+    whole(command.add_option("--skip-lines", table.skipLines, "Leave out that file's first lines"),
+          0, INT32_MAX, "N");
+    addDecimal(command, table);
     addFile(command, "-o,--output", request.output, "A PNG file (default: draw in the terminal)");
     command.add_option_function<double>(
         "--first-hz", [&request](double hz) { request.firstHz = hz; },
@@ -311,6 +345,40 @@ CLI::App& addSky(CLI::App& app, SkyRequest& request, CsvOptions& table, Settings
     command.add_option_function<double>(
         "--step-hz", [&request](double hz) { request.stepHz = hz; },
         "From one channel to the next; may be negative");
+    return command;
+}
+
+CLI::App& addCheck(CLI::App& app, std::vector<std::string>& kernels, Index& seed,
+                   Settings& settings) {
+    CLI::App& command = addCommand(app, "check", "Test kernels on awkward shapes", settings);
+    command.add_option("KERNEL", kernels, "Names of kernels, or their source files (default: all)");
+    whole(command.add_option("--seed", seed, "Chooses the inputs' values"), 0, UINT32_MAX)
+        ->capture_default_str();
+    return command;
+}
+
+CLI::App& addBench(CLI::App& app, BenchRequest& timing, Settings& settings) {
+    CLI::App& command = addCommand(app, "bench", "Time the engine beside its peers", settings);
+    command.get_option("--device")->description("What to time; auto is both");
+    command.get_option("--threads")->description("CPU threads (default: one; all for lessons)");
+    command.add_option("WORKLOAD", timing.workload, "What to time (default: all but the last two)")
+        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "generate", "lessons"}));
+    command.add_option("--images", timing.images,
+                       "Real digits, as IDX (default: MNIST's test set)");
+    addFile(command, "--sweep", timing.sweep, "Time mlp on a GPU at many batches, into a PNG");
+    addFile(command, "--kernel", settings.kernel, "For lessons: time only this kernel")
+        ->type_name("NAME");
+    addFile(command, "--pages", timing.pages,
+            "For lessons: rewrite the tables and plots of the pages in this folder")
+        ->type_name("FOLDER");
+    addModel(command, "--model", settings);
+    command.get_option("--model")->description(
+        "A model file or a bare state dict; for generate, a folder (default: the shipped model; "
+        "GPT-2's shapes)");
+    addWeights(command, settings, "For generate: time only this type");
+    command.add_option("--seconds", timing.seconds, "Time for each contestant in each case")
+        ->check(CLI::Range(0.0, 60.0))
+        ->capture_default_str();
     return command;
 }
 
@@ -351,36 +419,17 @@ int runCommandLine(int argc, char** argv) {
 
     std::vector<std::string> pictures;
     bool show = false;
-    CLI::App& classifying = addCommand(app, "classify", "Read the digit in each picture", settings);
-    classifying.add_option("PICTURE", pictures, "JPEG, PNG, BMP or GIF files")->required();
-    classifying.add_flag("--show", show, "Draw what the network saw, and a bar for each class");
-    addModel(classifying, "--model", settings);
-    addNetworkOptions(classifying, settings);
+    const CLI::App& classifying = addClassify(app, pictures, show, settings);
 
     std::string images, labels;
     Index limit = INT64_MAX;
-    CLI::App& evaluating = addCommand(app, "eval", "Measure accuracy on labelled images", settings);
-    addFile(evaluating, "IMAGES", images, "An IDX, .npy or CSV file, gzipped or not")->required();
-    addFile(evaluating, "LABELS", labels,
-            "Their labels, unless IMAGES is CSV with a column of them");
-    evaluating.add_option("--limit", limit, "Use only the first so many images")
-        ->transform(withoutLeadingZeros)
-        ->check(CLI::Range(Index{1}, limit).description("POSITIVE"));
-    addModel(evaluating, "--model", settings);
-    addNetworkOptions(evaluating, settings);
     RowRequest table{.csv = {.note = complain}};
-    addTableOptions(evaluating, table);
+    const CLI::App& evaluating = addEval(app, images, labels, limit, table, settings);
 
     std::string input, output, name;
     const CLI::App& running = addRun(app, input, output, table, settings);
-    CLI::App& describing =
-        addCommand(app, "info", "Print a model's layers and its check", settings);
-    addModel(describing, "MODEL", settings);
-    describing.get_option("MODEL")->description(
-        "A model file, any safetensors file, or a language model's folder");
     bool onlyTensors = false;
-    describing.add_flag("--tensors", onlyTensors,
-                        "List its tensors, as for any other safetensors file");
+    const CLI::App& describing = addInfo(app, onlyTensors, settings);
     const CLI::App& embedding = addEmbed(app, output, name, settings);
 
     GenerateRequest writing;
@@ -397,38 +446,9 @@ int runCommandLine(int argc, char** argv) {
 
     std::vector<std::string> kernels;
     Index seed = 0;
-    CLI::App& checking = addCommand(app, "check", "Test kernels on awkward shapes", settings);
-    checking.add_option("KERNEL", kernels,
-                        "Names of kernels, or their source files (default: all)");
-    checking.add_option("--seed", seed, "Chooses the inputs' values")
-        ->transform(withoutLeadingZeros)
-        ->check(CLI::Range(Index{0}, Index{UINT32_MAX}))
-        ->capture_default_str();
-
+    const CLI::App& checking = addCheck(app, kernels, seed, settings);
     BenchRequest timing;
-    CLI::App& benchmarking = addCommand(app, "bench", "Time the engine beside its peers", settings);
-    benchmarking.get_option("--device")->description("What to time; auto is both");
-    benchmarking.get_option("--threads")
-        ->description("CPU threads (default: one; all for lessons)");
-    benchmarking
-        .add_option("WORKLOAD", timing.workload, "What to time (default: all but the last two)")
-        ->check(CLI::IsMember({"mlp", "matmul", "correlate", "beamform", "generate", "lessons"}));
-    benchmarking.add_option("--images", timing.images,
-                            "Real digits, as IDX (default: MNIST's test set)");
-    addFile(benchmarking, "--sweep", timing.sweep, "Time mlp on a GPU at many batches, into a PNG");
-    addFile(benchmarking, "--kernel", settings.kernel, "For lessons: time only this kernel")
-        ->type_name("NAME");
-    addFile(benchmarking, "--pages", timing.pages,
-            "For lessons: rewrite the tables and plots of the pages in this folder")
-        ->type_name("FOLDER");
-    addModel(benchmarking, "--model", settings);
-    benchmarking.get_option("--model")->description(
-        "A model file or a bare state dict; for generate, a folder (default: the shipped model; "
-        "GPT-2's shapes)");
-    addWeights(benchmarking, settings, "For generate: time only this type");
-    benchmarking.add_option("--seconds", timing.seconds, "Time for each contestant in each case")
-        ->check(CLI::Range(0.0, 60.0))
-        ->capture_default_str();
+    const CLI::App& benchmarking = addBench(app, timing, settings);
 
     try {
         app.parse(wordsToParse(argc, argv));
