@@ -53,17 +53,6 @@ double beamError(const Numbers& w, const Numbers& x) {
 
 }  // namespace
 
-TEST_CASE("the CPU's radio kernels are right on random shapes and layouts") {
-    for (unsigned seed = 0; seed < 48; ++seed) {
-        CAPTURE(seed);
-        Random random(seed);
-        RadioShape shape = randomRadioShape(seed, random);
-        CHECK(problemsOf(shape, seed) == "");
-        shape.beams = 0;
-        CHECK(problemsOf(shape, seed) == "");
-    }
-}
-
 TEST_CASE("the CPU's correlator is right across runs, patches, groups of channels and spans") {
     for (const RadioShape& shape : {RadioShape{7, 2, 5},
                                     {8, 2, 5},

@@ -8,16 +8,6 @@
 #include "io/quotes.h"
 #include "tests/models.h"
 
-namespace {
-
-std::string repeated(const std::string& part, int times) {
-    std::string result;
-    while (times-- > 0) result += part;
-    return result;
-}
-
-}  // namespace
-
 TEST_CASE("a model file of version 1 opens whole") {
     const Mlp net = loadMlp(sourcePath("tests/fixtures/model_v1.safetensors"));
     const Tensorf<2> y(1, 2);

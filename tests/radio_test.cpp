@@ -15,14 +15,14 @@ bool tooLargeFor(Place place) {
     return emulated;
 }
 
-/// c[0][i][j] of two inputs that never change.
+/// c[0][1][0] of two inputs that never change.
 template <class Out, class T>
-Out steadySum(T first, T second, Index times, Place place, Index i = 1, Index j = 0) {
+Out steadySum(T first, T second, Index times, Place place) {
     const Tensor<T, 3> x(times, 1, 2);
     x.range(2, 0, 1).fill(first), x.range(2, 1, 2).fill(second);
     const Tensor<Out, 3> c({1, 2, 2}, place);
     correlate(on(place, x), c);
-    return on(Place::Cpu, c)(0, i, j);
+    return on(Place::Cpu, c)(0, 1, 0);
 }
 
 template <class T>
@@ -59,6 +59,13 @@ std::string tryPlainKernels(Place place) {
     return checkCorrelation(samples, Numbers(c.shape()), numbersOf(c), {}, kFullScale<T> != 0,
                             true) +
            checkBeams(weights, samples, Numbers(y.shape()), numbersOf(y), {});
+}
+
+void checkExact(const RadioShape& shape, Random& random, Place place) {
+    const Numbers x = randomNumbers({shape.times, shape.channels, shape.inputs}, 128, random);
+    const Tensor<Cf32, 3> c({shape.channels, shape.inputs, shape.inputs}, place);
+    correlate(tensorOf<Ci8>(x, place), c);
+    CHECK(checkCorrelation(x, Numbers(c.shape()), numbersOf(c), {}, true, true) == "");
 }
 
 }  // namespace
@@ -103,12 +110,7 @@ TEST_ON_BOTH_SIDES("correlate is exact over many stages, wherever each time star
     std::vector<RadioShape> shapes{{145, 361, 5}, {150, 91, 20}, {209, 1, 35}, {81, 1, 163}};
     if (!detail::gpu::emulated())
         shapes.insert(shapes.end(), {{600, 1, 272}, {600, 3, 48}, {150, 3401, 9}});
-    for (const RadioShape shape : shapes) {
-        const Numbers x = randomNumbers({shape.times, shape.channels, shape.inputs}, 128, random);
-        const Tensor<Cf32, 3> c({shape.channels, shape.inputs, shape.inputs}, place);
-        correlate(tensorOf<Ci8>(x, place), c);
-        CHECK(checkCorrelation(x, Numbers(c.shape()), numbersOf(c), {}, true, true) == "");
-    }
+    for (const RadioShape shape : shapes) checkExact(shape, random, place);
 }
 
 TEST_ON_BOTH_SIDES("correlate is exact on either side of every group, panel and stage") {
@@ -128,12 +130,8 @@ TEST_ON_BOTH_SIDES("correlate is exact on either side of every group, panel and 
                                                           {70, 95, 6},
                                                           {66, 1, 272},
                                                           {2, 700, 3},
-                                                          {2, 300, 8}}) {
-        const Numbers x = randomNumbers({shape.times, shape.channels, shape.inputs}, 128, random);
-        const Tensor<Cf32, 3> c({shape.channels, shape.inputs, shape.inputs}, place);
-        correlate(tensorOf<Ci8>(x, place), c);
-        CHECK(checkCorrelation(x, Numbers(c.shape()), numbersOf(c), {}, true, true) == "");
-    }
+                                                          {2, 300, 8}})
+        checkExact(shape, random, place);
 }
 
 TEST_ON_BOTH_SIDES("nibbles in whole pieces are correlated exactly, into any output") {

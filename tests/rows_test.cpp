@@ -40,12 +40,6 @@ Values countTo(int end) {
     return values;
 }
 
-std::string repeated(const std::string& text, int times) {
-    std::string result;
-    while (times-- > 0) result += text;
-    return result;
-}
-
 std::string gzipped(const std::string& content) {
     const TempFolder folder;
     return shell("gzip -c <" + folder.write("x", content)).out;

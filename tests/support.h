@@ -66,6 +66,12 @@ Outcome shell(const std::string& command);
 /// A word that the shell takes as it stands.
 std::string shellWord(const std::string& word);
 
+inline std::string repeated(const std::string& part, int times) {
+    std::string all;
+    while (times-- > 0) all += part;
+    return all;
+}
+
 inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }

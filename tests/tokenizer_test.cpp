@@ -14,12 +14,6 @@ namespace {
 using Ids = std::vector<Index>;
 using Words = std::vector<std::string>;
 
-std::string repeated(const std::string& part, int times) {
-    std::string all;
-    for (int i = 0; i < times; ++i) all += part;
-    return all;
-}
-
 std::string addedToken(int id, const std::string& content, bool normalized = false) {
     return R"({"id":)" + std::to_string(id) + R"(,"content":")" + content +
            R"(","lstrip":false,"rstrip":false,"single_word":false,"special":true,"normalized":)" +
