@@ -55,7 +55,9 @@ bool layerOnCublasLt(LayerView layer, Matrix x, Matrix y, const MatmulOptions& o
            kGpu.plain.biasAndActivate(y, {}, y, activation, options.stream);
 }
 
-std::string whyNoCublasLt() { return kGpu.tuned.affine ? "" : "the emulator has no cuBLASLt"; }
+std::string whyNoCublasLt() {
+    return kGpu.tuned.affine ? "" : "an emulated engine uses no cuBLASLt";
+}
 
 std::string whyNoMma() {
     return gpu::entries().compiledFor() >= 75 ? ""
