@@ -71,9 +71,10 @@ bool isForLibrary(const mlp::Step& step, int strips, const Pass& pass) {
     const double most = compiledFor() >= 90 || slow                 ? 1.1e6
                         : compiledFor() >= 80 || step.inputs <= 256 ? 8e5
                                                                     : 0;
+    const int launches = mlp::arithmeticOf(pass) == Arithmetic::Rounded ? 2 : 1;  // the library's
     return double(batchOf(pass)) * std::max(step.inputs, mlp::kChunk) *
                std::max(step.outputs, mlp::kWidest) >
-           most * processorCount();
+           launches * most * processorCount();
 }
 
 /// `narrow` is how many narrow layers strips.cu could take, which in F16 is quicker.

@@ -234,6 +234,8 @@ template <Arithmetic kArithmetic, int kCount, bool kPlainRelu, class T = Stored<
 __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* bias,
                               const float* scales, float2 units) {
     const float floor = kPlainRelu || step.activation.kind == Activation::Relu ? 0 : -INFINITY;
+    // The compiler keeps a product in a register. A parameter it would fetch for every sum.
+    const float shortfall = step.shortfall * 0x1p-24f;
     unsigned words[2][kPieces<T>][4] = {};
 #pragma unroll
     for (int piece = 0; piece < kCount; ++piece) {
@@ -256,7 +258,7 @@ __device__ Chunk<T> outputsIn(const Step& step, const float* sums, const float* 
                                                ? reluToHalves(low, high)
                                                : sameBits<unsigned>(__floats2half2_rn(low, high));
             } else {
-                const float whole = unbiased<kArithmetic>(sum(word), step.shortfall);
+                const float whole = unbiased<kArithmetic>(sum(word), shortfall);
                 const float y =
                     kPlainRelu && kArithmetic == Arithmetic::Split
                         ? fmaf(whole, scale[word], add[word])

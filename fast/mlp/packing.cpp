@@ -145,7 +145,7 @@ float shortfallOf(const LayerView& layer, int termsInMma) {
     if (layer.inputs() <= 8) return 0;  // it would do as much harm as good
     const bool often =
         layer.inputs() > Index{2} * termsInMma && 5 * termsOf(layer) > double(layer.inputs());
-    return (often ? 1.375f : 0.8f) * 0x1p-24f;
+    return often ? 1.375f : 0.8f;
 }
 
 Weighting weightingOf(const LayerView& layer) {

@@ -51,9 +51,9 @@ Weighting weightingOf(const LayerView& layer);
 /// How many weights that are not zero an output has, averaged over the linear layers.
 double termsInSums(std::span<const LayerView> layers);
 
-/// The share of a sum that the tensor cores round away, on average. Each mma that adds anything
-/// rounds towards zero. Several cost a float's last place, and fewer a share so small that only the
-/// larger mantissas get a place back.
+/// The share of a sum that the tensor cores round away, on average, in units of 2⁻²⁴. Each mma that
+/// adds anything rounds towards zero. Several cost a float's last place, and fewer so little that
+/// only the larger mantissas get a place back.
 float shortfallOf(const LayerView& layer, int termsInMma);
 
 /// A linear layer for floats.cu, as groups of four outputs. A term is one input times a group's
