@@ -18,7 +18,7 @@ struct Label {
     Colour colour;
 };
 
-/// Each label stands to the right of its target, or lower if another is in the way.
+/// Each label stands to the right of its target, or lower if a label or a target is in the way.
 void drawLabels(Canvas& canvas, const std::vector<Label>& labels) {
     constexpr double kGap = 22, kHeight = 22, kSize = 16;
     struct Taken {
@@ -34,6 +34,9 @@ void drawLabels(Canvas& canvas, const std::vector<Label>& labels) {
         for (const Taken& other : taken)
             if (left < other.right + kGap && other.left - kGap < right)
                 y = std::max(y, other.y + kHeight);
+        for (const auto& [level, other] : fromTheTop)
+            if (left < other->target.x && other->target.x < right && std::abs(level - y) < kSize)
+                y = level + kHeight;
         taken.push_back({left, right, y});
         canvas.fill({int(left - 2), int(y - 10), int(right - left + 5), 21}, kWhite, 0.7);
         canvas.line({target, {left - 4, y}}, colour, 1);
