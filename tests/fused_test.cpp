@@ -251,6 +251,30 @@ TEST_CASE("the error is within twice cuBLAS's on both sides of the limit on few 
         }
 }
 
+TEST_CASE("the error is within twice cuBLAS's on one-hot rows, as on full ones [GPU]") {
+    if (!needGpu()) return;
+    Random random(16);
+    const auto check = [&](const std::vector<Index>& widths, Index keepsOneIn) {
+        CAPTURE(widths[1]);
+        const std::vector<Layer> layers = scaledLayers(widths, random);
+        for (const Layer& layer : layers) {
+            for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
+                if (random.below(keepsOneIn) != 0) weight = 0;
+            layer.bias.zero();
+        }
+        for (const Index batch : {gpu::emulated() ? 40 : 300, gpu::emulated() ? 130 : 4300})
+            for (const Index terms : {1, 4, 400}) {
+                const Tensorf<2> x(batch, widths[0]), values = random.tensor(batch, terms);
+                for (Index i = 0; i < values.size(); ++i)
+                    x(i / terms, random.below(widths[0])) = values.data()[i];
+                checkAsAccurateAsCublas(layers, x, {});
+            }
+    };
+    for (const Index outputs : {10, 100}) check({200, outputs}, 1);
+    for (const Index hidden : {9, 16, 64}) check({200, hidden, 10}, 1);
+    check({200, 128, 32, 16}, 4);
+}
+
 TEST_CASE("a few rows are right where small layers come before one that blocks share [GPU]") {
     if (!needGpu()) return;
     Random random(15);

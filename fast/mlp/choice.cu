@@ -2,7 +2,7 @@
 // decides:
 //
 //     a few rows, or floats with few terms in each sum       floats.cu
-//     a layer that our kernels cannot take                   layer.cu
+//     a layer that our kernels cannot take, or not exactly   layer.cu
 //     a large batch on Hopper, and wide layers that fit      hopper/mlp_tiles.cu
 //     a large product at which cuBLASLt is fast              layer.cu
 //     any other layer, and the narrow ones that follow it    strips.cu
@@ -77,6 +77,17 @@ bool isForLibrary(const mlp::Step& step, int strips, const Pass& pass) {
            launches * most * processorCount();
 }
 
+/// With fewer terms in a sum the tensor cores could have over twice cuBLAS's error, which is
+/// smallest at small batches, where it splits its sums.
+double leastTerms(const Pass& pass) {
+    return batchOf(pass) < 32 * Index{processorCount()} ? 24 : 15;
+}
+
+/// Whether rows that are nearly all zeros would leave too few, in every layer.
+bool needsExactFactors(const Network& network, const Pass& pass) {
+    return mlp::arithmeticOf(pass) == Arithmetic::Split && network.termsOnOneHot < leastTerms(pass);
+}
+
 /// `narrow` is how many narrow layers strips.cu could take, which in F16 is quicker.
 bool isForFloats(const Network& network, std::size_t layer, const Pass& pass, int narrow) {
     const LayerView& next = network.layers[layer].floats;
@@ -86,10 +97,13 @@ bool isForFloats(const Network& network, std::size_t layer, const Pass& pass, in
     if (mlp::arithmeticOf(pass) == Arithmetic::Half)
         return batch <= network.rowsAtOnce ? narrow < std::ssize(network.layers)
                                            : batch <= 2 && narrow < 2 && weights <= kMostInHalves;
-    // With fewer terms the tensor cores could have over twice cuBLAS's error, which is smallest at
-    // small batches, where it splits its sums.
-    const double fewTerms = batch < 32 * Index{processorCount()} ? 24 : 15;
-    if (network.terms < fewTerms || batch <= std::max<Index>(8, network.rowsAtOnce)) return true;
+    if (network.terms < leastTerms(pass) || batch <= std::max<Index>(8, network.rowsAtOnce))
+        return true;
+    // cuBLASLt is faster on a large layer. And from eight rows a multiprocessor on, one thread
+    // makes a whole sum, which must then be short to be as accurate.
+    if (needsExactFactors(network, pass))
+        return weights <= 1 << 14 &&
+               (next.inputs() <= mlp::kChunk || batch <= 8 * Index{processorCount()});
     // Without cp.async, or on slow tensor cores, it also wins while a multiprocessor has little
     // work.
     constexpr Index kLittle = 1 << 17;  // multiply-adds
@@ -113,7 +127,8 @@ std::pair<Way, mlp::Segment> choose(const Network& network, std::size_t layer, c
         const int depth = mlp::depthInFloats(network, layer, batchOf(pass));
         return depth > 0 ? take(depth, Way::Floats) : take(1, Way::Layer);
     }
-    if (segment.depth == 0) return take(1, Way::Layer);
+    if (segment.depth == 0 || (!only && needsExactFactors(network, pass)))
+        return take(1, Way::Layer);
     const bool ours = only || pass.options.kernel == Kernel::Fused,
                againstLibrary = !ours && libraryIsFast(first, arithmetic);
 

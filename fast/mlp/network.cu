@@ -116,6 +116,7 @@ std::shared_ptr<const Network> prepareNetwork(std::span<const LayerView> onDevic
     for (const Arithmetic each : {Arithmetic::Half, Arithmetic::Rounded, Arithmetic::Split})
         packLayers(*network, onCpu, each);
     network->terms = mlp::termsInSums(onCpu);
+    network->termsOnOneHot = mlp::termsOnOneHot(onCpu);
     network->viewsOnDevice = upload(*network, std::vector(onDevice.begin(), onDevice.end()));
     if constexpr (!kEmulated) network->onHopper = hasWarpgroups();
     network->rowsAtOnce = mlp::rowsAtOnceInFloats(*network);

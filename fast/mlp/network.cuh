@@ -21,7 +21,7 @@ struct Network {
     std::array<const float*, 3> constants{};
     std::vector<Buffer> memory;                // that the steps point to
     const LayerView* viewsOnDevice = nullptr;  // each layer's `floats`
-    double terms = 0;                          // in a sum, on average
+    double terms = 0, termsOnOneHot = 0;       // in a sum: see packing.h
     bool onHopper = false;
     Index rowsAtOnce = 0;  // that floats.cu takes through all the layers in one short launch
 };

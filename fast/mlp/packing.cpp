@@ -141,6 +141,19 @@ double termsInSums(std::span<const LayerView> layers) {
     return terms / std::max<double>(1, std::ranges::count_if(layers, &LayerView::isLinear));
 }
 
+double termsOnOneHot(std::span<const LayerView> layers) {
+    const auto first = std::ranges::find_if(layers, &LayerView::isLinear);
+    if (first == layers.end()) return 0;
+    double terms = 0;
+    for (const LayerView& later : std::span(first + 1, layers.end()))
+        if (later.isLinear()) terms = std::max(terms, termsOf(later));
+    for (Index out = 0; out < first->outputs(); ++out)
+        if (first->bias(out) != 0) return terms;
+    // Without a bias, a weight of zero gives an output of zero. Nor does the rounding of that
+    // addition hide any of the error, which counts as much as half of the terms.
+    return terms * termsOf(*first) / double(first->inputs()) / 2;
+}
+
 float shortfallOf(const LayerView& layer, int termsInMma) {
     if (layer.inputs() <= 8) return 0;  // it would do as much harm as good
     const bool often =

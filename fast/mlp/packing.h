@@ -51,6 +51,10 @@ Weighting weightingOf(const LayerView& layer);
 /// How many weights that are not zero an output has, averaged over the linear layers.
 double termsInSums(std::span<const LayerView> layers);
 
+/// An input of zero is no term, so on a one-hot row the first layer's sums have only one. These are
+/// the terms of the longest sums that then come after it.
+double termsOnOneHot(std::span<const LayerView> layers);
+
 /// The share of a sum that the tensor cores round away, on average, in units of 2⁻²⁴. Each mma that
 /// adds anything rounds towards zero. Several cost a float's last place, and fewer so little that
 /// only the larger mantissas get a place back.
