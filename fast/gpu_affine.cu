@@ -7,8 +7,8 @@ namespace tensorf::inline linked::detail::gpu {
 
 namespace {
 
-/// For a layer of 16 bits with short rows, cuBLASLt's first guess takes 6 % longer than its best,
-/// as a mean over 294 shapes on an H200, and up to 90 %. This one takes 2 % longer, and up to 45 %.
+/// For a layer of 16 bits with short rows, cuBLASLt's first guess takes 4 % longer than its best,
+/// as a mean over 273 shapes on an H100, and up to 78 %. This one takes 2 % longer, and up to 24 %.
 const LtAlgorithm& betterGuess(const std::vector<LtAlgorithm>& algorithms, int batch, int outputs) {
     const auto setting = [](const LtAlgorithm& algorithm,
                             cublasLtMatmulAlgoConfigAttributes_t name) {

@@ -254,13 +254,14 @@ TEST_CASE("the error is within twice cuBLAS's on both sides of the limit on few 
 TEST_CASE("the error is within twice cuBLAS's on one-hot rows, as on full ones [GPU]") {
     if (!needGpu()) return;
     Random random(16);
-    const auto check = [&](const std::vector<Index>& widths, Index keepsOneIn) {
+    const auto check = [&](const std::vector<Index>& widths, Index keepsOneIn, bool biased) {
         CAPTURE(widths[1]);
         const std::vector<Layer> layers = scaledLayers(widths, random);
         for (const Layer& layer : layers) {
             for (float& weight : std::span(layer.weight.data(), layer.weight.size()))
                 if (random.below(keepsOneIn) != 0) weight = 0;
-            layer.bias.zero();
+            for (float& bias : std::span(layer.bias.data(), layer.bias.size()))
+                bias *= biased ? 0.01f : 0;
         }
         for (const Index batch : {gpu::emulated() ? 40 : 300, gpu::emulated() ? 130 : 4300})
             for (const Index terms : {1, 4, 400}) {
@@ -270,9 +271,9 @@ TEST_CASE("the error is within twice cuBLAS's on one-hot rows, as on full ones [
                 checkAsAccurateAsCublas(layers, x, {});
             }
     };
-    for (const Index outputs : {10, 100}) check({200, outputs}, 1);
-    for (const Index hidden : {9, 16, 64}) check({200, hidden, 10}, 1);
-    check({200, 128, 32, 16}, 4);
+    for (const Index outputs : {10, 100}) check({200, outputs}, 1, false);
+    for (const Index hidden : {9, 16, 64}) check({200, hidden, 10}, 1, hidden == 16);
+    check({200, 128, 32, 16}, 4, false);
 }
 
 TEST_CASE("a few rows are right where small layers come before one that blocks share [GPU]") {

@@ -43,6 +43,7 @@ mlp::Segment longestFrom(const Network& network, std::size_t first, Arithmetic a
         outputs = std::max<Index>(outputs, step.outputs);
     }
     const Index rows = batch / processorCount();
+    if (outputs <= mlp::widthFor(1)) return false;  // half of a tile would be padding
     const bool large = weights >= 1 << 18;
     if (!againstLibrary) return (depth > 1 || large) && rows >= (large ? 44 : 20);
     // Against its tensor cores they gain only by keeping wide values on the chip to the end.

@@ -147,11 +147,12 @@ double termsOnOneHot(std::span<const LayerView> layers) {
     double terms = 0;
     for (const LayerView& later : std::span(first + 1, layers.end()))
         if (later.isLinear()) terms = std::max(terms, termsOf(later));
+    // The share of the first layer's outputs that have a product, whose error outweighs three later
+    // terms. Without a bias the others are zero, and that addition's rounding hides no error.
+    const double share = termsOf(*first) / double(first->inputs());
     for (Index out = 0; out < first->outputs(); ++out)
-        if (first->bias(out) != 0) return terms;
-    // Without a bias, a weight of zero gives an output of zero. Nor does the rounding of that
-    // addition hide any of the error, which counts as much as half of the terms.
-    return terms * termsOf(*first) / double(first->inputs()) / 2;
+        if (first->bias(out) != 0) return terms - 3 * share;
+    return terms * share / 2;
 }
 
 float shortfallOf(const LayerView& layer, int termsInMma) {

@@ -52,7 +52,7 @@ Weighting weightingOf(const LayerView& layer);
 double termsInSums(std::span<const LayerView> layers);
 
 /// An input of zero is no term, so on a one-hot row the first layer's sums have only one. These are
-/// the terms of the longest sums that then come after it.
+/// the terms of the longest sums after it, less an allowance that was measured on an H100.
 double termsOnOneHot(std::span<const LayerView> layers);
 
 /// The share of a sum that the tensor cores round away, on average, in units of 2⁻²⁴. Each mma that
