@@ -24,6 +24,7 @@ template <class T>
 T __shfl_sync(unsigned lanes, T value, int lane);
 int __any_sync(unsigned lanes, int vote);
 int __all_sync(unsigned lanes, int vote);
+unsigned __ballot_sync(unsigned lanes, int vote);
 int __ffs(int bits);
 int __dp4a(int a, int b, int sum);
 int atomicOr(int* address, int bits);

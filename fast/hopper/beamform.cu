@@ -188,9 +188,10 @@ template <class T, int kPanel>
 void runManyBeams(const BeamPlan<T>& plan, Stream stream) {
     using Block = BeamBlock<T, kPanel>;
     const Index tiles = tilesOf(plan, Block::kTimes);
-    CHECKED(launchLarge(manyBeamsKernel<T, kPanel>, std::min<Index>(tiles, processorCount()),
-                        (Block::kGroups + 1) * kWarpgroupSize, sizeof(Block), stream, plan,
-                        unsigned(tiles)));
+    // As few blocks as need no more rounds: they all end together, which is a little faster.
+    const Index blocks = ceilDiv(tiles, ceilDiv(tiles, processorCount()));
+    CHECKED(launchLarge(manyBeamsKernel<T, kPanel>, blocks, (Block::kGroups + 1) * kWarpgroupSize,
+                        sizeof(Block), stream, plan, unsigned(tiles)));
 }
 
 }  // namespace

@@ -232,14 +232,20 @@ private:
 /// as that of a lost packet, lie below any floor and are right all the same.
 template <class T>
 __device__ unsigned timesHeard(const Samples<T>& x, Index channel, Index first) {
-    unsigned heard = 0;
+    const int times = int(min(x.shape[0] - first, Index{16})), lane = laneOfThread();
+    const auto sounds = [&](int time, Index input) {
+        return sizeOf(asFloats(x(first + time, channel, input))) != 0;
+    };
+    // The first sample settles nearly every time, so the lanes look at all of those at once.
+    unsigned heard = __ballot_sync(kAllLanes, lane < times && sounds(lane, 0));
 #pragma unroll 1
-    for (int time = 0; time < min(x.shape[0] - first, Index{16}); ++time)
-        for (Index start = 0; start < x.shape[2] && (heard >> time) == 0; start += kWarpSize) {
-            const Index input = min(start + laneOfThread(), x.shape[2] - 1);
-            if (__any_sync(kAllLanes, sizeOf(asFloats(x(first + time, channel, input))) != 0))
-                heard |= 1U << time;
-        }
+    for (int time = 0; time < times; ++time) {
+        if ((heard >> time & 1) != 0) continue;
+        bool any = false;
+#pragma unroll 8
+        for (Index input = lane; input < x.shape[2]; input += kWarpSize) any |= sounds(time, input);
+        if (__any_sync(kAllLanes, any) != 0) heard |= 1U << time;
+    }
     return heard;
 }
 
