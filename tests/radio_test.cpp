@@ -256,6 +256,13 @@ TEST_ON_BOTH_SIDES("more than 65,535 channels are correlated and beamformed") {
         CHECK(tryCorrelate<Ci8>(RadioShape{1, 65'537, 34}, random, place) == "");
 }
 
+TEST_CASE("a block may take several channels in turn, and the last of them fewer inputs [GPU]") {
+    if (!needGpu() || tooLargeFor(Place::Device)) return;
+    Random random(5);
+    for (const RadioShape& shape : {RadioShape{3, 530, 128}, {400, 140, 72}, {131, 271, 64}})
+        checkExact(shape, random, Place::Device);
+}
+
 TEST_CASE("the channels of a last, nearly empty wave of blocks are correlated too [GPU]") {
     if (!needGpu() || tooLargeFor(Place::Device)) return;
     Random random(7);

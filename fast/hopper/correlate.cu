@@ -9,8 +9,6 @@
 //            time 1 │ a b c d ...                    b │ 0 1 2 3 ... 63 │   128 lines
 //
 //     a stage below the diagonal   │ columns │ rows │        on it   │ 64 times │ the next 64 │
-#include <cmath>
-
 #include "fast/gpu_kernels.cuh"
 #include "fast/hopper/ring.cuh"
 #include "fast/hopper/warpgroup.cuh"
@@ -41,6 +39,7 @@ template <class T>
 struct Bundles {
     Samples<T> x;
     int together;
+    unsigned total = 0;  // of all their tiles
 
     constexpr Index count() const { return ceilDiv(x.shape[1], together); }
     constexpr Index tiles() const {
@@ -49,7 +48,7 @@ struct Bundles {
     }
 };
 
-/// A block's work.
+/// A block's work for one tile.
 struct Triangle {
     Index channel;  // the bundle's first
     int positions, firstRow, firstColumn;
@@ -57,14 +56,15 @@ struct Triangle {
     int inStage, stages;  // times, and how many of those
 
     template <class T>
-    __device__ explicit Triangle(const Bundles<T>& all) {
-        const unsigned tile = blockIdx.x % unsigned(all.tiles());
-        channel = Index{blockIdx.x / unsigned(all.tiles())} * all.together;
+    __device__ Triangle(const Bundles<T>& all, unsigned number) {
+        int column = int(number % unsigned(all.tiles()));  // of tiles, row after row
+        channel = Index{number / unsigned(all.tiles())} * all.together;
         positions = int(min(Index{all.together}, all.x.shape[1] - channel) * all.x.shape[2]);
-        const auto row =
-            Index((std::sqrt(8 * double(tile) + 1) - 1) / 2 + 1e-9);  // starts at r(r + 1)/2
-        firstRow = __shfl_sync(kAllLanes, int(row) * kSide, 0);
-        firstColumn = __shfl_sync(kAllLanes, int(tile - row * (row + 1) / 2) * kSide, 0);
+        int row = 0;
+#pragma unroll 1
+        while (column > row) column -= ++row;
+        firstRow = __shfl_sync(kAllLanes, row * kSide, 0);
+        firstColumn = __shfl_sync(kAllLanes, column * kSide, 0);
         onDiagonal = firstRow == firstColumn;
         inStage = (onDiagonal ? 2 : 1) * kTimesInSheet;
         stages = (int(all.x.shape[0]) + inStage - 1) / inStage;
@@ -86,6 +86,9 @@ __device__ void copyAndLookAround(uint4* to, const void* from) {
                  "l"(from)
                  : "memory");
 }
+
+/// __syncthreads for warps that come to it at different places in the code, which that forbids.
+__device__ void meet() { __barrier_sync(0); }
 
 // ---- The warps that feed ----
 
@@ -192,59 +195,31 @@ private:
 
 // ---- The warps that multiply ----
 
-/// A warp has 8 rows in each half of the tile. Of mma's 16, eight are inputs as they are, and eight
-/// are the same as (~im, re). That leaves im short by the sum of the column's real parts.
+/// A warp has 8 rows in each half of the tile.
+__device__ int firstRowIn(int half) { return 64 * half + int(threadIdx.x / kWarpSize) * 8; }
+
+/// In which the warpgroup has rows.
+__device__ int halvesOf(const Triangle& tile) {
+    const int first = tile.firstRow + firstRowIn(0) / 32 * 32;
+    return __shfl_sync(kAllLanes, int{first < tile.positions} + int{first + 64 < tile.positions},
+                       0);
+}
+
+/// Of mma's 16 rows, eight are inputs as they are, and eight are the same as (~im, re). That leaves
+/// im short by the sum of the column's real parts.
 class Visibilities {
 public:
-    __device__ explicit Visibilities(const Triangle& tile) {
-        const int first = tile.firstRow + firstRow(0) / 32 * 32;  // of the warpgroup
-        halves_ = __shfl_sync(kAllLanes,
-                              int{first < tile.positions} + int{first + 64 < tile.positions}, 0);
+    __device__ explicit Visibilities(const Triangle& tile) : halves_(halvesOf(tile)) {
         // halves_ / 4 is zero. Zeros that the compiler knew of would get their registers before the
         // warp has enough.
 #pragma unroll
         for (int i = 0; i < kSide; ++i) sums_[i % 2][i / 2] = halves_ / 4;
     }
 
-    /// All the stages. On the diagonal the upper half of the rows needs only half of the columns.
-    template <bool kOnDiagonal>
-    __device__ void add(CorrelatorMemory& memory, Ring<1> ring, int stages) {
-        constexpr int kUpper = kOnDiagonal ? kSide / 2 : kSide;
-        halves_ == 2 ? addStages<kUpper, kSide>(memory, ring, stages)
-                     : addStages<kUpper, 0>(memory, ring, stages);
-    }
-
-    template <class T>
-    __device__ void store(const Triangle& tile, int inputs, const int (&reals)[4][kSide],
-                          const Output& c) {
-        const int own = laneOfThread() % 4 * 2;
-#pragma unroll
-        for (int n = 0; n < kSide / 4; ++n) {
-            const int column = own + columnOf(n), im = n / 2 * 4 + 2 + n % 2;
-            const int lacking =
-                reals[0][column] + reals[1][column] + reals[2][column] + reals[3][column];
-            sums_[0][im] += lacking, sums_[1][im] += lacking;
-            if (n % 8 == 7) __syncwarp();  // or all the loads would come first, and want registers
-        }
-#pragma unroll
-        for (int half = 0; half < 2; ++half)
-            if (const int row = tile.firstRow + firstRow(half) + laneOfThread() / 4;
-                row < tile.positions)
-                storeRow<std::is_same_v<T, Ci4> ? 8 : 0>(
-                    sums_[half], c, tile.channel + row / inputs, row % inputs,
-                    tile.firstColumn + own - row / inputs * inputs);
-    }
-
-private:
-    __device__ static int firstRow(int half) {
-        return 64 * half + int(threadIdx.x / kWarpSize) * 8;
-    }
-    static constexpr int columnOf(int n) { return n / 2 * 8 + n % 2; }  // from the lane's first
-
     /// One half's product runs while the other's rows are loaded. So a stage is free only once the
     /// next one has been started.
     template <int kUpper, int kLower>
-    __device__ void addStages(CorrelatorMemory& memory, Ring<1> ring, int stages) {
+    __device__ void addStages(CorrelatorMemory& memory, Ring<1>& ring, int stages) {
         constexpr int kFirst = kUpper < kSide ? 0 : 1;  // the first sheet of rows
         Ring<1> reader = ring;
 #pragma unroll 1
@@ -262,14 +237,42 @@ private:
         }
         awaitGroups<0>();
         pin<kUpper>(sums_[0]), pin<kLower>(sums_[1]);
+        ring.release();
     }
+
+    __device__ void addReals(const int (&reals)[4][kSide]) {
+        const int own = laneOfThread() % 4 * 2;
+#pragma unroll
+        for (int n = 0; n < kSide / 4; ++n) {
+            const int column = own + columnOf(n), im = n / 2 * 4 + 2 + n % 2;
+            const int lacking =
+                reals[0][column] + reals[1][column] + reals[2][column] + reals[3][column];
+            sums_[0][im] += lacking, sums_[1][im] += lacking;
+            if (n % 8 == 7) __syncwarp();  // or all the loads would come first, and want registers
+        }
+    }
+
+    template <class T>
+    __device__ void store(const Triangle& tile, int inputs, const Output& c) const {
+        const int own = laneOfThread() % 4 * 2;
+#pragma unroll
+        for (int half = 0; half < 2; ++half)
+            if (const int row = tile.firstRow + firstRowIn(half) + laneOfThread() / 4;
+                row < tile.positions)
+                storeRow<std::is_same_v<T, Ci4> ? 8 : 0>(
+                    sums_[half], c, tile.channel + row / inputs, row % inputs,
+                    tile.firstColumn + own - row / inputs * inputs);
+    }
+
+private:
+    static constexpr int columnOf(int n) { return n / 2 * 8 + n % 2; }  // from the lane's first
 
     template <int kHalf, int kColumns>
     __device__ void start(Line* rows, Line* columns) {
         const auto turned = [](unsigned word) { return __byte_perm(word, 0, 0x2301) ^ 0x00ff00ff; };
         unsigned two[2][2][2], a[4][4];
-        loadTwoSteps(two[0], rows + firstRow(kHalf), 0),
-            loadTwoSteps(two[1], rows + firstRow(kHalf), 1);
+        loadTwoSteps(two[0], rows + firstRowIn(kHalf), 0),
+            loadTwoSteps(two[1], rows + firstRowIn(kHalf), 1);
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
             a[i / 2][i % 2 * 2] = two[i / 4][i / 2 % 2][i % 2];
@@ -320,35 +323,61 @@ private:
     }
 
     int sums_[2][kSide / 2];  // for each 8 columns: re, re, im, im of two neighbours
-    int halves_;              // in which the warpgroup has rows
+    int halves_;
 };
+
+/// The upper and the lower half of the rows need so many columns: on the diagonal, the upper needs
+/// only half. That is the same in all of a block's tiles, since with a choice inside this loop the
+/// compiler would wait for each product.
+template <int kUpper, int kLower, class T>
+__device__ void multiplyTiles(const Bundles<T>& all, CorrelatorMemory& memory, Ring<1> ring,
+                              const Output& c) {
+#pragma unroll 1
+    for (unsigned number = blockIdx.x; number < all.total; number += gridDim.x) {
+        const Triangle tile(all, number);
+        Visibilities sums(tile);
+        sums.addStages<kUpper, kLower>(memory, ring, tile.stages);
+        meet();
+        sums.addReals(memory.reals);
+        meet();
+        sums.store<T>(tile, int(all.x.shape[2]), c);
+    }
+}
 
 // ---- The kernel ----
 
 template <class T>
-__device__ void runTriangle(const Bundles<T>& all, const Output& c) {
+__device__ void runTriangles(const Bundles<T>& all, const Output& c) {
     extern __shared__ __align__(1024) std::byte memory[];
     auto& shared = *reinterpret_cast<CorrelatorMemory*>(memory);
-    const Triangle tile(all);
     // With slots of one byte from 0 on, an address is a stage's number.
     Ring<1> ring(0, sharedAddress(shared.barriers), kInRing);
     if (threadIdx.x == 0) ring.setUp(kInHalf, kInHalf);
     __syncthreads();
     if (const int warp = warpOfThread() - kInHalf; warp >= 0) {
         shrinkRegistersTo<64>();
-        Transposer<T> transposer(all.x, tile, warp, shared);
 #pragma unroll 1
-        for (int left = tile.stages; left > 0; --left)
-            ring.fillByHand([&](int stage) { transposer.fill(shared.stages[stage]); });
-        transposer.tellReals(shared.reals, tile.onDiagonal);
-        arriveAtBarrier(1, kAllThreads);
+        for (unsigned number = blockIdx.x; number < all.total; number += gridDim.x) {
+            const Triangle tile(all, number);
+            Transposer<T> transposer(all.x, tile, warp, shared);
+            // While the first samples come, the others read the last tile's reals, between these.
+            if (number != blockIdx.x) meet(), meet();
+#pragma unroll 1
+            for (int left = tile.stages; left > 0; --left)
+                ring.fillByHand([&](int stage) { transposer.fill(shared.stages[stage]); });
+            transposer.tellReals(shared.reals, tile.onDiagonal);
+        }
+        meet(), meet();
     } else {
         growRegistersTo<192>();
-        Visibilities sums(tile);
-        tile.onDiagonal ? sums.add<true>(shared, ring, tile.stages)
-                        : sums.add<false>(shared, ring, tile.stages);
-        awaitBarrier(1, kAllThreads);
-        sums.store<T>(tile, int(all.x.shape[2]), shared.reals, c);
+        const Triangle first(all, blockIdx.x);
+        const bool both = halvesOf(first) == 2;
+        if (first.onDiagonal)
+            both ? multiplyTiles<kSide / 2, kSide>(all, shared, ring, c)
+                 : multiplyTiles<kSide / 2, 0>(all, shared, ring, c);
+        else
+            both ? multiplyTiles<kSide, kSide>(all, shared, ring, c)
+                 : multiplyTiles<kSide, 0>(all, shared, ring, c);
     }
 }
 
@@ -356,7 +385,7 @@ __device__ void runTriangle(const Bundles<T>& all, const Output& c) {
 template <class T>
 __global__ void __launch_bounds__(kAllThreads, 1)
     triangleKernel(const __grid_constant__ Bundles<T> all, const __grid_constant__ Output c) {
-    if constexpr (kHasWarpgroups) runTriangle(all, c);
+    if constexpr (kHasWarpgroups) runTriangles(all, c);
 }
 
 }  // namespace
@@ -372,12 +401,16 @@ bool correlateOnWarpgroups(const Samples<T>& x, const Results& c, Stream stream)
                          inPieces(channels * inputs);
     // Each time adds up to 2·128² to a 32-bit sum. And with few blocks it is better to cut the
     // time.
-    const Index blocks = all.count() * all.tiles();
-    if (!aligned || times >= 65536 || (2 * blocks < processorCount() && times > 1024) ||
-        !hasWarpgroups())
+    const Index total = all.count() * all.tiles();
+    if (!aligned || times == 0 || times >= 65536 || total > INT_MAX ||
+        (2 * total < processorCount() && times > 1024) || !hasWarpgroups())
         return false;
-    CHECKED(launchLarge(triangleKernel<T>, blocks, kAllThreads, sizeof(CorrelatorMemory), stream,
-                        all, Output(c)));
+    all.total = unsigned(total);
+    // Where all tiles are alike, a block stays for several rounds, and the next samples come while
+    // it stores.
+    const Index rounds = all.tiles() == 1 ? ceilDiv(total, processorCount()) : 1;
+    CHECKED(launchLarge(triangleKernel<T>, ceilDiv(total, rounds), kAllThreads,
+                        sizeof(CorrelatorMemory), stream, all, Output(c)));
     return true;
 }
 
