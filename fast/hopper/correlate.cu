@@ -88,7 +88,7 @@ __device__ void copyAndLookAround(uint4* to, const void* from) {
 }
 
 /// __syncthreads for warps that come to it at different places in the code, which that forbids.
-__device__ void meet() { __barrier_sync(0); }
+__device__ void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 // ---- The warps that feed ----
 
