@@ -87,7 +87,7 @@ __device__ void copyAndLookAround(uint4* to, const void* from) {
                  : "memory");
 }
 
-/// __syncthreads for warps that come to it at different places in the code, which that forbids.
+/// Like __syncthreads, but the warps may come to it at different places in the code.
 __device__ void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 // ---- The warps that feed ----
@@ -198,7 +198,7 @@ private:
 /// A warp has 8 rows in each half of the tile.
 __device__ int firstRowIn(int half) { return 64 * half + int(threadIdx.x / kWarpSize) * 8; }
 
-/// In which the warpgroup has rows.
+/// In how many of the tile's halves the warpgroup has rows.
 __device__ int halvesOf(const Triangle& tile) {
     const int first = tile.firstRow + firstRowIn(0) / 32 * 32;
     return __shfl_sync(kAllLanes, int{first < tile.positions} + int{first + 64 < tile.positions},
@@ -327,8 +327,8 @@ private:
 };
 
 /// The upper and the lower half of the rows need so many columns: on the diagonal, the upper needs
-/// only half. That is the same in all of a block's tiles, since with a choice inside this loop the
-/// compiler would wait for each product.
+/// only half. A block's first tile decides, and no later one needs more. With a choice inside this
+/// loop the compiler would wait for each product.
 template <int kUpper, int kLower, class T>
 __device__ void multiplyTiles(const Bundles<T>& all, CorrelatorMemory& memory, Ring<1> ring,
                               const Output& c) {
@@ -360,7 +360,7 @@ __device__ void runTriangles(const Bundles<T>& all, const Output& c) {
         for (unsigned number = blockIdx.x; number < all.total; number += gridDim.x) {
             const Triangle tile(all, number);
             Transposer<T> transposer(all.x, tile, warp, shared);
-            // While the first samples come, the others read the last tile's reals, between these.
+            // While this tile's samples come, the others read the previous tile's reals.
             if (number != blockIdx.x) meet(), meet();
 #pragma unroll 1
             for (int left = tile.stages; left > 0; --left)
